@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: setup demo test quick check bench
+
+setup: .venv/.product
+
+demo: .venv/.product
+	$(BIN)/gpupool demo
+
+test: .venv/.programs
+	$(BIN)/pytest
+
+quick: .venv/.dev
+	$(BIN)/pytest -m "not slow"
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.speed
+
+$(BIN)/pip:
+	sh scripts/create-venv.sh $(PYTHON) .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: .venv/.product
+	$(INSTALL) ".[dev]"
+	touch $@
+
+.venv/.programs: .venv/.dev
+	$(INSTALL) ".[programs]"
+	touch $@

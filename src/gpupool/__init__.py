@@ -1,0 +1,1 @@
+"""Run training and inference together on one prioritized pool of GPUs."""

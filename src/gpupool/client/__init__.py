@@ -1,0 +1,1 @@
+"""The typed Python API of a running pool."""

@@ -1,0 +1,1 @@
+"""The control loop: observe, decide, record, act."""

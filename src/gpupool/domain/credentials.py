@@ -1,0 +1,36 @@
+"""API tokens and inference keys. Only their digests are stored."""
+
+import hashlib
+from dataclasses import dataclass
+
+from gpupool.domain.role import Role
+
+TOKEN_PREFIX = "gpupool_token_"
+KEY_PREFIX = "gpupool_key_"
+
+
+def digest_of(secret: str) -> str:
+    # Secrets are 256 random bits, so a fast unsalted hash gives nothing away.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: str
+    digest: str
+    user: str
+    role: Role
+    created_ms: int
+    expires_ms: int | None = None
+    revoked_ms: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    id: str
+    digest: str
+    project: str
+    endpoint: str
+    user: str
+    created_ms: int
+    revoked_ms: int | None = None

@@ -1,0 +1,38 @@
+"""Machines, their GPUs, and the part of one that work is given."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class NodeState(StrEnum):
+    READY = "ready"
+    DRAINING = "draining"
+    TESTING = "testing"
+    DOWN = "down"
+    REPLACING = "replacing"
+    SPARE = "spare"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    gpu_type: str
+    gpu_ids: tuple[str, ...]
+    """UUIDs, in the order that a placement's indices refer to."""
+    millicpus: int
+    memory_mib: int
+    state: NodeState = NodeState.READY
+    reason: str = ""
+    switch: str = ""
+    """Nodes with the same switch are close together on the network."""
+    virtual: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    node: str
+    gpus: tuple[int, ...]
+    """Indices into the node's `gpu_ids`."""
+    millicpus: int
+    memory_mib: int

@@ -1,0 +1,42 @@
+"""What an engine says of a run. A run has one task on each of its nodes."""
+
+from dataclasses import dataclass
+
+from gpupool.domain.routes import ReplicaAddress
+
+
+@dataclass(frozen=True, slots=True)
+class TaskReport:
+    started_ms: int | None = None
+    """When the command first started. None if it has not, or never did."""
+    ended_ms: int | None = None
+    """Set once no process of the task is left, so that its GPUs may be given away."""
+    exit_code: int | None = None
+    """The command's status, 128 + N after signal N; 126 or 127 if it could not be started.
+    None while it runs, and if it was lost or stopped before it began."""
+    exited_ms: int | None = None
+    """When the command itself exited. Its children may have taken until `ended_ms`."""
+    signalled_ms: int | None = None
+    """When a stop reached the task, set only if the command had not already exited."""
+    timed_out: bool = False
+    lost: bool = False
+    """The task ended without a result: its runner was killed, or its node failed or rebooted."""
+    checkpoint_ms: int | None = None
+    ready: bool = False
+    """A replica that answers its readiness probe and is not draining."""
+    crashes: int = 0
+    """How often a replica's command was restarted in place."""
+    problem: str = ""
+    """Why the command could not start, or why a replica last crashed."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunReport:
+    tasks: tuple[TaskReport, ...]
+    """One for each placement, by node rank."""
+    address: ReplicaAddress | None = None
+    """A replica's address, known from its launch on."""
+
+    @property
+    def ended(self) -> bool:
+        return all(task.ended_ms is not None for task in self.tasks)

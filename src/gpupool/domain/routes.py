@@ -1,0 +1,48 @@
+"""What the control plane tells a gateway."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaAddress:
+    host: str
+    port: int
+    """Where the replica's own server listens: its `PORT`."""
+    lifeline_port: int
+    """Where its runner tells gateways whether `port` may be used."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaRoute:
+    run_id: str
+    address: ReplicaAddress
+    secret: str
+    """Shared with the runner, so that each end of a lifeline can prove who it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class EndpointRoute:
+    id: str
+    name: str
+    project: str
+    models: tuple[str, ...]
+    replicas: tuple[ReplicaRoute, ...]
+    max_queue: int
+    """How many requests may wait while no replica is ready."""
+    queue_timeout_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRoute:
+    """An inference key. It names its endpoint, so it outlives a stop and a new `apply`."""
+
+    id: str
+    digest: str
+    project: str
+    endpoint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Routes:
+    endpoints: tuple[EndpointRoute, ...] = ()
+    keys: tuple[KeyRoute, ...] = ()

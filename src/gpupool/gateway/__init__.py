@@ -1,0 +1,1 @@
+"""The process that carries inference traffic."""

@@ -1,0 +1,72 @@
+"""The folder that holds one pool's state."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        if named := os.environ.get("GPUPOOL_HOME"):
+            return cls(Path(named).expanduser().absolute())
+        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+        return cls(Path(state).absolute() / "gpupool")
+
+    @property
+    def lock(self) -> Path:
+        """Held by the control plane for as long as it lives."""
+        return self.root / "lock"
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "settings.json"
+
+    @property
+    def control(self) -> Path:
+        """Private to the control plane's user."""
+        return self.root / "control"
+
+    @property
+    def database(self) -> Path:
+        return self.control / "pool.db"
+
+    @property
+    def address(self) -> Path:
+        return self.control / "address"
+
+    @property
+    def admin_token(self) -> Path:
+        return self.control / "admin-token"
+
+    @property
+    def log(self) -> Path:
+        return self.control / "control-plane.log"
+
+    @property
+    def gateway(self) -> Path:
+        return self.control / "gateway"
+
+    @property
+    def launcher(self) -> Path:
+        """The launcher's socket and the spool."""
+        return self.root / "launcher"
+
+    @property
+    def work(self) -> Path:
+        """A folder for each workload, owned by its Unix user, with its logs and checkpoints."""
+        return self.root / "work"
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file in one step, readable only by its owner."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    with open(os.open(draft, flags, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

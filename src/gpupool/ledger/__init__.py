@@ -1,0 +1,1 @@
+"""Where every GPU hour went: rules with no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""The wrapper around each run. Standard library only, so that it starts fast anywhere."""
