@@ -1,0 +1,90 @@
+"""The gateway's end of a lifeline. The protocol is in runner/lifeline_protocol.py."""
+
+import asyncio
+import hmac
+import logging
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from gpupool.domain.routes import ReplicaRoute
+from gpupool.runner import lifeline_protocol as protocol
+
+FIRST_RETRY_S = 0.05
+LAST_RETRY_S = 1.0
+
+# A node that loses power sends no FIN. With these the kernel notices in about ten seconds.
+_KEEPALIVE_OPTIONS = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 4),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
+)
+
+log = logging.getLogger(__name__)
+
+
+class Lifeline:
+    """Passes each word of the runner to `on_state`, and UNREADY whenever the connection is lost."""
+
+    def __init__(self, route: ReplicaRoute, on_state: Callable[[bytes], None]) -> None:
+        self.reconnects = True
+        self.first_contact = asyncio.Event()
+        """Set once the runner has spoken, or has failed to."""
+        self._route = route
+        self._on_state = on_state
+        self._retry_s = FIRST_RETRY_S
+        self._has_warned = False
+        self._task = asyncio.create_task(self._stay_connected())
+
+    def close(self) -> None:
+        self._task.cancel()
+
+    async def _stay_connected(self) -> None:
+        while self.reconnects:
+            with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                await self._follow()
+            self._tell(protocol.UNREADY)
+            await asyncio.sleep(self._retry_s)
+            self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
+
+    async def _follow(self) -> None:
+        address = self._route.address
+        async with asyncio.timeout(protocol.HANDSHAKE_TIMEOUT_S):
+            reader, writer = await asyncio.open_connection(
+                address.host, address.lifeline_port, limit=protocol.MAX_LINE_BYTES
+            )
+        try:
+            async with asyncio.timeout(protocol.HANDSHAKE_TIMEOUT_S):
+                is_genuine = await self._shake_hands(reader, writer)
+            while is_genuine:
+                self._tell((await reader.readuntil()).strip())
+                self._retry_s = FIRST_RETRY_S
+        finally:
+            writer.close()
+
+    async def _shake_hands(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bool:
+        secret, our_nonce = self._route.secret, secrets.token_hex(16).encode()
+        _write_line(writer, our_nonce)
+        for option in _KEEPALIVE_OPTIONS:
+            writer.get_extra_info("socket").setsockopt(*option)
+        their_proof, _, their_nonce = (await reader.readuntil()).strip().partition(b" ")
+        if not hmac.compare_digest(their_proof, protocol.proof(secret, protocol.RUNNER, our_nonce)):
+            if not self._has_warned:
+                log.warning("The lifeline port of run %s is held by something else.", self._route.run_id)
+            self._has_warned = True
+            return False
+        _write_line(writer, protocol.proof(secret, protocol.GATEWAY, their_nonce))
+        return True
+
+    def _tell(self, state: bytes) -> None:
+        self._on_state(state)
+        self.first_contact.set()
+
+
+def _write_line(writer: asyncio.StreamWriter, line: bytes) -> None:
+    # uvloop would raise RuntimeError.
+    if writer.is_closing():
+        raise ConnectionResetError
+    writer.write(line + b"\n")

@@ -1,0 +1,101 @@
+"""Every error that the gateway itself answers with, in OpenAI's shape."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gpupool.domain.errors import did_you_mean
+from gpupool.gateway import limits
+
+_MAX_QUOTED_CHARACTERS = 200
+
+
+@dataclass(eq=False)
+class Refusal(Exception):
+    status: int
+    code: str
+    message: str
+    param: str | None = None
+    retry_after_s: int | None = None
+
+    def body(self) -> dict[str, dict[str, str | None]]:
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        if self.status == 429:
+            kind = "rate_limit_error"
+        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}
+
+    def headers(self) -> dict[str, str]:
+        if self.retry_after_s is not None:
+            return {"Retry-After": str(self.retry_after_s)}
+        return {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
+
+
+def bad_key() -> Refusal:
+    return Refusal(
+        401,
+        "invalid_api_key",
+        "The key is missing, unknown or revoked. Send 'Authorization: Bearer KEY', "
+        "with a key from `gpupool key create --endpoint NAME`.",
+    )
+
+
+def unknown_path() -> Refusal:
+    return Refusal(404, "unknown_path", "The gateway serves /v1/... and /endpoints/NAME/... only.")
+
+
+def unknown_model(model: str, known: Iterable[str]) -> Refusal:
+    model = _quotable(model)
+    message = f"This key opens no model '{model}'.{did_you_mean(model, known)}"
+    return Refusal(404, "model_not_found", message, param="model")
+
+
+def unknown_endpoint(name: str, opened: str) -> Refusal:
+    """The same whether or not `name` exists, so that a key reveals nothing of other endpoints."""
+    return Refusal(404, "endpoint_not_found", f"This key opens '{opened}', not '{_quotable(name)}'.")
+
+
+def endpoint_not_running(name: str) -> Refusal:
+    return Refusal(404, "endpoint_not_found", f"This key's endpoint, '{name}', is not running.")
+
+
+def malformed_body(cause: str) -> Refusal:
+    return Refusal(400, "invalid_body", f"The body cannot be read: {cause}.")
+
+
+def no_model(cause: str) -> Refusal:
+    return Refusal(
+        400,
+        "invalid_body",
+        f"The body must be a JSON object with a string 'model': {cause}. "
+        "Send other requests to /endpoints/NAME/...",
+        param="model",
+    )
+
+
+def body_timeout() -> Refusal:
+    return Refusal(408, "body_timeout", f"The body did not arrive within {limits.BODY_TIMEOUT_S:g} s.")
+
+
+def body_too_large() -> Refusal:
+    return Refusal(413, "body_too_large", f"The body is over {limits.MAX_BODY_BYTES // limits.MIB} MiB.")
+
+
+def queue_full(name: str) -> Refusal:
+    return Refusal(429, "queue_full", f"'{name}' has no ready replica and a full queue.", retry_after_s=1)
+
+
+def too_many_bodies() -> Refusal:
+    message = "The gateway is holding as many request bodies as it has room for."
+    return Refusal(429, "gateway_full", message, retry_after_s=1)
+
+
+def replicas_failed(name: str) -> Refusal:
+    return Refusal(502, "replica_failed", f"No replica of '{name}' answered. See `gpupool logs {name}`.")
+
+
+def queue_timeout(name: str, waited_s: float) -> Refusal:
+    message = f"No replica of '{name}' became ready within {waited_s:g} s."
+    return Refusal(503, "queue_timeout", message, retry_after_s=5)
+
+
+def _quotable(text: str) -> str:
+    return text[:_MAX_QUOTED_CHARACTERS].encode(errors="replace").decode()

@@ -1,0 +1,86 @@
+"""Parses one response of a replica as its bytes arrive."""
+
+import httptools
+
+from gpupool.gateway import limits
+
+
+class ResponseReader:
+    """The `on_` methods are httptools' callbacks."""
+
+    def __init__(self, answers_head_request: bool) -> None:
+        self.status = 0
+        """0 until the final response's headers are complete."""
+        self.reason = b""
+        self.headers: list[tuple[bytes, bytes]] = []
+        self.content_length: int | None = None
+        self.has_body = not answers_head_request
+        self.head_bytes = 0
+        self.is_complete = False
+        self.is_broken = False
+        self.leaves_connection_reusable = False
+        self._is_chunked = False
+        self._pieces: list[bytes] = []
+        self._parser = httptools.HttpResponseParser(self)
+
+    @property
+    def ends_at_close(self) -> bool:
+        return bool(self.status) and self.content_length is None and not self._is_chunked
+
+    def feed(self, data: bytes) -> bytes:
+        """The part of the body that was in `data`, without its framing."""
+        if not self.status:
+            self.head_bytes += len(data)
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.is_broken = not self.is_complete
+            self.leaves_connection_reusable = False
+        if not self.status and self.head_bytes > limits.MAX_RESPONSE_HEAD_BYTES:
+            self.is_broken = True
+        body = b"".join(self._pieces)
+        self._pieces.clear()
+        return body
+
+    def close(self) -> None:
+        """The parser refers back to its reader; parting them spares the cycle collector."""
+        del self._parser
+
+    def on_message_begin(self) -> None:
+        # If this is a second answer to one request, the connection is out of step.
+        self.leaves_connection_reusable = False
+
+    def on_status(self, reason: bytes) -> None:
+        if not self.status:
+            self.reason += reason
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.status:
+            return  # A trailer.
+        self.headers.append((name, value))
+        match name.lower():
+            case b"content-length":
+                self.content_length = int(value)
+            case b"transfer-encoding":
+                self._is_chunked = value.lower().rstrip().endswith(b"chunked")
+
+    def on_headers_complete(self) -> None:
+        if self.status:
+            return
+        status = self._parser.get_status_code()
+        if status < 200:
+            self.reason, self.headers, self.content_length, self._is_chunked = b"", [], None, False
+            return
+        self.status = status
+        self.has_body = self.has_body and status not in (204, 304)
+        # The parser cannot know of a HEAD, and may go on waiting for a body.
+        self.is_complete = not self.has_body
+
+    def on_body(self, piece: bytes) -> None:
+        if not self.is_complete:
+            self._pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        if self.status and not self.is_complete:
+            self.is_complete = True
+            self.leaves_connection_reusable = self._parser.should_keep_alive()

@@ -1,0 +1,70 @@
+"""Holds the listening socket and restarts the worker, so that a crash refuses no connection."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+from gpupool.gateway.folder import GatewayFolder
+from gpupool.home import write_private
+
+# A worker that cannot start is tried this often, and no oftener.
+MIN_START_INTERVAL_S = 1.0
+_AWAITED_SIGNALS = {signal.SIGTERM, signal.SIGCHLD}
+
+
+def main(root: Path, host: str, listener: int, life_lock: int, change_lock: int) -> None:
+    # The starter waits for the parent, and so is left with no child to reap.
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED_SIGNALS)
+    for signal_number in _AWAITED_SIGNALS:
+        signal.signal(signal_number, signal.SIG_DFL)
+
+    with socket.socket(fileno=os.dup(listener)) as bound:
+        record = {"pid": os.getpid(), "host": host, "port": bound.getsockname()[1]}
+    write_private(GatewayFolder(root).record, json.dumps(record).encode())
+    os.close(change_lock)
+
+    # With the lock in both processes, either one alone still counts as a running gateway.
+    os.set_inheritable(life_lock, True)
+    os.set_inheritable(listener, True)
+    _supervise([sys.executable, "-P", "-m", "gpupool.gateway.worker", str(root), str(listener)])
+
+
+def _supervise(command: list[str]) -> None:
+    while True:
+        next_start = time.monotonic() + MIN_START_INTERVAL_S
+        worker = os.posix_spawn(command[0], command, os.environ, setsigmask=())
+        if (exit_code := _wait_for(worker)) is None:
+            return
+        when = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+        _log(f"{when} The worker ended with status {exit_code}; starting another.")
+        if signal.sigtimedwait({signal.SIGTERM}, max(0.0, next_start - time.monotonic())):
+            return
+
+
+def _wait_for(worker: int) -> int | None:
+    """The worker's exit code, or None if the gateway was told to stop."""
+    while signal.sigwait(_AWAITED_SIGNALS) == signal.SIGCHLD:
+        pid, status = os.waitpid(worker, os.WNOHANG)
+        if pid:
+            return os.waitstatus_to_exitcode(status)
+    os.kill(worker, signal.SIGTERM)
+    os.waitpid(worker, 0)
+    return None
+
+
+def _log(line: str) -> None:
+    try:
+        os.write(sys.stderr.fileno(), f"{line}\n".encode())
+    except OSError:
+        return  # A full disk must not end the supervision.
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))

@@ -1,0 +1,252 @@
+"""HTTP between a client, the gateway and a replica, with either end misbehaving."""
+
+import gzip
+import http.client
+import socket
+import struct
+import threading
+import time
+
+import pytest
+
+from gpupool.gateway import limits
+from tests.gateway.rig import error_of, raw_request, read_response, read_to_end
+from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, whole
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+def sends(data, then_hangs_up=False):
+    def answer(call):
+        call.send(data)
+        if then_hangs_up:
+            call.hang_up()
+
+    return answer
+
+
+WHOLE_ANSWERS = {
+    "sized": ("GET", sends(whole(b"body")), 200, b"body"),
+    "empty": ("GET", sends(whole(b"")), 200, b""),
+    "chunked": ("GET", sends(STREAM_HEAD + chunk(b"bo") + chunk(b"dy") + b"0\r\nA: b\r\n\r\n"), 200, b"body"),
+    "chunked and empty": ("GET", sends(STREAM_HEAD + LAST_CHUNK), 200, b""),
+    "ended by a close": ("GET", sends(b"HTTP/1.0 200 OK\r\n\r\nbody", then_hangs_up=True), 200, b"body"),
+    "head": ("HEAD", sends(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"), 200, b""),
+    "head with a body": ("HEAD", sends(whole(b"body")), 200, b""),
+    "204": ("GET", sends(b"HTTP/1.1 204 No Content\r\n\r\n"), 204, b""),
+    "304": ("GET", sends(b"HTTP/1.1 304 Not Modified\r\nContent-Length: 4\r\n\r\n"), 304, b""),
+    "after a 103": ("GET", sends(b"HTTP/1.1 103 Hints\r\nLink: </a>\r\n\r\n" + whole(b"body")), 200, b"body"),
+    "answered twice": ("GET", sends(whole(b"body") + whole(b"again")), 200, b"body"),
+    "the replica's own error": (
+        "GET",
+        sends(b"HTTP/1.1 500 Oops\r\nContent-Length: 2\r\n\r\nno"),
+        500,
+        b"no",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", WHOLE_ANSWERS)
+def test_an_answer_arrives_whole_and_leaves_the_connection_in_step(rig, case):
+    method, answer, status, body = WHOLE_ANSWERS[case]
+    rig.serve_one(answer)
+    connection = rig.send(b"")
+    for _ in range(2):
+        connection.sendall(raw_request(method))
+        response = read_response(connection, method)
+        assert (response.status, response.read()) == (status, body)
+
+
+def test_head_keeps_the_length(rig):
+    rig.serve_one(WHOLE_ANSWERS["head"][1])
+    assert rig.client.head("/endpoints/chat/").headers["Content-Length"] == "4"
+
+
+def test_hop_by_hop_headers_stop_at_the_gateway(rig):
+    replica = rig.serve_one(
+        sends(
+            b"HTTP/1.1 200 OK\r\nConnection: close, X-Inner\r\nX-Inner: 1\r\nKeep-Alive: timeout=5\r\n"
+            b"Set-Cookie: a=1\r\nSet-Cookie: b=\xe9\r\nContent-Length: 0\r\n\r\n"
+        )
+    )
+    sent = ["Connection: X-Outer", "X-Outer: 1", "TE: trailers", "X-Forwarded-For: forged", "X-Kept: 1"]
+    response = read_response(rig.send(raw_request(headers=sent)))
+    assert response.getheaders() == [("Set-Cookie", "a=1"), ("Set-Cookie", "b=é"), ("Content-Length", "0")]
+    assert replica.calls[0].headers.items() == [
+        ("Host", f"127.0.0.1:{replica.port}"),
+        ("X-Kept", "1"),
+        ("X-Forwarded-For", "127.0.0.1"),
+    ]
+
+
+def test_a_compressed_chunked_upload_arrives_unchanged_with_a_length(rig):
+    replica = rig.serve_one()
+    packed = gzip.compress(b"text" * 100)
+    rig.client.put(
+        "/endpoints/chat/", content=iter([packed[:9], packed[9:]]), headers={"Content-Encoding": "gzip"}
+    )
+    [call] = replica.calls
+    assert (call.body, call.headers["Transfer-Encoding"]) == (packed, None)
+
+
+def test_expect_100_continue_is_answered_by_the_gateway(rig):
+    replica = rig.serve_one()
+    connection = rig.send(raw_request("POST", headers=["Content-Length: 4", "Expect: 100-continue"]))
+    assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    connection.sendall(b"body")
+    assert read_response(connection).read() == b"one"
+    assert [(call.body, call.headers["Expect"]) for call in replica.calls] == [(b"body", None)]
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        b"GET /\x01 HTTP/1.1\r\n\r\n",
+        raw_request("POST", headers=["Transfer-Encoding: chunked"], body=b"z\r\n"),
+    ],
+)
+def test_broken_http_is_a_400(rig, broken):
+    replica = rig.serve_one()
+    assert read_response(rig.send(broken)).status == 400
+    assert replica.calls == []
+
+
+def test_an_http_10_client_gets_a_stream_without_chunks(rig):
+    rig.serve_one(sends(STREAM_HEAD + chunk(b"bo") + chunk(b"dy") + LAST_CHUNK))
+    head, _, body = read_to_end(rig.send(raw_request(version="1.0"))).partition(b"\r\n\r\n")
+    assert body == b"body"
+    assert b"chunked" not in head
+
+
+def test_connections_to_a_replica_are_reused(rig):
+    replica = rig.serve_one()
+    assert [rig.ask().text for _ in range(5)] == ["one"] * 5
+    assert replica.accepted == 1
+
+
+def test_a_connection_that_goes_stale_as_it_is_reused_is_replaced(rig):
+    def answer(call):
+        if [earlier.connection for earlier in replica.calls].count(call.connection) > 1:
+            call.hang_up()
+        else:
+            call.send(whole(b"fresh"))
+
+    replica = rig.serve_one(answer)
+    assert [rig.ask().text for _ in range(3)] == ["fresh"] * 3
+    assert len(replica.calls) == 5
+
+
+EARLY_FAILURES = {
+    "no answer": sends(b"", then_hangs_up=True),
+    "only headers": sends(STREAM_HEAD, then_hangs_up=True),
+    "not http": sends(b"SSH-2.0-OpenSSH\r\n"),
+    "endless headers": sends(b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * limits.MAX_RESPONSE_HEAD_BYTES),
+}
+
+
+@pytest.mark.parametrize("case", EARLY_FAILURES)
+def test_a_failure_before_the_first_body_byte_is_retried_elsewhere(rig, case):
+    bad, good = rig.replica("bad", EARLY_FAILURES[case]), rig.replica("good")
+    rig.serve(bad, good)
+    assert rig.ask().text == "good"
+    assert [call.body for call in bad.calls] == [good.calls[0].body]
+
+
+def test_replicas_that_refuse_connections_use_up_no_tries(rig):
+    dead = [rig.replica() for _ in range(limits.MAX_DELIVERIES + 1)]
+    rig.serve(*dead, rig.replica("good"))
+    for replica in dead:
+        replica.stop_listening()
+    assert rig.ask().text == "good"
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_request_that_fails_everywhere_is_a_502_after_a_few_tries(rig, count):
+    replicas = [rig.replica(answer=EARLY_FAILURES["no answer"]) for _ in range(count)]
+    rig.serve(*replicas)
+    assert error_of(rig.ask()) == (502, "replica_failed")
+    assert sum(len(replica.calls) for replica in replicas) == min(count, limits.MAX_DELIVERIES)
+
+
+@pytest.mark.parametrize(
+    ("begun", "version", "seen_as"),
+    [
+        (STREAM_HEAD + chunk(b"first"), "1.1", http.client.IncompleteRead),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nfirst", "1.1", http.client.IncompleteRead),
+        (STREAM_HEAD + chunk(b"first"), "1.0", ConnectionResetError),
+    ],
+    ids=["chunked", "sized", "http 1.0"],
+)
+def test_a_cut_stream_looks_cut_and_is_not_retried(rig, begun, version, seen_as):
+    cut, other = rig.replica("cut", sends(begun)), rig.replica("other")
+    rig.serve(cut, other)
+    response = read_response(rig.send(raw_request(version=version)))
+    assert response.read(5) == b"first"
+    cut.hang_up()
+    with pytest.raises(seen_as):
+        response.read()
+    assert other.calls == []
+
+
+def test_a_reset_is_not_the_end_of_a_body_that_a_close_would_end(rig):
+    was_read = threading.Event()
+
+    def answer(call):
+        call.send(b"HTTP/1.0 200 OK\r\n\r\nfirst")
+        was_read.wait(60)
+        call.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        raise ConnectionAbortedError
+
+    rig.serve_one(answer)
+    response = rig.open_stream()
+    was_read.set()
+    with pytest.raises(http.client.IncompleteRead):
+        response.read()
+
+
+@pytest.mark.parametrize("sent_so_far", [b"", STREAM_HEAD + chunk(b"first")], ids=["unanswered", "streaming"])
+def test_a_client_that_leaves_closes_the_connection_to_the_replica(rig, sent_so_far):
+    replica = rig.serve_one(sends(sent_so_far))
+    connection = rig.send(raw_request())
+    eventually(lambda: replica.calls)
+    rig.wait_for_load(1)
+    connection.close()
+    eventually(lambda: not replica.open, "the replica's connection to close")
+    rig.wait_for_load(0)
+
+
+def test_a_slow_client_holds_back_its_replica_and_loses_nothing(rig):
+    total_mib, sent = 128, []
+
+    def flood(call):
+        call.send(STREAM_HEAD)
+        for index in range(total_mib):
+            call.send(chunk(bytes([index]) * limits.MIB))
+            sent.append(index)
+        call.send(LAST_CHUNK)
+
+    def has_stopped_sending():
+        before = len(sent)
+        time.sleep(0.3)
+        return 0 < before == len(sent)
+
+    rig.serve_one(flood)
+    response = read_response(rig.send(raw_request()))
+    eventually(has_stopped_sending)
+    assert len(sent) < total_mib / 2, "only the kernel's buffers should have filled"
+    for index in range(total_mib):
+        assert response.read(limits.MIB) == bytes([index]) * limits.MIB
+    assert response.read() == b""
+
+
+def test_many_streams_run_at_once(rig):
+    stream = HeldStream()
+    replicas = [rig.replica(answer=stream) for _ in range(2)]
+    rig.serve(*replicas)
+    responses = [rig.open_stream() for _ in range(100)]
+    rig.wait_for_load(100)
+    stream.release()
+    assert {response.read() for response in responses} == {b"last"}
+    assert [len(replica.calls) for replica in replicas] == [50, 50]
+    rig.wait_for_load(0)
