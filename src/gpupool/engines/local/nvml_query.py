@@ -1,0 +1,59 @@
+"""Prints this machine's GPUs as JSON. It is a process of its own because any NVML call can hang for good."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+_UNKNOWN = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+_CAUSES = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "NVIDIA's library libnvidia-ml.so.1 is not installed",
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library differ in version",
+}
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _optional(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except pynvml.NVMLError as error:
+        if error.value in _UNKNOWN:
+            return None
+        raise
+
+
+def _describe(index: int) -> dict[str, object]:
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        pci = pynvml.nvmlDeviceGetPciInfo(handle)
+        return {
+            "index": index,
+            "uuid": _text(pynvml.nvmlDeviceGetUUID(handle)),
+            "name": _text(pynvml.nvmlDeviceGetName(handle)),
+            "pci_address": [pci.domain, pci.bus, pci.device],
+            "minor": _optional(lambda: pynvml.nvmlDeviceGetMinorNumber(handle)),
+            "has_mig": (has_mig := bool(_optional(lambda: pynvml.nvmlDeviceGetMigMode(handle)[0]))),
+            # With MIG on, this query takes privilege.
+            "memory_bytes": 0 if has_mig else _optional(lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).total),
+        }
+    except pynvml.NVMLError as error:
+        return {"index": index, "error": str(error)}
+
+
+def main() -> None:
+    try:
+        pynvml.nvmlInit()
+        gpus = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError as error:
+        sys.exit(_CAUSES.get(error.value, f"NVML failed ({error})"))
+    print(json.dumps(gpus))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""A task's report: the launcher's record, which is trusted, with the runner's spool, which is not."""
+
+import os
+import stat
+from typing import Annotated
+
+import msgspec
+
+from gpupool.domain.report import TaskReport
+from gpupool.engines.local.launcher.record import RunRecord
+from gpupool.runner.command import CANNOT_RUN
+from gpupool.runner.loop import now_ms
+from gpupool.runner.spool import printable
+
+_TAIL_BYTES = 8192
+_KILLED = 137
+
+_Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
+
+
+class Status(msgspec.Struct, frozen=True):
+    """One line of a spool."""
+
+    started_ms: _Time | None = None
+    exited_ms: _Time | None = None
+    signalled_ms: _Time | None = None
+    checkpoint_ms: _Time | None = None
+    exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
+    crashes: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    timed_out: bool = False
+    ready: bool = False
+    finished: bool = False
+    problem: str = ""
+
+
+_decoder = msgspec.json.Decoder(Status)
+
+
+def read_status(spool_fd: int, name: str) -> Status | None:
+    """The last line that makes sense, however large the file is."""
+    try:
+        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=spool_fd)
+        try:
+            facts = os.fstat(fd)
+            offset = max(facts.st_size - _TAIL_BYTES, 0)
+            tail = os.pread(fd, _TAIL_BYTES, offset) if stat.S_ISREG(facts.st_mode) else b""
+        finally:
+            os.close(fd)
+    except OSError:
+        return None
+    for line in reversed(tail.split(b"\n")):
+        try:
+            return _decoder.decode(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            continue
+    return None
+
+
+def task_report(run: RunRecord, rank: int, status: Status) -> TaskReport:
+    task = run.tasks[rank]
+    has_ended = task.ended_ms is not None
+    if task.was_refused:
+        return TaskReport(ended_ms=task.ended_ms, exit_code=CANNOT_RUN, problem=printable(task.problem))
+    latest_ms = max(task.ended_ms or now_ms(), run.accepted_ms)
+
+    def bounded(time_ms: int | None, earliest_ms: int = run.accepted_ms) -> int | None:
+        return None if time_ms is None else min(max(time_ms, earliest_ms), latest_ms)
+
+    exit_code, signalled_ms, problem = status.exit_code, status.signalled_ms, status.problem
+    lacks_result = has_ended and exit_code is None and not status.finished
+    if lacks_result and task.was_killed:
+        exit_code, signalled_ms = _KILLED, signalled_ms or run.stopped_ms
+    elif lacks_result:
+        problem = task.problem or "its runner ended without a result"
+    started_ms = bounded(status.started_ms)
+    return TaskReport(
+        started_ms=started_ms,
+        ended_ms=task.ended_ms,
+        exit_code=exit_code,
+        exited_ms=bounded(status.exited_ms, started_ms or run.accepted_ms),
+        signalled_ms=bounded(signalled_ms),
+        timed_out=status.timed_out or (run.timed_out and signalled_ms is not None),
+        lost=lacks_result and not task.was_killed,
+        checkpoint_ms=bounded(status.checkpoint_ms, 0),
+        ready=status.ready and "service" in run.ports and not has_ended and run.stopped_ms is None,
+        crashes=status.crashes,
+        problem=printable(problem),
+    )

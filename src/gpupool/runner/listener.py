@@ -1,0 +1,65 @@
+"""Whether the socket that listens on a port belongs to this runner's own descendants."""
+
+from __future__ import annotations
+
+import os
+
+from gpupool.runner.processes import own_descendants
+
+_LISTEN_STATE = "0A"
+# Those that take a connection to 127.0.0.1, as a little-endian kernel prints them:
+# 127.0.0.1, 0.0.0.0, ::ffff:127.0.0.1 and ::.
+_LOOPBACK_ADDRESSES = ("0100007F", "00000000", "0000000000000000FFFF00000100007F", "0" * 32)
+
+
+class Listener:
+    def __init__(self, port: int) -> None:
+        self._addresses = {f"{address}:{port:04X}" for address in _LOOPBACK_ADDRESSES}
+        self._held: dict[str, str] = {}
+
+    def is_ours(self) -> bool:
+        """Once the socket is found, one `readlink` shows that it is still held."""
+        if self._held and all(_target(path) == name for name, path in self._held.items()):
+            return True
+        listening = self._listening_sockets()
+        held = _find_descriptors(listening) if listening else {}
+        self._held = held if len(held) == len(listening) else {}
+        return bool(self._held)
+
+    def _listening_sockets(self) -> set[str]:
+        names = set()
+        for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+            if not os.path.exists(table):
+                continue
+            with open(table) as rows:
+                next(rows)
+                for row in rows:
+                    fields = row.split()
+                    if fields[3] != _LISTEN_STATE:
+                        break  # listeners come first, and a busy machine has a great many others
+                    if fields[1] in self._addresses:
+                        names.add(f"socket:[{fields[9]}]")
+        return names
+
+
+def _find_descriptors(sockets: set[str]) -> dict[str, str]:
+    held = {}
+    for process in own_descendants():
+        folder = f"/proc/{process.pid}/fd"
+        try:
+            paths = [f"{folder}/{fd}" for fd in os.listdir(folder)]
+        except OSError:
+            continue
+        for path in paths:
+            if (name := _target(path)) in sockets:
+                held[name] = path
+        if len(held) == len(sockets):
+            break
+    return held
+
+
+def _target(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""

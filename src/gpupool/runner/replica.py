@@ -1,0 +1,120 @@
+"""A replica's task: probed, restarted in place, and drained before a stop, all without a control plane."""
+
+from __future__ import annotations
+
+import time
+
+from gpupool.runner.command import CannotStart
+from gpupool.runner.lifeline import Lifelines
+from gpupool.runner.lifeline_protocol import DRAINING, READY, UNREADY
+from gpupool.runner.readiness import Readiness
+from gpupool.runner.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gpupool.runner.log import Log
+    from gpupool.runner.spec import ReplicaSpec, TaskSpec
+    from gpupool.runner.spool import Spool
+
+_FIRST_BACKOFF_S = 0.25
+_LONGEST_BACKOFF_S = 30.0
+# A replica that served for this long was not in a crash loop, so its back-off starts over.
+_STABLE_AFTER_S = 60.0
+# A server that missed its ready timeout has nothing to save.
+_LONGEST_UNREADY_GRACE_S = 10.0
+
+
+class ReplicaTask(Task):
+    def __init__(self, spec: TaskSpec, replica: ReplicaSpec, spool: Spool, log: Log) -> None:
+        super().__init__(spec, spool, log)
+        self._replica = replica
+        self._lifelines = Lifelines(self._loop, replica["lifeline_fd"], replica["secret"], self._on_unused)
+        self._readiness = Readiness(self._loop, replica["port"], replica["ready_path"], self._on_readiness)
+        self._ready_timer = self._loop.timer(self._on_ready_timeout)
+        self._restart_timer = self._loop.timer(self._restart)
+        self._drain_timer = self._loop.timer(self._end_drain)
+        self._backoff_s = _FIRST_BACKOFF_S
+        self._first_ready_at: float | None = None
+        self._crashes = 0
+        self._crash_is_counted = False
+
+    def _start_command(self) -> None:
+        self._crash_is_counted = False
+        self._first_ready_at = None
+        super()._start_command()
+        self._readiness.start()
+        self._ready_timer.set(self._replica["ready_timeout_ms"] / 1000)
+
+    def _tick(self) -> None:
+        super()._tick()
+        self._readiness.check_listener()
+
+    def _on_readiness(self, is_ready: bool) -> None:
+        self._lifelines.announce(READY if is_ready else UNREADY)
+        self._spool.update(ready=is_ready)
+        if is_ready:
+            self._first_ready_at = self._first_ready_at or time.monotonic()
+            self._ready_timer.cancel()
+        else:
+            self._ready_timer.set(self._replica["ready_timeout_ms"] / 1000)
+
+    def _on_ready_timeout(self) -> None:
+        timeout_s = self._replica["ready_timeout_ms"] / 1000
+        self._count_crash(f"not ready after {timeout_s:g} s: {self._readiness.obstacle}")
+        if self._command:
+            self._command.terminate(min(self._spec["grace_ms"] / 1000, _LONGEST_UNREADY_GRACE_S))
+
+    def _on_exit(self, exit_code: int) -> None:
+        if self._is_stopping:
+            self._lifelines.close()
+            super()._on_exit(exit_code)
+        elif not self._crash_is_counted:
+            self._count_crash(f"the command exited with status {exit_code}")
+
+    def _count_crash(self, problem: str) -> None:
+        self._crash_is_counted = True
+        self._crashes += 1
+        self._readiness.stop()
+        self._ready_timer.cancel()
+        self._lifelines.announce(UNREADY)
+        self._log.note(f"{problem}; restarting")
+        self._spool.update(ready=False, crashes=self._crashes, problem=problem)
+
+    def _on_gone(self) -> None:
+        if self._is_stopping:
+            super()._on_gone()
+            return
+        self._command = None
+        if self._first_ready_at and time.monotonic() - self._first_ready_at > _STABLE_AFTER_S:
+            self._backoff_s = _FIRST_BACKOFF_S
+        self._restart_timer.set(self._backoff_s)
+        self._backoff_s = min(self._backoff_s * 2, _LONGEST_BACKOFF_S)
+
+    def _restart(self) -> None:
+        try:
+            self._start_command()
+        except CannotStart as failure:
+            self._count_crash(failure.problem)
+            self._on_gone()
+
+    def _has_result(self) -> bool:
+        return False
+
+    def _begin_stop(self) -> None:
+        self._readiness.stop()
+        self._ready_timer.cancel()
+        self._restart_timer.cancel()
+        self._lifelines.announce(DRAINING)
+        if self._command and not self._command.has_exited and self._lifelines.are_in_use:
+            self._drain_timer.set(self._replica["drain_timeout_ms"] / 1000)
+        else:
+            self._end_drain()
+
+    def _on_unused(self) -> None:
+        if self._drain_timer.is_set:
+            self._end_drain()
+
+    def _end_drain(self) -> None:
+        self._drain_timer.cancel()
+        self._lifelines.close()
+        super()._begin_stop()

@@ -1,0 +1,34 @@
+"""What a runner is told. It arrives marshalled in a memfd, since it holds secrets.
+
+The runner imports this module only for type checking: `typing` alone would double its start time.
+"""
+
+from typing import TypedDict
+
+
+class ServiceSpec(TypedDict):
+    ready_path: str | None
+    ready_timeout_ms: int
+    drain_timeout_ms: int
+    secret: str
+
+
+class ReplicaSpec(ServiceSpec):
+    port: int
+    lifeline_fd: int
+    """Already listening, so that no other process can take the port first."""
+
+
+class TaskSpec(TypedDict):
+    command: list[str]
+    workdir: str
+    env: dict[str, str]
+    log_path: str
+    log_keep_bytes: int
+    checkpoint_dir: str
+    grace_ms: int
+    time_limit_ms: int | None
+    replica: ReplicaSpec | None
+    spool_fd: int
+    is_subreaper: bool
+    """The parent set it before exec, which spares the runner loading ctypes."""

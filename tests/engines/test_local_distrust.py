@@ -1,0 +1,97 @@
+"""What the local engine does not take on trust: ids, spools and logs."""
+
+import json
+import os
+
+import pytest
+
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.node import Placement
+from gpupool.engines.local.launcher_client import ask
+from gpupool.engines.protocol import LogSource
+from tests.engines.bench import SECRET, now_ms, service
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_id_cannot_escape_its_folder(local):
+    before = set(local.folder.rglob("*"))
+    owner = local.engine.info.owner
+    for name in ("../../escape", "..", ".", "", str(local.folder / "escape"), "a/b", "a\0", "a\n", "x" * 300):
+        for field in ("run_id", "workload_id"):
+            ids = {"run_id": "run", "workload_id": "work", field: name}
+            with pytest.raises(InvalidInput):
+                local.start("touch ran", **ids)
+            with pytest.raises(InvalidInput):
+                local.engine.read_log(LogSource(**ids, rank=0, unix_user=owner), 0, 10)
+            with pytest.raises(InvalidInput):
+                ask(local.home, "open_log", **ids, rank=0, unix_user=owner)
+        with pytest.raises(InvalidInput):
+            local.engine.forget(name)
+    for placement in (Placement("elsewhere", (0,), 0, 0), Placement("virtual-0", (4,), 0, 0)):
+        with pytest.raises(InvalidInput):
+            local.start("touch ran", placements=(placement,))
+    assert set(local.folder.rglob("*")) == before
+
+
+def test_a_forged_spool_cannot_end_a_run_or_break_the_engine(local):
+    launch = local.start("sleep 600")
+    honest = local.until(launch, lambda task: task.started_ms)
+    spool = local.spool(f"{launch.run_id}.0.spool")
+    for junk in (
+        b'{"exit_code":-1}',
+        b'{"crashes":"many"}',
+        b'{"problem":"\xff"}',
+        b'{"a":' * 1500,
+        b"x" * 9**7,
+    ):
+        spool.write_bytes(junk + b"\n")
+        assert local.task(launch) == honest
+
+    forged = {
+        "started_ms": 1,
+        "exited_ms": 2**60,
+        "ended_ms": 2,
+        "exit_code": 0,
+        "finished": True,
+        "ready": True,
+    }
+    spool.write_text(json.dumps(forged | {"problem": "\x1b[2J" + "x" * 4000}) + "\n")
+    task = local.task(launch)
+    assert (task.ended_ms, task.ready) == (None, False)
+    assert honest.started_ms - 10_000 < task.started_ms <= task.exited_ms <= now_ms()
+    assert task.problem == "?[2J" + "x" * 496
+
+
+def test_a_link_or_fifo_in_place_of_a_log_reads_as_empty(local):
+    (local.folder / "private").write_text("not a log")
+    for plant in (lambda path: path.symlink_to(local.folder / "private"), os.mkfifo, os.mkdir):
+        launch = local.start("echo real")
+        local.ended(launch)
+        (log,) = (local.home.work / launch.workload_id).glob("*.log")
+        log.unlink()
+        plant(log)
+        assert local.log(launch) == ""
+
+
+def test_a_command_starts_clean_and_secrets_stay_off_disk(local):
+    status = local.start(("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"))
+    local.ended(status)
+    assert local.log(status).split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+
+    launch = local.start(("sleep", "600"), env={"TOKEN": SECRET}, service=service())
+    runner = local.runner(launch)
+    (command,) = runner.children()
+    assert sorted(os.listdir(f"/proc/{command.pid}/fd")) == ["0", "1", "2"]
+    assert os.readlink(f"/proc/{command.pid}/fd/0") == os.devnull
+    assert SECRET not in str([runner.cmdline(), runner.environ()])
+    for path in local.home.root.rglob("*"):
+        assert not path.is_file() or SECRET.encode() not in path.read_bytes()
+
+
+def test_unchanged_runs_keep_their_report_objects(local):
+    quiet = local.start("sleep 600")
+    local.until(quiet, lambda task: task.started_ms)
+    report = local.report(quiet)
+    local.ended(local.start("true"))
+    assert local.report(quiet) is report
