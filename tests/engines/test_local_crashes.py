@@ -94,6 +94,11 @@ def test_a_frozen_runner_is_held_to_its_deadline_across_launchers(local):
     assert not is_alive(local.pids()[0])
 
 
+def test_freezing_the_runner_does_not_lift_the_time_limit(local):
+    task = local.ended(local.start("sleep 0.1; kill -STOP $PPID; sleep 600", time_limit_ms=500))
+    assert (task.timed_out, task.exit_code) == (True, 143)
+
+
 def test_after_a_reboot_a_task_is_lost_as_of_its_last_heartbeat(local):
     launch = local.start("echo $$ >> pids; exec sleep 600")
     runner, launcher = local.runner(launch), local.launcher()
