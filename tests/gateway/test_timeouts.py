@@ -1,0 +1,45 @@
+"""Clients that stall, against a gateway whose patience is shortened."""
+
+import pytest
+
+from gpupool.gateway import limits
+from tests.gateway.rig import Rig, error_of, raw_request, read_response
+from tests.gateway.stand_ins import STREAM_HEAD, chunk
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def hasty_rig(folder, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from gpupool.gateway import limits\nlimits.BODY_TIMEOUT_S = limits.STALLED_CLIENT_TIMEOUT_S = 0.3\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Rig(folder) as rig:
+        yield rig
+    assert (folder / "gateway.log").read_text() == ""
+
+
+def test_a_body_that_stalls_or_breaks_midway_is_refused(hasty_rig):
+    replica = hasty_rig.serve_one()
+    stalled = hasty_rig.send(raw_request("POST", headers=["Content-Length: 9"], body=b"half"))
+    broken = hasty_rig.send(raw_request("POST", headers=["Transfer-Encoding: chunked"], body=chunk(b"half")))
+    hasty_rig.catch_up()
+    broken.sendall(b"not a size\r\n")
+    assert error_of(read_response(stalled)) == (408, "body_timeout")
+    # aiohttp's C parser does not tell a reader that the framing broke: the body just never ends.
+    assert error_of(read_response(broken)) == (408, "body_timeout")
+    assert replica.calls == []
+
+
+def test_a_client_that_stops_reading_loses_its_place_on_the_replica(hasty_rig):
+    def flood(call):
+        call.send(STREAM_HEAD)
+        while True:
+            call.send(chunk(bytes(limits.MIB)))
+
+    replica = hasty_rig.serve_one(flood)
+    hasty_rig.send(raw_request())
+    eventually(lambda: replica.calls and not replica.open, "the replica's connection to close")
+    hasty_rig.wait_for_load(0)
