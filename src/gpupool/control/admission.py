@@ -1,0 +1,136 @@
+"""Turns a spec into a workload, or refuses it with the reason. Nothing here changes the pool."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from gpupool.control.demands import ask_of
+from gpupool.control.pool import Pool
+from gpupool.control.rights import require_project, require_trusted_with_owner, unix_user_for
+from gpupool.domain.errors import Forbidden, InvalidInput, did_you_mean
+from gpupool.domain.names import DEFAULT_PROJECT
+from gpupool.domain.priority import Priority
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.units import count_of
+from gpupool.domain.workload import Workload
+from gpupool.policy.feasibility import check_fits_block, check_fits_shared, most_at_once
+from gpupool.policy.state import PoolState
+
+
+def admit(
+    pool: Pool,
+    caller: Caller,
+    spec: JobSpec | EndpointSpec,
+    inherited_env: Mapping[str, str],
+    owner: str | None,
+) -> Workload:
+    if spec.secrets:
+        raise InvalidInput("this version keeps no secrets. Pass the value under `env`", ("secrets",))
+    if spec.workdir is not None and not posixpath.isabs(spec.workdir):
+        raise InvalidInput(f"workdir {spec.workdir!r} must be an absolute path on the server", ("workdir",))
+    check_guarantee_exists(pool.spec, spec.guarantee)
+    project = spec.project or _default_project(pool.spec, caller, spec.guarantee)
+    team = team_for(pool.spec, project)
+    require_project(pool.spec, caller, project, ("project",))
+    require_trusted_with_owner(caller, owner)
+    unix_user = unix_user_for(pool.spec, caller.user, spec.guarantee, owner)
+    if unix_user is None:
+        raise Forbidden(
+            f"{caller.user} has no Unix user to run work as. "
+            f"An admin adds one to the pool's spec: users: {{{caller.user}: {{unix_user: NAME}}}}"
+        )
+    suffix = pool.random_hex(6)
+    workload = Workload(
+        id=f"{spec.kind[0]}-{suffix}",
+        name=spec.name or f"{_program_name(spec)}-{suffix[:6]}",
+        project=project,
+        team=team,
+        user=caller.user,
+        unix_user=unix_user,
+        priority=_priority(pool.spec, team, spec),
+        spec=spec,
+        inherited_env=dict(inherited_env),
+        # Age breaks ties, so two workloads never have the same.
+        submitted_ms=max(pool.now_ms, pool.last_submitted_ms + 1),
+    )
+    _check_fits(pool.spec, pool.state, workload)
+    return workload
+
+
+def team_for(policy: PoolSpec, project: str) -> str:
+    team = policy.team_of(project)
+    if team is None:
+        raise InvalidInput(
+            f"unknown project '{project}'.{did_you_mean(project, policy.projects)}", ("project",)
+        )
+    return team
+
+
+def check_guarantee_exists(policy: PoolSpec, name: str | None) -> None:
+    if name is not None and name not in policy.guarantees:
+        hint = did_you_mean(name, policy.guarantees) or " This pool has none."
+        raise InvalidInput(f"unknown guarantee '{name}'.{hint}", ("guarantee",))
+
+
+def check_suits_guarantee(policy: PoolSpec, state: PoolState, workload: Workload, name: str) -> None:
+    guarantee = policy.guarantees[name]
+    if guarantee.project != workload.project:
+        raise InvalidInput(
+            f"guarantee '{name}' is for project '{guarantee.project}', not '{workload.project}'",
+            ("guarantee",),
+        )
+    check_fits_block(state, ask_of(workload), guarantee.block)
+
+
+def _check_fits(policy: PoolSpec, state: PoolState, workload: Workload) -> None:
+    spec, ask = workload.spec, ask_of(workload)
+    if spec.guarantee is None:
+        check_fits_shared(state, ask)
+    else:
+        check_suits_guarantee(policy, state, workload, spec.guarantee)
+    if isinstance(spec, EndpointSpec) and ask.gpus:
+        room = most_at_once(state, ask)
+        if spec.guarantee is not None:
+            guarantee = policy.guarantees[spec.guarantee]
+            room += guarantee.gpus // guarantee.block * (guarantee.block // ask.gpus)
+        if spec.replicas.min > room:
+            raise InvalidInput(
+                f"it can never fit: it needs at least {count_of(spec.replicas.min, 'replica')} "
+                f"of {count_of(ask.gpus, 'GPU')}, and the pool has room for {room}",
+                ("replicas",),
+            )
+
+
+def _default_project(policy: PoolSpec, caller: Caller, guarantee: str | None) -> str:
+    if guarantee is not None:
+        return policy.guarantees[guarantee].project
+    is_admin = caller.role is Role.ADMIN
+    own = [] if is_admin and not policy.teams else policy.projects_of(caller.user)
+    if len(own) == 1:
+        return own[0]
+    if is_admin and not own:
+        return DEFAULT_PROJECT
+    if not own:
+        raise Forbidden(f"{caller.user} is in no team that has a project. An admin adds them under `members`")
+    raise InvalidInput(f"say which project this is for: {', '.join(own)}", ("project",))
+
+
+def _priority(policy: PoolSpec, team: str, spec: JobSpec | EndpointSpec) -> Priority:
+    highest = policy.max_priority_of(team)
+    if spec.priority is None:
+        spills = isinstance(spec, EndpointSpec) and spec.guarantee is not None
+        return highest if spills or highest is Priority.LOW else Priority.NORMAL
+    if spec.priority.level > highest.level:
+        raise InvalidInput(
+            f"team '{team}' may use priorities up to {highest}, not {spec.priority}. "
+            "An admin raises that with the team's `max_priority`",
+            ("priority",),
+        )
+    return spec.priority
+
+
+def _program_name(spec: JobSpec | EndpointSpec) -> str:
+    words = spec.command.split() if isinstance(spec.command, str) else spec.command
+    return re.sub(r"[^A-Za-z0-9._-]", "", posixpath.basename(words[0])).lstrip("._-")[:40] or "job"

@@ -1,0 +1,131 @@
+"""Creates, checks and revokes tokens and inference keys."""
+
+from dataclasses import replace
+
+from gpupool.control.pool import Pool
+from gpupool.control.rights import may_act_on, require_project
+from gpupool.domain.credentials import KEY_PREFIX, TOKEN_PREFIX, Key, Token, digest_of
+from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from gpupool.domain.instants import parse_instant_ms, to_datetime
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.units import parse_duration_ms
+from gpupool.domain.views import KeyInfo, TokenInfo
+from gpupool.domain.workload import Workload
+
+_SECRET_BYTES = 32
+
+
+def authenticate(pool: Pool, secret: str) -> Caller:
+    token = pool.tokens.get(digest_of(secret))
+    if token is None:
+        hint = (
+            " That is an inference key, which only the gateway takes."
+            if secret.startswith(KEY_PREFIX)
+            else ""
+        )
+        raise Unauthenticated(f"this pool does not know the token.{hint}")
+    if token.revoked_ms is not None:
+        raise Unauthenticated("the token was revoked. Ask an admin for a new one")
+    if token.expires_ms is not None and token.expires_ms <= pool.now_ms:
+        raise Unauthenticated("the token has expired. Ask an admin for a new one")
+    return Caller(token.user, token.role)
+
+
+def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | None) -> TokenInfo:
+    secret = TOKEN_PREFIX + pool.random_hex(_SECRET_BYTES)
+    expires_ms = None if expires is None else _expiry_ms(pool, expires)
+    token = Token(f"t-{pool.random_hex(6)}", digest_of(secret), user, role, pool.now_ms, expires_ms)
+    pool.save_token(token)
+    pool.announce("token", token.id, f"created for {user} as {role}", actor)
+    return replace(_token_info(pool, token), secret=secret)
+
+
+def list_tokens(pool: Pool, caller: Caller) -> list[TokenInfo]:
+    tokens = (
+        token for token in pool.tokens.values() if caller.role is Role.ADMIN or token.user == caller.user
+    )
+    return [_token_info(pool, token) for token in tokens]
+
+
+def revoke_token(pool: Pool, caller: Caller, token_id: str) -> TokenInfo:
+    token = next((token for token in pool.tokens.values() if token.id == token_id), None)
+    if token is None:
+        raise NotFound("no token has that id. `gpupool token list` shows them")
+    if caller.role is not Role.ADMIN and (token.user != caller.user or token.role is Role.ADMIN):
+        raise Forbidden("only an admin may revoke an admin's token, or someone else's")
+    if token.revoked_ms is None:
+        token = replace(token, revoked_ms=pool.now_ms)
+        pool.save_token(token)
+        pool.announce("token", token.id, f"revoked for {token.user}", caller.user)
+    return _token_info(pool, token)
+
+
+def create_key(pool: Pool, caller: Caller, endpoint: Workload) -> KeyInfo:
+    require_project(pool.spec, caller, endpoint.project)
+    if endpoint.kind != "endpoint":
+        raise InvalidInput(f"'{endpoint.name}' is a job. Keys are for endpoints")
+    secret = KEY_PREFIX + pool.random_hex(_SECRET_BYTES)
+    key = Key(
+        f"k-{pool.random_hex(6)}",
+        digest_of(secret),
+        endpoint.project,
+        endpoint.name,
+        caller.user,
+        pool.now_ms,
+    )
+    pool.save_key(key)
+    pool.announce("key", endpoint, f"key {key.id} created", caller.user)
+    return replace(_key_info(pool, key), secret=secret)
+
+
+def list_keys(pool: Pool, caller: Caller) -> list[KeyInfo]:
+    return [_key_info(pool, key) for key in pool.keys.values() if may_act_on(pool.spec, caller, key.project)]
+
+
+def revoke_key(pool: Pool, caller: Caller, key_id: str) -> KeyInfo:
+    key = pool.keys.get(key_id)
+    if key is None:
+        raise NotFound("no key has that id. `gpupool key list` shows them")
+    require_project(pool.spec, caller, key.project)
+    if key.revoked_ms is None:
+        key = replace(key, revoked_ms=pool.now_ms)
+        pool.save_key(key)
+        pool.announce("key", key.endpoint, f"key {key.id} revoked", caller.user)
+    return _key_info(pool, key)
+
+
+def _expiry_ms(pool: Pool, expires: str) -> int:
+    try:
+        expires_ms = pool.now_ms + parse_duration_ms(expires)
+    except ValueError:
+        try:
+            expires_ms = parse_instant_ms(expires, pool.spec.zone)
+        except ValueError:
+            raise InvalidInput(
+                f"{expires!r} is neither a duration, like 30d, nor a date, like 2027-01-31"
+            ) from None
+    if expires_ms <= pool.now_ms:
+        raise InvalidInput(f"a token that expires at {expires!r} would already have expired")
+    return expires_ms
+
+
+def _token_info(pool: Pool, token: Token) -> TokenInfo:
+    return TokenInfo(
+        id=token.id,
+        user=token.user,
+        role=token.role,
+        created_at=to_datetime(token.created_ms, pool.spec.zone),
+        expires_at=pool.local_time(token.expires_ms),
+        revoked_at=pool.local_time(token.revoked_ms),
+    )
+
+
+def _key_info(pool: Pool, key: Key) -> KeyInfo:
+    return KeyInfo(
+        id=key.id,
+        project=key.project,
+        endpoint=key.endpoint,
+        user=key.user,
+        created_at=to_datetime(key.created_ms, pool.spec.zone),
+        revoked_at=pool.local_time(key.revoked_ms),
+    )

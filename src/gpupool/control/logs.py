@@ -1,0 +1,69 @@
+"""Reads a workload's logs, one for each run and node, a page at a time."""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.run import Run
+from gpupool.domain.views import LogChunk
+from gpupool.domain.workload import Workload
+from gpupool.engines.protocol import Engine, LogSource
+
+PAGE_BYTES = 512 * 1024
+_LONGEST_CHARACTER_BYTES = 4
+
+
+@dataclass(slots=True)
+class Cursor:
+    """Logs of attempts before `first_open` were read to their end."""
+
+    first_open: int = 1
+    offsets: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Cursor":
+        if not text:
+            return cls()
+        if not re.fullmatch(r"[0-9]{1,9}(_[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,18})*", text):
+            raise InvalidInput("that is not a cursor from an earlier page of this log")
+        first_open, *places = text.split("_")
+        numbers = ([int(number) for number in place.split(".")] for place in places)
+        return cls(int(first_open), {(attempt, rank): offset for attempt, rank, offset in numbers})
+
+    def __str__(self) -> str:
+        places = [
+            f"{attempt}.{rank}.{at}"
+            for (attempt, rank), at in self.offsets.items()
+            if attempt >= self.first_open
+        ]
+        return "_".join([str(self.first_open), *places])
+
+
+def read_page(
+    engine: Engine, workload: Workload, runs: list[Run], cursor: Cursor
+) -> tuple[list[LogChunk], bool]:
+    """Moves the cursor on. Also says whether more is already there."""
+    chunks, left = [], PAGE_BYTES
+    for run in runs:
+        for rank, placement in enumerate(run.placements):
+            if left < _LONGEST_CHARACTER_BYTES:
+                return chunks, True
+            offset = cursor.offsets.get((run.attempt, rank), 0)
+            piece = engine.read_log(LogSource(workload.id, run.id, rank, workload.unix_user), offset, left)
+            is_whole = run.ended_ms is not None and len(piece.data) < left
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            text = decoder.decode(piece.data, final=is_whole)
+            if piece.offset > offset:
+                text = f"[gpupool: {piece.offset - offset} older bytes of this log were dropped]\n{text}"
+            # A character that is cut in two is read again, whole, with the next page.
+            if read_to := piece.offset + len(piece.data) - len(decoder.getstate()[0]):
+                cursor.offsets[run.attempt, rank] = read_to
+            if text:
+                chunks.append(LogChunk(attempt=run.attempt, rank=rank, node=placement.node, text=text))
+            left -= len(piece.data)
+            if left == 0:
+                return chunks, True
+        if run.ended_ms is not None and run.attempt == cursor.first_open:
+            cursor.first_open += 1
+    return chunks, False

@@ -1,0 +1,123 @@
+"""The control plane's requests: each takes a caller whose role has been checked, and checks their project."""
+
+from collections.abc import Callable, Mapping
+
+from gpupool.control import admission, logs, policy_change, workloads
+from gpupool.control.pool import Pool
+from gpupool.control.rights import may_act_on, require_project
+from gpupool.control.routing import Gateway
+from gpupool.control.workload_views import workload_detail, workload_info
+from gpupool.domain.errors import Forbidden
+from gpupool.domain.instants import to_datetime
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.specs.parsing import Spec
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.views import Applied, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
+from gpupool.engines.protocol import Engine
+
+
+class ControlPlane:
+    def __init__(self, pool: Pool, engine: Engine, gateway: Gateway, settle: Callable[[], None]) -> None:
+        """`settle` lets the loop act on a change before it is answered."""
+        self.pool = pool
+        self.engine = engine
+        self.gateway = gateway
+        self.settle = settle
+
+    def submit(self, caller: Caller, spec: JobSpec, inherited_env: Mapping[str, str]) -> WorkloadInfo:
+        pool, owner = self.pool, self.engine.info.owner
+        with pool.changing():
+            job = workloads.submit(pool, admission.admit(pool, caller, spec, inherited_env, owner))
+        return self._settled(caller, job.id)
+
+    def apply(
+        self,
+        caller: Caller,
+        spec: Spec,
+        inherited_env: Mapping[str, str],
+        again: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        if isinstance(spec, PoolSpec):
+            return self._apply_policy(caller, spec, dry_run)
+        pool, owner = self.pool, self.engine.info.owner
+        with pool.changing():
+            wanted = admission.admit(pool, caller, spec, inherited_env, owner)
+            action, workload = workloads.apply(pool, wanted, again, dry_run)
+        info = None if dry_run and action == "created" else self._settled(caller, workload.id)
+        return Applied(
+            kind=spec.kind, name=workload.name, action=action, dry_run=dry_run, workload=info, warnings=[]
+        )
+
+    def _apply_policy(self, caller: Caller, spec: PoolSpec, dry_run: bool) -> Applied:
+        if caller.role is not Role.ADMIN:
+            raise Forbidden("only an admin may change the pool's policy")
+        pool, engine = self.pool, self.engine.info
+        policy_change.check_unix_users(spec, engine, self.engine.check_user)
+        with pool.changing():
+            warnings = policy_change.check(pool, spec, engine)
+            action = "unchanged" if spec == pool.spec else "updated"
+            if action == "updated" and not dry_run:
+                policy_change.put_in_force(pool, spec, caller.user)
+        self.settle()
+        return Applied(
+            kind="pool", name=spec.name, action=action, dry_run=dry_run, workload=None, warnings=warnings
+        )
+
+    def stop(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadInfo:
+        pool = self.pool
+        with pool.changing():
+            workload = workloads.find(pool, caller, reference, project)
+            require_project(pool.spec, caller, workload.project)
+            workloads.stop(pool, workload, caller.user)
+        return self._settled(caller, workload.id)
+
+    def stop_all(self, caller: Caller) -> None:
+        with self.pool.changing():
+            for workload in list(self.pool.workloads.values()):
+                workloads.stop(self.pool, workload, caller.user)
+        self.settle()
+
+    def workloads(self, ended: int = 0, project: str | None = None) -> list[WorkloadInfo]:
+        """The live ones, and this many of those that ended last, oldest first."""
+        pool = self.pool
+        with pool.reading():
+            listed = [one for one in pool.workloads.values() if project in (None, one.project)]
+            listed += pool.store.ended_workloads(ended, project) if ended else []
+            return [workload_info(pool, one) for one in sorted(listed, key=lambda one: one.submitted_ms)]
+
+    def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
+        pool = self.pool
+        with pool.reading():
+            workload = workloads.find(pool, caller, reference, project)
+            is_own = may_act_on(pool.spec, caller, workload.project)
+            return workload_detail(pool, workload, self.gateway.loads(), with_spec=is_own)
+
+    def logs(self, caller: Caller, reference: str, project: str | None, cursor: str | None) -> LogPage:
+        pool, place = self.pool, logs.Cursor.parse(cursor)
+        with pool.reading():
+            workload = workloads.find(pool, caller, reference, project)
+            require_project(pool.spec, caller, workload.project)
+            info, runs = workload_info(pool, workload), pool.store.runs_of(workload.id, place.first_open)
+        chunks, more = logs.read_page(self.engine, workload, runs, place)
+        return LogPage(chunks=chunks, cursor=str(place), more=more, workload=info)
+
+    def events(self, after: int | None, limit: int, workload_id: str | None = None) -> list[EventInfo]:
+        return [
+            EventInfo(
+                id=event.id,
+                time=to_datetime(event.at_ms, self.pool.spec.zone),
+                kind=event.kind,
+                actor=event.actor,
+                subject=event.subject,
+                message=event.message,
+                workload_id=event.workload_id,
+            )
+            for event in self.pool.store.events(after, limit, workload_id)
+        ]
+
+    def _settled(self, caller: Caller, workload_id: str) -> WorkloadInfo:
+        self.settle()
+        with self.pool.reading():
+            return workload_info(self.pool, workloads.find(self.pool, caller, workload_id))

@@ -1,0 +1,143 @@
+"""Checks a pool spec against the nodes and the live work, and puts it in force."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from gpupool.control import admission, blocks, waiting
+from gpupool.control.pool import Pool
+from gpupool.control.rights import unix_user_for
+from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
+from gpupool.domain.node import NodeState
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.units import count_of
+from gpupool.engines.protocol import EngineInfo
+from gpupool.policy.decide import decide
+from gpupool.policy.rules import Rules, wanted_blocks
+from gpupool.policy.state import PoolState
+
+
+def check_unix_users(spec: PoolSpec, engine: EngineInfo, check_user: Callable[[str], None]) -> None:
+    named: list[tuple[FieldPath, str | None]] = [
+        *((("users", name, "unix_user"), user.unix_user) for name, user in spec.users.items()),
+        *(
+            (("guarantees", name, "run_as"), one.run_as or engine.owner)
+            for name, one in spec.guarantees.items()
+        ),
+    ]
+    for field, unix_user in named:
+        if unix_user is None:
+            raise InvalidInput(f"in a shared pool, guarantee '{field[1]}' needs `run_as`: a Unix user", field)
+        if engine.owner is not None and (field[0] == "users" or unix_user != engine.owner):
+            key = "users" if field[0] == "users" else "run_as"
+            raise InvalidInput(
+                f"this is a single-user pool, where all work runs as {engine.owner}. Leave `{key}` out, "
+                "or start a shared pool (`sudo gpupool up --shared`)",
+                field,
+            )
+        try:
+            check_user(unix_user)
+        except InvalidInput as refusal:
+            raise InvalidInput(refusal.message, field) from None
+
+
+def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
+    """Raises why the spec cannot be put in force, or returns warnings."""
+    if spec.engine != engine.name:
+        raise InvalidInput(
+            f"engine '{spec.engine}' is not available: this pool runs on '{engine.name}'", ("engine",)
+        )
+    _check_guarantee_sizes(pool, spec)
+    trial = _place_blocks(pool, spec)
+    for workload in pool.workloads.values():
+        guarantee = workload.spec.guarantee
+        try:
+            admission.team_for(spec, workload.project)
+            admission.check_guarantee_exists(spec, guarantee)
+            if guarantee is not None:
+                admission.check_suits_guarantee(spec, trial, workload, guarantee)
+            if unix_user_for(spec, workload.user, guarantee, engine.owner) != workload.unix_user:
+                raise InvalidInput(f"it would no longer run as Unix user {workload.unix_user}")
+        except InvalidInput as refusal:
+            raise Conflict(
+                f"{workload.kind} '{workload.name}' is live, and must be stopped before this policy can apply: "
+                f"{refusal.message}"
+            ) from None
+    return list(_warnings(pool, spec))
+
+
+def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
+    before, after = pool.spec.document(), spec.document()
+    blocks.replace_policy(pool, spec)
+    pool.state.set_rules(Rules.of(spec))
+    for workload in list(pool.workloads.values()):
+        if (team := admission.team_for(spec, workload.project)) != workload.team:
+            waiting.requeue(pool, pool.save_workload(replace(workload, team=team)))
+    changed = ", ".join(key for key in after if before[key] != after[key])
+    pool.announce("policy", spec.name, f"changed {changed}", user)
+
+
+def _gpus_by_type(pool: Pool) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for node in pool.nodes.values():
+        counts[node.gpu_type] = counts.get(node.gpu_type, 0) + len(node.gpu_ids)
+    return counts
+
+
+def _check_guarantee_sizes(pool: Pool, spec: PoolSpec) -> None:
+    present = _gpus_by_type(pool)
+    guaranteed = dict.fromkeys(present, 0)
+    for name, guarantee in spec.guarantees.items():
+        gpu_type = guarantee.gpu_type or next(iter(present), "")
+        if guarantee.gpu_type is None and len(present) > 1:
+            raise InvalidInput(
+                f"guarantee '{name}' needs a `gpu_type`: one of {', '.join(present)}", ("guarantees", name)
+            )
+        if gpu_type not in present:
+            raise InvalidInput(
+                f"this pool has no GPUs of type '{gpu_type}'.{did_you_mean(gpu_type, present)}",
+                ("guarantees", name, "gpu_type"),
+            )
+        guaranteed[gpu_type] += guarantee.gpus
+        if guaranteed[gpu_type] > present[gpu_type]:
+            raise InvalidInput(
+                f"the guarantees are larger than the pool: with '{name}' they come to "
+                f"{count_of(guaranteed[gpu_type], 'GPU')}, and it has {present[gpu_type]} ({gpu_type})",
+                ("guarantees", name, "gpus"),
+            )
+
+
+def _place_blocks(pool: Pool, spec: PoolSpec) -> PoolState:
+    """On an empty, healthy copy of the pool, around the blocks that stay."""
+    trial = PoolState(Rules.of(spec))
+    for node in pool.nodes.values():
+        trial.set_node(replace(node, state=NodeState.READY))
+    for holding in blocks.survivors(pool, spec):
+        trial.hold(holding)
+    for demand in wanted_blocks(spec):
+        if not trial.knows(demand.id):
+            trial.enqueue(demand)
+    decide(trial, pool.now_ms)
+    for ask in trial.queue.lines:
+        raise InvalidInput(
+            f"guarantee '{ask.guarantee}' does not fit: too few nodes have {count_of(ask.gpus, 'GPU')} "
+            "outside other blocks. Make its `block` smaller",
+            ("guarantees", ask.guarantee or "", "block"),
+        )
+    return trial
+
+
+def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
+    present = _gpus_by_type(pool)
+    for gpu_type in sorted(spec.named_types - set(present)):
+        yield f"the policy names GPU type '{gpu_type}', which this pool does not have.{did_you_mean(gpu_type, present)}"
+    for gpu_type, gpus in present.items():
+        guaranteed = sum(one.gpus for one in spec.guarantees.values() if one.gpu_type in (None, gpu_type))
+        quotas = sum(team.quota_of(gpu_type) for team in spec.teams.values())
+        if quotas > gpus - guaranteed:
+            yield (
+                f"quotas come to {count_of(quotas, f'{gpu_type} GPU')}, but only {gpus - guaranteed} are "
+                "outside guarantees, so not every team can have its quota at once"
+            )
+    for section in ("costs", "alerts"):
+        if getattr(spec, section):
+            yield f"`{section}` is saved, but this version does not act on it"

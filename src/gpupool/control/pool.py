@@ -1,0 +1,175 @@
+"""The live pool in memory, kept in step with the store."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from gpupool.control.demands import rebuild_state
+from gpupool.domain.credentials import Key, Token
+from gpupool.domain.errors import PoolError
+from gpupool.domain.event import POOL_ACTOR, Event
+from gpupool.domain.instants import to_datetime
+from gpupool.domain.node import Node, Placement
+from gpupool.domain.report import RunReport
+from gpupool.domain.reservation import Reservation
+from gpupool.domain.run import Run
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.workload import Workload, workload_id_of
+from gpupool.ledger.facts import Entry, Fact, subject_of
+from gpupool.policy.recent_use import MEMORY_MS
+from gpupool.store.changes import Changes
+from gpupool.store.store import Store
+
+
+class Pool:
+    """Read it inside `reading()`, change it inside `changing()`. Neither may span a call to the engine."""
+
+    def __init__(self, store: Store, clock: Callable[[], int], random_hex: Callable[[int], str]) -> None:
+        """`random_hex` gives that many unguessable bytes, in hexadecimal."""
+        self.store = store
+        self.random_hex = random_hex
+        self.now_ms = 0
+        self.engine_problem: str | None = None
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._changes = Changes()
+        self._load()
+
+    def _load(self) -> None:
+        snapshot = self.store.load()
+        self.now_ms = max(self.now_ms, snapshot.changed_ms, self._clock())
+        self.spec = snapshot.policy
+        self.observed_ms = snapshot.observed_ms
+        self.nodes = {node.name: node for node in snapshot.nodes}
+        self.workloads = {workload.id: workload for workload in snapshot.workloads}
+        self.names = {(workload.project, workload.name): workload.id for workload in snapshot.workloads}
+        self.endpoint_ids = {one.id: None for one in snapshot.workloads if one.kind == "endpoint"}
+        self.last_submitted_ms = max((one.submitted_ms for one in snapshot.workloads), default=0)
+        self.runs = {run.id: run for run in snapshot.runs}
+        self._runs_by_workload: dict[str, dict[str, Run]] = {}
+        for run in snapshot.runs:
+            self._runs_by_workload.setdefault(run.workload_id, {})[run.demand_id] = run
+        self.reservations = {one.demand_id: one for one in snapshot.reservations}
+        self.tokens = {token.digest: token for token in snapshot.tokens}
+        self.keys = {key.id: key for key in snapshot.keys}
+        self.reports: dict[str, RunReport] = {}
+        """The engine's latest word on each live run."""
+        self.paused = {one.id for one in snapshot.workloads if one.not_before_ms > self.now_ms}
+        """Workloads that sit out a pause after a setback."""
+        self.state = rebuild_state(
+            snapshot, self.store.runs_ended_since(self.now_ms - MEMORY_MS), self.now_ms
+        )
+        self._is_stale = False
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._lock:
+            if self._is_stale:
+                self._load()
+            # The record's time never runs backward, whatever the clock does.
+            self.now_ms = max(self.now_ms, self._clock())
+            yield
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """One transaction. If it fails, memory is loaded from the store again, and nothing has happened."""
+        with self.reading():
+            try:
+                yield
+                if self._changes:
+                    self.store.commit(self._changes, self.now_ms)
+            except BaseException as error:
+                self._is_stale = bool(self._changes) or not isinstance(error, PoolError)
+                raise
+            finally:
+                self._changes = Changes()
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changes)
+
+    def runs_of(self, workload_id: str) -> list[Run]:
+        """The live ones."""
+        return list(self._runs_by_workload.get(workload_id, {}).values())
+
+    def run_for(self, demand_id: str) -> Run | None:
+        return self._runs_by_workload.get(workload_id_of(demand_id), {}).get(demand_id)
+
+    def name_of(self, demand_id: str) -> str:
+        workload = self.workloads.get(workload_id_of(demand_id))
+        return demand_id if workload is None else workload.name
+
+    def local_time(self, at_ms: int | None) -> datetime | None:
+        return None if at_ms is None else to_datetime(at_ms, self.spec.zone)
+
+    def gpu_ids(self, placements: tuple[Placement, ...]) -> tuple[str, ...]:
+        return tuple(self.nodes[one.node].gpu_ids[index] for one in placements for index in one.gpus)
+
+    def save_policy(self, spec: PoolSpec) -> None:
+        self.spec = self._changes.policy = spec
+
+    def save_observed(self, at_ms: int) -> None:
+        self.observed_ms = self._changes.observed_ms = at_ms
+
+    def save_node(self, node: Node) -> None:
+        self.nodes[node.name] = self._changes.nodes[node.name] = node
+
+    def delete_node(self, name: str) -> None:
+        del self.nodes[name]
+        self._changes.nodes[name] = None
+
+    def save_workload(self, workload: Workload) -> Workload:
+        self._changes.workloads[workload.id] = workload
+        if workload.ended_ms is None:
+            self.workloads[workload.id] = workload
+            self.names[workload.project, workload.name] = workload.id
+            self.last_submitted_ms = max(self.last_submitted_ms, workload.submitted_ms)
+            if workload.kind == "endpoint":
+                self.endpoint_ids[workload.id] = None
+        else:
+            del self.workloads[workload.id], self.names[workload.project, workload.name]
+            self.endpoint_ids.pop(workload.id, None)
+            self._runs_by_workload.pop(workload.id, None)
+            self.paused.discard(workload.id)
+        return workload
+
+    def save_run(self, run: Run) -> Run:
+        self._changes.runs[run.id] = run
+        if run.ended_ms is None:
+            self.runs[run.id] = self._runs_by_workload.setdefault(run.workload_id, {})[run.demand_id] = run
+        else:
+            del self.runs[run.id], self._runs_by_workload[run.workload_id][run.demand_id]
+            self.reports.pop(run.id, None)
+        return run
+
+    def save_reservation(self, reservation: Reservation) -> None:
+        demand_id = reservation.demand_id
+        self.reservations[demand_id] = self._changes.reservations[demand_id] = reservation
+
+    def delete_reservation(self, demand_id: str) -> None:
+        if self.reservations.pop(demand_id, None) is not None:
+            self._changes.reservations[demand_id] = None
+
+    def save_token(self, token: Token) -> None:
+        self.tokens[token.digest] = self._changes.tokens[token.id] = token
+
+    def save_key(self, key: Key) -> None:
+        self.keys[key.id] = self._changes.keys[key.id] = key
+
+    def record(self, name: str, fact: Fact, at_ms: int) -> None:
+        self._changes.entries.append(Entry(at_ms, subject_of(type(fact), name), fact))
+
+    def record_end(self, name: str, kind: type[Fact], at_ms: int) -> None:
+        self._changes.entries.append(Entry(at_ms, subject_of(kind, name), None))
+
+    def announce(
+        self,
+        kind: str,
+        subject: Workload | str,
+        message: str,
+        actor: str = POOL_ACTOR,
+        at_ms: int | None = None,
+    ) -> None:
+        name, workload_id = (subject, None) if isinstance(subject, str) else (subject.name, subject.id)
+        self._changes.events.append(Event(at_ms or self.now_ms, kind, actor, name, message, workload_id))

@@ -1,0 +1,134 @@
+"""How the pool as a whole looks from outside."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpupool.control.pool import Pool
+from gpupool.domain.node import NodeState
+from gpupool.domain.views import GpuInfo, GuaranteeInfo, NodeInfo, PoolStatus, TeamInfo
+from gpupool.engines.protocol import EngineInfo
+from gpupool.policy.state import is_shared
+from gpupool.version import VERSION
+
+
+class Whereabouts(NamedTuple):
+    pid: int
+    url: str
+    gateway_url: str
+    gateway_pid: int | None
+
+
+def node_infos(pool: Pool) -> list[NodeInfo]:
+    guaranteed = {
+        (block.node, index): name
+        for name, blocks in pool.state.blocks.items()
+        for block in blocks.values()
+        for index in block.whole.gpus
+    }
+    held = {
+        (placement.node, index): pool.workloads[run.workload_id]
+        for run in pool.runs.values()
+        for placement in run.placements
+        for index in placement.gpus
+    }
+    infos = []
+    for name in sorted(pool.nodes, key=lambda name: (len(name), name)):
+        node, devices = pool.nodes[name], []
+        for index, gpu_id in enumerate(node.gpu_ids):
+            holder = held.get((name, index))
+            devices.append(
+                GpuInfo(
+                    index=index,
+                    id=gpu_id,
+                    guarantee=guaranteed.get((name, index)),
+                    workload_id=holder.id if holder else None,
+                    workload=holder.name if holder else None,
+                )
+            )
+        state = node.state if pool.engine_problem is None else NodeState.UNKNOWN
+        unclaimed = sum(not (device.guarantee or device.workload) for device in devices)
+        infos.append(
+            NodeInfo(
+                name=name,
+                state=state,
+                reason=pool.engine_problem or node.reason,
+                gpus=len(devices),
+                gpus_free=unclaimed if state is NodeState.READY else 0,
+                gpu_type=node.gpu_type,
+                virtual=node.virtual,
+                cpus=node.millicpus / 1000,
+                memory_mib=node.memory_mib,
+                devices=devices,
+            )
+        )
+    return infos
+
+
+def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: list[str]) -> PoolStatus:
+    nodes = node_infos(pool)
+    gpus: Counter[str] = Counter()
+    for node in nodes:
+        idle = "free" if node.state == NodeState.READY else "unavailable"
+        gpus.update("used" if one.workload else "standby" if one.guarantee else idle for one in node.devices)
+    running = sum(run.demand_id == run.workload_id for run in pool.runs.values())
+    guarantees = list(_guarantee_infos(pool))
+    short = [
+        f"guarantee {one.name} holds {one.held} of its {one.gpus} GPUs"
+        for one in guarantees
+        if one.held < one.gpus
+    ]
+    notes = [f"node {node.name}: {node.reason}" for node in pool.nodes.values() if node.reason]
+    return PoolStatus(
+        name=pool.spec.name,
+        version=VERSION,
+        **where._asdict(),
+        engine=engine.name,
+        isolation=engine.isolation,
+        shared=engine.owner is None,
+        virtual=any(node.virtual for node in nodes),
+        timezone=pool.spec.timezone,
+        nodes=len(nodes),
+        gpus=gpus.total(),
+        gpus_used=gpus["used"],
+        gpus_standby=gpus["standby"],
+        gpus_free=gpus["free"],
+        gpus_unavailable=gpus["unavailable"],
+        running_jobs=running,
+        waiting_jobs=len(pool.workloads) - len(pool.endpoint_ids) - running,
+        endpoints=len(pool.endpoint_ids),
+        guarantees=guarantees,
+        teams=list(_team_infos(pool)),
+        warnings=[*filter(None, [pool.engine_problem]), *warnings, *short, *notes[:10]],
+    )
+
+
+def _guarantee_infos(pool: Pool) -> Iterator[GuaranteeInfo]:
+    for name, guarantee in pool.spec.guarantees.items():
+        blocks = pool.state.blocks[name].values()
+        held = sum(len(block.whole.gpus) for block in blocks)
+        in_use = held - sum(block.free_gpus for block in blocks)
+        yield GuaranteeInfo(
+            name=name, project=guarantee.project, gpus=guarantee.gpus, held=held, in_use=in_use
+        )
+
+
+def _team_infos(pool: Pool) -> Iterator[TeamInfo]:
+    state = pool.state
+    borrowed: Counter[tuple[str, str]] = Counter()
+    for holding in state.holdings.values():
+        team = holding.demand.ask.team
+        if holding.occupies and is_shared(holding):
+            inside = holding.is_active and state.account(team, holding.gpu_type).is_inside(holding.demand)
+            borrowed[team, holding.gpu_type] += 0 if inside else holding.demand.ask.total_gpus
+    for team in pool.spec.teams:
+        for gpu_type in state.indexes:
+            account = state.account(team, gpu_type)
+            yield TeamInfo(
+                name=team,
+                gpu_type=gpu_type,
+                quota=account.quota,
+                limit=account.limit,
+                in_use=account.gpus_now,
+                borrowed=borrowed[team, gpu_type],
+            )

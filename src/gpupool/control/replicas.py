@@ -1,0 +1,116 @@
+"""Keeps each endpoint's replicas as many, and as new, as they should be."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpupool.control import runs, waiting
+from gpupool.control.demands import ask_of
+from gpupool.control.pool import Pool
+from gpupool.domain.run import Run, StopCause
+from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.units import count_of
+from gpupool.domain.workload import Workload
+from gpupool.policy.autoscaler import Autoscaler
+from gpupool.policy.placement import choose_block
+
+
+class Replica(NamedTuple):
+    slot: int
+    run: Run | None
+    is_ready: bool
+    is_guaranteed: bool
+    is_outgoing: bool
+    """It runs an old spec, or is moving into the guarantee. It stays until its successor is ready."""
+
+
+def replicas_of(pool: Pool, endpoint: Workload) -> list[Replica]:
+    replicas = []
+    for slot in endpoint.slots:
+        run = pool.run_for(endpoint.demand_id(slot))
+        if run is None or run.stop_cause is not None:
+            replicas.append(Replica(slot, run, False, False, slot == endpoint.moving_slot))
+            continue
+        report = pool.reports.get(run.id)
+        is_guaranteed = pool.state.holdings[run.demand_id].block is not None
+        is_outgoing = run.revision != endpoint.revision or slot == endpoint.moving_slot
+        replicas.append(
+            Replica(slot, run, bool(report and report.tasks[0].ready), is_guaranteed, is_outgoing)
+        )
+    return replicas
+
+
+class ReplicaKeeper:
+    def __init__(self) -> None:
+        self._autoscalers: dict[str, Autoscaler] = {}
+        self._wanted: dict[str, int] = {}
+
+    def keep(self, pool: Pool, loads: Mapping[str, int] | None) -> int | None:
+        """Returns when an endpoint is next due to scale down."""
+        autoscalers, wanted, due = {}, {}, []
+        for endpoint_id in pool.endpoint_ids:
+            endpoint = pool.workloads[endpoint_id]
+            if endpoint.stopped_by is not None or not isinstance(endpoint.spec, EndpointSpec):
+                continue
+            count = self._wanted.get(endpoint_id, len(endpoint.slots))
+            autoscaler = autoscalers[endpoint_id] = self._autoscalers.get(endpoint_id) or Autoscaler(count)
+            load = None if loads is None else loads.get(endpoint_id, 0)
+            wanted[endpoint_id] = autoscaler.wanted(endpoint.spec, load, pool.now_ms)
+            if wanted[endpoint_id] != count:
+                why = "" if load is None else f", with {count_of(load, 'request')} open"
+                pool.announce(
+                    "scaled", endpoint, f"from {count} to {count_of(wanted[endpoint_id], 'replica')}{why}"
+                )
+            _reconcile(pool, endpoint, wanted[endpoint_id])
+            due.append(autoscaler.next_change_ms(endpoint.spec))
+        self._autoscalers, self._wanted = autoscalers, wanted
+        return min((at_ms for at_ms in due if at_ms is not None), default=None)
+
+
+def _reconcile(pool: Pool, before: Workload, wanted: int) -> None:
+    endpoint = _choose_mover(pool, before, wanted)
+    replicas = sorted(replicas_of(pool, endpoint), key=_worth_keeping, reverse=True)
+    current = [replica for replica in replicas if not replica.is_outgoing]
+    serving = sum(replica.is_ready for replica in current)
+    outgoing = [one for one in replicas if one.is_outgoing and one.is_ready][: max(0, wanted - serving)]
+    # One more than wanted while replicas are replaced, so that an update never takes capacity away.
+    room = min(wanted, wanted - len(outgoing) + 1)
+    kept = sorted(replica.slot for replica in current[:room] + outgoing)
+    added = range(endpoint.next_slot, endpoint.next_slot + max(0, room - len(current)))
+    endpoint = replace(
+        endpoint,
+        slots=(*kept, *added),
+        next_slot=added.stop,
+        moving_slot=endpoint.moving_slot if endpoint.moving_slot in kept else None,
+    )
+    if endpoint == before:
+        return
+    pool.save_workload(endpoint)
+    for replica in replicas:
+        if replica.slot in kept:
+            continue
+        waiting.withdraw(pool, endpoint.demand_id(replica.slot))
+        if replica.run is not None:
+            runs.begin_stop(
+                pool, replica.run, StopCause.RETIRED, "replaced" if replica.is_outgoing else "scaled down"
+            )
+    waiting.enqueue(pool, endpoint)
+
+
+def _choose_mover(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
+    """A spilled replica can be evicted, so it moves into the guarantee when a block comes free."""
+    if endpoint.spec.guarantee is None or len(endpoint.slots) != wanted:
+        return endpoint
+    replicas = replicas_of(pool, endpoint)
+    is_settled = all(replica.is_ready and not replica.is_outgoing for replica in replicas)
+    spilled = [replica.slot for replica in replicas if not replica.is_guaranteed]
+    if not is_settled or not spilled or choose_block(pool.state, ask_of(endpoint)) is None:
+        return endpoint
+    if any(ask.guarantee == endpoint.spec.guarantee for ask in pool.state.queue.lines):
+        return endpoint
+    return replace(endpoint, moving_slot=spilled[-1])
+
+
+def _worth_keeping(replica: Replica) -> tuple[bool, bool, bool, int]:
+    is_placed = replica.run is not None and replica.run.stop_cause is None
+    return replica.is_ready, is_placed, replica.is_guaranteed, -replica.slot

@@ -1,0 +1,37 @@
+"""What the control plane needs of a gateway, and what it tells one."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gpupool.control.pool import Pool
+from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaRoute, Routes
+from gpupool.domain.specs.work import EndpointSpec
+
+
+class Gateway(Protocol):
+    def publish(self, routes: Routes) -> None: ...
+
+    def wait_applied(self, timeout_s: float) -> bool: ...
+
+    def loads(self) -> Mapping[str, int] | None:
+        """Requests in flight and queued, by endpoint id. None while the gateway cannot be reached."""
+
+
+def routes_of(pool: Pool) -> Routes:
+    endpoints = []
+    for endpoint_id in pool.endpoint_ids:
+        endpoint = pool.workloads[endpoint_id]
+        spec = endpoint.spec
+        if endpoint.stopped_by is not None or not isinstance(spec, EndpointSpec):
+            continue
+        replicas = tuple(
+            ReplicaRoute(run.id, report.address, run.secret)
+            for run in pool.runs_of(endpoint_id)
+            if (report := pool.reports.get(run.id)) and report.address
+        )
+        names = endpoint.id, endpoint.name, endpoint.project, spec.models or (endpoint.name,)
+        endpoints.append(EndpointRoute(*names, replicas, spec.max_queue, spec.queue_timeout_ms))
+    live_keys = (key for key in pool.keys.values() if key.revoked_ms is None)
+    return Routes(
+        tuple(endpoints), tuple(KeyRoute(key.id, key.digest, key.project, key.endpoint) for key in live_keys)
+    )

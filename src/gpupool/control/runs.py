@@ -1,0 +1,176 @@
+"""The life of a run: what the engine reports of it, its stop, and what follows its end."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpupool.control import waiting
+from gpupool.control.pool import Pool
+from gpupool.domain.event import POOL_ACTOR
+from gpupool.domain.report import RunReport, TaskReport
+from gpupool.domain.run import Outcome, Run, StopCause
+from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.states import WorkloadState
+from gpupool.domain.units import count_of, format_duration
+from gpupool.domain.workload import Workload
+from gpupool.ledger.facts import EvictionFact, RunFact
+from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, pause_after_ms
+
+
+def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    for run in list(pool.runs.values()):
+        report = reports.get(run.id)
+        if report is None:
+            _note_absence(pool, run)
+        elif report is not pool.reports.get(run.id):
+            _take_report(pool, run, report)
+
+
+def begin_stop(pool: Pool, run: Run, cause: StopCause, detail: str) -> None:
+    """With its whole grace. A run that is already stopping keeps its cause and its deadline."""
+    if run.stop_cause is None:
+        deadline_ms = pool.now_ms + pool.state.holdings[run.demand_id].demand.ask.grace_ms
+        pool.save_run(
+            replace(run, stop_cause=cause, detail=detail, stop_ms=pool.now_ms, deadline_ms=deadline_ms)
+        )
+        pool.state.begin_stop(run.demand_id, deadline_ms)
+
+
+def restore_grace(pool: Pool) -> None:
+    """A stop that was saved but never sent must still give its whole grace."""
+    for run in list(pool.runs.values()):
+        report = pool.reports.get(run.id)
+        if run.deadline_ms is None or run.stop_ms is None or report is None:
+            continue
+        if all(task.signalled_ms is None for task in report.tasks):
+            deadline_ms = pool.now_ms + run.deadline_ms - run.stop_ms
+            pool.save_run(replace(run, stop_ms=pool.now_ms, deadline_ms=deadline_ms))
+            pool.state.begin_stop(run.demand_id, deadline_ms)
+
+
+def end_workload(
+    pool: Pool, workload: Workload, state: WorkloadState, code: str | None, reason: str | None, at_ms: int
+) -> None:
+    pool.save_workload(replace(workload, final_state=state, reason_code=code, reason=reason, ended_ms=at_ms))
+    actor = workload.stopped_by if code == "stopped" else None
+    pool.announce(state, workload, reason or "finished", actor or POOL_ACTOR, at_ms)
+
+
+def end_if_stopped(pool: Pool, workload: Workload, at_ms: int) -> None:
+    if workload.stopped_by is not None and not pool.runs_of(workload.id):
+        end_workload(
+            pool, workload, WorkloadState.STOPPED, "stopped", f"stopped by {workload.stopped_by}", at_ms
+        )
+
+
+def _note_absence(pool: Pool, run: Run) -> None:
+    """One that never started is launched again. One that did must never be, under the same id."""
+    if run.started_ms is not None:
+        _end(pool, run, RunReport((TaskReport(ended_ms=pool.now_ms, lost=True),)))
+    elif run.stop_cause is not None:
+        _end(pool, run, RunReport((TaskReport(ended_ms=pool.now_ms),)))
+    elif run.revision != pool.workloads[run.workload_id].revision:
+        _end(pool, replace(run, stop_cause=StopCause.RETIRED), RunReport((TaskReport(ended_ms=pool.now_ms),)))
+
+
+def _take_report(pool: Pool, run: Run, report: RunReport) -> None:
+    workload = pool.workloads[run.workload_id]
+    _announce_replica_news(pool, workload, run, report)
+    pool.reports[run.id] = report
+    starts = [task.started_ms for task in report.tasks if task.started_ms is not None]
+    if starts and run.started_ms is None:
+        run = _note_start(pool, workload, run, min(max(min(starts), run.decided_ms), pool.now_ms))
+    if checkpoints := [task.checkpoint_ms for task in report.tasks if task.checkpoint_ms is not None]:
+        pool.state.note_checkpoint(run.demand_id, min(max(checkpoints), pool.now_ms))
+    if report.ended:
+        _end(pool, run, report)
+    elif is_broken(report):
+        begin_stop(pool, run, StopCause.PEER_ENDED, "")
+
+
+def _announce_replica_news(pool: Pool, workload: Workload, run: Run, report: RunReport) -> None:
+    before = pool.reports.get(run.id)
+    if workload.kind != "endpoint" or before is None:
+        return
+    task = report.tasks[0]
+    if task.crashes > before.tasks[0].crashes:
+        pool.announce("crashed", workload, f"replica {run.attempt} is restarted: {task.problem}")
+    elif task.ready and not before.tasks[0].ready:
+        pool.announce("ready", workload, f"replica {run.attempt} is ready")
+
+
+def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
+    gpu_ids = pool.gpu_ids(run.placements)
+    fact = RunFact(
+        gpu_ids, run.gpu_type, workload.name, workload.project, run.team, workload.user, run.guarantee
+    )
+    pool.record(run.id, fact, at_ms)
+    what = "replica" if workload.kind == "endpoint" else "run"
+    nodes = ", ".join(placement.node for placement in run.placements[:8])
+    in_block = pool.state.holdings[run.demand_id].block is not None
+    message = f"{what} {run.attempt} on {count_of(run.gpus, 'GPU')} of {nodes}"
+    pool.announce(
+        "started", workload, message + (f", in guarantee {run.guarantee}" if in_block else ""), at_ms=at_ms
+    )
+    return pool.save_run(replace(run, started_ms=at_ms))
+
+
+def _end(pool: Pool, run: Run, report: RunReport) -> None:
+    outcome, telling = judge(report, run.stop_cause)
+    last_ms = max(task.ended_ms or 0 for task in report.tasks)
+    ended_ms = min(max(last_ms, run.started_ms or run.decided_ms), pool.now_ms)
+    if run.started_ms is not None:
+        pool.record_end(run.id, RunFact, ended_ms)
+    if run.stop_cause is StopCause.EVICTED:
+        pool.record_end(run.id, EvictionFact, pool.now_ms)
+    detail = {Outcome.SUCCEEDED: "", Outcome.FAILED: telling.problem}.get(outcome, run.detail)
+    guaranteed = pool.state.holdings[run.demand_id].block is not None
+    ended = replace(run, ended_ms=ended_ms, outcome=outcome, exit_code=telling.exit_code)
+    run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
+    pool.state.remove(run.demand_id, ended_ms)
+    workload = _count_setback(pool, pool.workloads[run.workload_id], run, ended_ms)
+    if isinstance(workload.spec, JobSpec) and (ending := _job_ending(workload, workload.spec, run)):
+        end_workload(pool, replace(workload, exit_code=run.exit_code), *ending, ended_ms)
+    elif workload.stopped_by is not None:
+        exit_code = run.exit_code if workload.kind == "job" else None
+        end_if_stopped(pool, pool.save_workload(replace(workload, exit_code=exit_code)), ended_ms)
+    else:
+        waiting.enqueue(pool, pool.save_workload(workload))
+        if run.demand_id in workload.demand_ids:
+            pool.announce("requeued", workload, describe_end(run), at_ms=ended_ms)
+
+
+def _count_setback(pool: Pool, workload: Workload, run: Run, ended_ms: int) -> Workload:
+    if run.outcome is Outcome.EVICTED:
+        return replace(workload, evictions=workload.evictions + 1)
+    if run.outcome not in (Outcome.FAILED, Outcome.LOST):
+        return workload
+    ran_well = ended_ms - (run.started_ms or ended_ms) > MAX_PAUSE_MS
+    setbacks = 1 if ran_well else workload.setbacks + 1
+    failures = workload.failures + (run.outcome is Outcome.FAILED)
+    not_before_ms = pool.now_ms + pause_after_ms(setbacks)
+    return replace(workload, setbacks=setbacks, failures=failures, not_before_ms=not_before_ms)
+
+
+def _job_ending(
+    workload: Workload, spec: JobSpec, run: Run
+) -> tuple[WorkloadState, str | None, str | None] | None:
+    match run.outcome:
+        case Outcome.SUCCEEDED:
+            return WorkloadState.SUCCEEDED, None, None
+        case Outcome.TIMED_OUT:
+            limit = format_duration(spec.time_limit_ms or 0)
+            return WorkloadState.FAILED, "time_limit", f"reached its time limit of {limit}"
+        case Outcome.FAILED if workload.failures > spec.retries:
+            code = "start_failed" if run.started_ms is None else "exit_status"
+            return WorkloadState.FAILED, code, describe_end(run)
+        case Outcome.EVICTED if spec.on_eviction == "stop":
+            return WorkloadState.STOPPED, "evicted", run.detail
+    return None
+
+
+def describe_end(run: Run) -> str:
+    if run.outcome is Outcome.FAILED:
+        return run.detail or f"exited with status {run.exit_code}"
+    if run.outcome is Outcome.LOST:
+        return run.detail or "its runner or node was lost"
+    return run.detail

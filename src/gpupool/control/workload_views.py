@@ -1,0 +1,177 @@
+"""How jobs and endpoints look from outside."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpupool.control.pool import Pool
+from gpupool.control.replicas import Replica, replicas_of
+from gpupool.control.runs import describe_end
+from gpupool.domain.instants import to_datetime
+from gpupool.domain.run import Run
+from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.states import WorkloadState
+from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.workload import Workload
+from gpupool.policy.eviction import standing_of
+from gpupool.policy.plan import Obstacle
+from gpupool.policy.reasons import explain
+
+MAX_RUNS_SHOWN = 100
+
+
+class _Condition(NamedTuple):
+    state: WorkloadState
+    code: str | None = None
+    reason: str | None = None
+
+
+def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
+    spec, live_runs = workload.spec, pool.runs_of(workload.id)
+    replicas = replicas_of(pool, workload)
+    if workload.final_state is not None:
+        condition = _Condition(workload.final_state, workload.reason_code, workload.reason)
+    elif isinstance(spec, EndpointSpec):
+        condition = _endpoint_condition(pool, workload, spec, replicas)
+    else:
+        condition = _job_condition(pool, workload)
+    if isinstance(spec, JobSpec):
+        gpus, restarts = spec.gpus.gpus * spec.nodes, max(0, workload.attempts - 1)
+    else:
+        crashes = sum(pool.reports[run.id].tasks[0].crashes for run in live_runs if run.id in pool.reports)
+        gpus, restarts = sum(run.gpus for run in live_runs), crashes + workload.evictions + workload.failures
+    return WorkloadInfo(
+        id=workload.id,
+        name=workload.name,
+        kind=workload.kind,
+        state=condition.state,
+        reason=condition.reason,
+        reason_code=condition.code,
+        project=workload.project,
+        team=workload.team,
+        user=workload.user,
+        priority=workload.priority,
+        guarantee=spec.guarantee,
+        gpus=gpus,
+        restarts=restarts,
+        evictions=workload.evictions,
+        exit_code=workload.exit_code,
+        submitted_at=to_datetime(workload.submitted_ms, pool.spec.zone),
+        ended_at=pool.local_time(workload.ended_ms),
+        replicas=None if isinstance(spec, JobSpec) else len(replicas),
+        ready_replicas=None if isinstance(spec, JobSpec) else sum(one.is_ready for one in replicas),
+    )
+
+
+def workload_detail(
+    pool: Pool, workload: Workload, loads: Mapping[str, int] | None, with_spec: bool
+) -> WorkloadDetail:
+    recent = pool.store.runs_of(workload.id, workload.attempts - MAX_RUNS_SHOWN + 1)
+    runs = sorted(
+        {run.id: run for run in [*recent, *pool.runs_of(workload.id)]}.values(), key=lambda run: run.attempt
+    )
+    is_serving = workload.id in pool.endpoint_ids
+    return WorkloadDetail(
+        **vars(workload_info(pool, workload)),
+        started_at=pool.local_time(next((run.started_ms for run in runs if run.started_ms), None)),
+        load=loads.get(workload.id, 0) if is_serving and loads is not None else None,
+        runs=[_run_info(pool, run) for run in runs],
+        spec=workload.spec.document() if with_spec else None,
+    )
+
+
+def _job_condition(pool: Pool, job: Workload) -> _Condition:
+    run = pool.run_for(job.id)
+    if run is None:
+        return _Condition(WorkloadState.WAITING, *_why_waiting(pool, job, job.id))
+    if run.stop_cause is not None:
+        return _Condition(
+            WorkloadState.STOPPING, run.stop_cause, run.detail or "one of its nodes ended badly"
+        )
+    if run.started_ms is None:
+        return _Condition(WorkloadState.WAITING, "starting", "its process is being started")
+    return _Condition(WorkloadState.RUNNING)
+
+
+def _why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, str]:
+    if not pool.state.knows(demand_id):
+        wait_s = max(1, round((workload.not_before_ms - pool.now_ms) / 1000))
+        return "backoff", f"its last runs failed or were lost; the next is due in {wait_s} s"
+    if pool.engine_problem is not None:
+        return "engine_unavailable", pool.engine_problem
+    return explain(pool.state, demand_id, pool.name_of)
+
+
+def _endpoint_condition(
+    pool: Pool, endpoint: Workload, spec: EndpointSpec, replicas: list[Replica]
+) -> _Condition:
+    if endpoint.stopped_by is not None:
+        return _Condition(
+            WorkloadState.DEGRADED, "stopped", f"stopped by {endpoint.stopped_by}; replicas are leaving"
+        )
+    if not replicas:
+        return _Condition(WorkloadState.IDLE if spec.replicas.min == 0 else WorkloadState.STARTING)
+    ready = sum(replica.is_ready for replica in replicas)
+    troubles = [_replica_trouble(pool, endpoint, replica) for replica in replicas if not replica.is_ready]
+    code, reason = next(filter(None, troubles), (None, None))
+    if any(
+        one.run is not None and one.is_outgoing and one.run.revision != endpoint.revision for one in replicas
+    ):
+        return _Condition(
+            WorkloadState.UPDATING, code, reason and f"the old replicas go on serving; {reason}"
+        )
+    if code is not None:
+        has_run = ready or any(one.run for one in replicas) or endpoint.evictions or endpoint.setbacks
+        return _Condition(WorkloadState.DEGRADED if has_run else WorkloadState.STARTING, code, reason)
+    if ready < max(1, spec.replicas.min):
+        return _Condition(
+            WorkloadState.STARTING, "starting", f"{ready} of {len(replicas)} replicas are ready"
+        )
+    return _Condition(WorkloadState.READY)
+
+
+def _replica_trouble(pool: Pool, endpoint: Workload, replica: Replica) -> tuple[str, str] | None:
+    """None for a replica that is simply on its way."""
+    run = replica.run
+    if run is None:
+        code, reason = _why_waiting(pool, endpoint, endpoint.demand_id(replica.slot))
+        return None if code in (Obstacle.QUEUED, Obstacle.EVICTING) else (code, f"a replica waits: {reason}")
+    if run.stop_cause is not None:
+        return run.stop_cause, f"replica {run.attempt} is leaving: {run.detail}"
+    report = pool.reports.get(run.id)
+    if report is not None and report.tasks[0].crashes:
+        return "crashed", f"replica {run.attempt} is being restarted: {report.tasks[0].problem}"
+    return None
+
+
+def _run_info(pool: Pool, run: Run) -> RunInfo:
+    report = pool.reports.get(run.id)
+    standing = checkpoint_ms = None
+    if run.outcome is not None:
+        state = str(run.outcome)
+    elif run.stop_cause is not None:
+        state = "stopping"
+    else:
+        state = (
+            "starting"
+            if run.started_ms is None
+            else "ready"
+            if report and report.tasks[0].ready
+            else "running"
+        )
+        holding = pool.state.holdings[run.demand_id]
+        checkpoint_ms = holding.checkpoint_ms
+        inside_quota = standing_of(pool.state, holding).inside_quota
+        standing = "guaranteed" if holding.block else "quota" if inside_quota else "borrowed"
+    return RunInfo(
+        id=run.id,
+        attempt=run.attempt,
+        state=state,
+        detail=describe_end(run) or (report.tasks[0].problem if report else ""),
+        gpu_type=run.gpu_type,
+        placements=[PlacementInfo(node=one.node, gpus=list(one.gpus)) for one in run.placements],
+        standing=standing,
+        started_at=pool.local_time(run.started_ms),
+        ended_at=pool.local_time(run.ended_ms),
+        checkpoint_at=pool.local_time(checkpoint_ms),
+        exit_code=run.exit_code,
+    )

@@ -1,0 +1,110 @@
+"""What people do to jobs and endpoints: submit, update, find and stop them."""
+
+from dataclasses import replace
+from typing import Literal
+
+from gpupool.control import runs, waiting
+from gpupool.control.pool import Pool
+from gpupool.control.rights import may_act_on
+from gpupool.domain.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from gpupool.domain.role import Caller
+from gpupool.domain.run import StopCause
+from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.units import count_of
+from gpupool.domain.workload import Workload
+
+MAX_LIVE_WORKLOADS = 100_000
+
+Action = Literal["created", "updated", "unchanged"]
+
+
+def submit(pool: Pool, workload: Workload) -> Workload:
+    _check_name_is_free(pool, workload)
+    if len(pool.workloads) >= MAX_LIVE_WORKLOADS:
+        raise Conflict(
+            f"the pool holds its limit of {MAX_LIVE_WORKLOADS:,} live workloads. Wait for some to end"
+        )
+    waiting.enqueue(pool, pool.save_workload(workload))
+    gpus = count_of(workload.spec.gpus.gpus * getattr(workload.spec, "nodes", 1), "GPU")
+    asks = gpus if workload.kind == "job" else f"{gpus} a replica"
+    message = f"{workload.kind} of project {workload.project}: {asks} at {workload.priority} priority"
+    pool.announce("submitted", workload, message, workload.user)
+    return workload
+
+
+def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Action, Workload]:
+    """`again` runs a job once more although an identical one has ended."""
+    live = pool.workloads.get(pool.names.get((wanted.project, wanted.name), ""))
+    if live is None:
+        ended = [one for one in pool.store.latest_named(wanted.name) if one.project == wanted.project]
+        if wanted.kind == "job" and not again and ended and ended[0].spec == wanted.spec:
+            return "unchanged", ended[0]
+        return "created", wanted if dry_run else submit(pool, wanted)
+    if live.stopped_by is None and live.spec == wanted.spec:
+        return "unchanged", live
+    if live.stopped_by is not None or wanted.kind != live.kind:
+        _check_name_is_free(pool, wanted)
+    if not isinstance(live.spec, EndpointSpec) or not isinstance(wanted.spec, EndpointSpec):
+        before, after = live.spec.document(), wanted.spec.document()
+        differing = [key for key in after if before[key] != after[key]]
+        raise Conflict(
+            f"job '{live.name}' is live with another {', '.join(differing)}, and a live job cannot be changed. "
+            f"Stop it first (`gpupool stop {live.name}`), or choose another name",
+            (differing[0],),
+        )
+    updated = replace(live, spec=wanted.spec)
+    if not live.spec.runs_like(wanted.spec):
+        if wanted.unix_user != live.unix_user:
+            raise Conflict(
+                f"endpoint '{live.name}' runs as Unix user {live.unix_user}, and this change would run as "
+                f"{wanted.unix_user}. Stop it, and apply again"
+            )
+        updated = replace(updated, priority=wanted.priority, inherited_env=wanted.inherited_env)
+        updated = replace(updated, revision=live.revision + 1, setbacks=0, not_before_ms=0)
+    if not dry_run:
+        pool.save_workload(updated)
+        if updated.revision != live.revision:
+            waiting.requeue(pool, updated)
+        what = "its replicas are replaced" if updated.revision != live.revision else "its replicas stay"
+        pool.announce("updated", updated, f"new spec; {what}", wanted.user)
+    return "updated", updated
+
+
+def stop(pool: Pool, workload: Workload, user: str) -> None:
+    if workload.ended_ms is not None or workload.stopped_by is not None:
+        return
+    for demand_id in workload.demand_ids:
+        waiting.withdraw(pool, demand_id)
+    workload = pool.save_workload(replace(workload, stopped_by=user, slots=(), moving_slot=None))
+    for run in pool.runs_of(workload.id):
+        runs.begin_stop(pool, run, StopCause.STOPPED, f"stopped by {user}")
+    if pool.runs_of(workload.id):
+        pool.announce("stopping", workload, f"stopped by {user}", user)
+    runs.end_if_stopped(pool, workload, pool.now_ms)
+
+
+def find(pool: Pool, caller: Caller, reference: str, project: str | None = None) -> Workload:
+    """By id, else by name: live before ended, and the caller's own projects before others."""
+    if by_id := pool.workloads.get(reference) or pool.store.workload(reference):
+        return by_id
+    named = [one for one in pool.store.latest_named(reference) if project in (None, one.project)]
+    named = [one for one in named if may_act_on(pool.spec, caller, one.project)] or named
+    named = [one for one in named if one.ended_ms is None] or named
+    if len(named) > 1:
+        choices = ", ".join(f"{one.id} in {one.project}" for one in named)
+        raise InvalidInput(f"several projects have a '{reference}': {choices}. Give the id, or --project")
+    if not named:
+        names = {one.name for one in [*pool.workloads.values(), *pool.store.ended_workloads(200, project)]}
+        where = f" in project '{project}'" if project else ""
+        hint = did_you_mean(reference, names - {reference})
+        raise NotFound(f"no job or endpoint{where} is called '{reference[:80]}'.{hint}")
+    return named[0]
+
+
+def _check_name_is_free(pool: Pool, workload: Workload) -> None:
+    if other := pool.workloads.get(pool.names.get((workload.project, workload.name), "")):
+        advice = "Wait until it has stopped" if other.stopped_by else "Stop it, or choose another name"
+        raise Conflict(
+            f"project '{other.project}' already has a live {other.kind} called '{other.name}'. {advice}",
+            ("name",),
+        )

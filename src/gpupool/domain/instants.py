@@ -1,0 +1,38 @@
+"""Points in time: integer milliseconds in UTC inside, ISO 8601 with an offset outside."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def to_datetime(at_ms: int, zone: tzinfo) -> datetime:
+    return (_EPOCH + at_ms * _MILLISECOND).astimezone(zone)
+
+
+def to_ms(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def parse_instant_ms(text: str, zone: tzinfo) -> int:
+    """An ISO 8601 date or time; without an offset it is in `zone`. Raises ValueError."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise ValueError(
+            f"{text!r} is not a date or time. Write it like 2026-03-01 or 2026-03-01T14:30:00+01:00"
+        ) from None
+    if not 1970 <= moment.year < 3000:
+        raise ValueError(f"{text!r} is outside the years 1970 to 2999")
+    return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+
+
+def parse_month_ms(text: str, zone: tzinfo) -> tuple[int, int]:
+    """The start of a month such as `2026-03`, and the start of the next."""
+    match = re.fullmatch(r"(19[7-9][0-9]|2[0-9]{3})-(0?[1-9]|1[0-2])", text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a month. Write it like 2026-03")
+    year, month = int(match[1]), int(match[2])
+    start = datetime(year, month, 1, tzinfo=zone)
+    return to_ms(start), to_ms(datetime(year + month // 12, month % 12 + 1, 1, tzinfo=zone))

@@ -1,0 +1,30 @@
+"""The names that people give to workloads, projects, teams and users."""
+
+import re
+
+MAX_NAME_LENGTH = 63
+DEFAULT_PROJECT = "default"
+DEFAULT_TEAM = "default"
+UNCOMMITTED = "uncommitted"
+"""What reports call the GPUs beyond every commitment."""
+
+
+def check_name(name: str) -> str:
+    """Names appear in addresses and file names, so none may hold a separator or begin with a dot."""
+    if len(name) > MAX_NAME_LENGTH:
+        raise ValueError(f"a name has at most {MAX_NAME_LENGTH} characters, and this one has {len(name)}")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
+        raise ValueError(
+            f"{name!r} is not a valid name. Use letters, digits, '.', '_' and '-', "
+            "and begin with a letter or digit"
+        )
+    return name
+
+
+def check_user_name(name: str) -> str:
+    """Like a name, but e-mail addresses and directory accounts are welcome."""
+    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name):
+        raise ValueError(
+            f"{name!r} is not a valid user name. Use at most 128 letters, digits, '.', '_', '-', '+' and '@'"
+        )
+    return name

@@ -1,0 +1,1 @@
+"""The files that people write: pools, jobs and endpoints."""

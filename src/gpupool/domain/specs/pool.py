@@ -1,0 +1,239 @@
+"""A pool's policy: teams, guarantees, eviction and contracts."""
+
+from datetime import UTC
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from gpupool.domain.errors import InvalidInput, did_you_mean
+from gpupool.domain.instants import parse_instant_ms
+from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNCOMMITTED
+from gpupool.domain.priority import Priority
+from gpupool.domain.specs.fields import (
+    AnyCasePriority,
+    Count,
+    DurationMs,
+    GpuType,
+    Instant,
+    Label,
+    Name,
+    OneOrMany,
+    Section,
+    UserName,
+    Variable,
+    Version,
+    lower_case,
+)
+from gpupool.domain.units import MINUTE_MS
+
+Mode = Annotated[Literal["enforce", "observe"], BeforeValidator(lower_case)]
+Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9)]
+Currency = Annotated[
+    str,
+    BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code),
+    Field(pattern=r"^[A-Z]{3}$"),
+]
+GpusByType = Count | dict[GpuType, Count]
+"""A bare number holds for each type."""
+
+
+class Team(Section):
+    projects: Annotated[tuple[Name, ...], OneOrMany] = ()
+    members: Annotated[tuple[UserName, ...], OneOrMany] = ()
+    quota: GpusByType = 0
+    limit: GpusByType | None = None
+    max_priority: AnyCasePriority = Priority.NORMAL
+    cost_center: Label | None = None
+    accounts: Annotated[tuple[Label, ...], OneOrMany] = ()
+
+    def quota_of(self, gpu_type: str) -> int:
+        return self.quota.get(gpu_type, 0) if isinstance(self.quota, dict) else self.quota
+
+    def limit_of(self, gpu_type: str) -> int | None:
+        return self.limit.get(gpu_type) if isinstance(self.limit, dict) else self.limit
+
+    @property
+    def named_types(self) -> list[tuple[str, str]]:
+        """Each GPU type that the team names, with the key that names it."""
+        amounts = {"quota": self.quota, "limit": self.limit}
+        return [(key, name) for key, amount in amounts.items() if isinstance(amount, dict) for name in amount]
+
+    @model_validator(mode="after")
+    def _check_limit(self) -> Self:
+        for gpu_type in ["", *(name for _, name in self.named_types)]:
+            limit, quota = self.limit_of(gpu_type), self.quota_of(gpu_type)
+            if limit is not None and limit < quota:
+                raise ValueError(
+                    f"its limit ({limit}) is below its quota ({quota}). The limit includes the quota"
+                )
+        return self
+
+
+class Guarantee(Section):
+    project: Name = DEFAULT_PROJECT
+    gpus: int = Field(ge=1, le=100_000)
+    gpu_type: GpuType | None = None
+    block: int = Field(1, ge=1, le=100_000)
+    run_as: UserName | None = None
+
+    @model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        if self.gpus % self.block:
+            raise ValueError(f"its {self.gpus} GPUs are not a whole number of blocks of {self.block}")
+        return self
+
+
+class User(Section):
+    unix_user: UserName
+
+
+class MaxGrace(Section):
+    default_ms: DurationMs = Field(10 * MINUTE_MS, alias="default")
+    low_ms: DurationMs | None = Field(None, alias="low")
+    normal_ms: DurationMs | None = Field(None, alias="normal")
+    high_ms: DurationMs | None = Field(None, alias="high")
+    serving_ms: DurationMs | None = Field(None, alias="serving")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_for_all(cls, written: object) -> object:
+        return {"default": written, "serving": written} if isinstance(written, str | int) else written
+
+    def for_newcomer(self, priority: Priority) -> int:
+        named = (self.low_ms, self.normal_ms, self.high_ms, self.serving_ms)[priority.level]
+        if named is not None:
+            return named
+        return min(self.default_ms, 2 * MINUTE_MS) if priority is Priority.SERVING else self.default_ms
+
+
+class Eviction(Section):
+    mode: Mode = "enforce"
+    min_runtime_ms: DurationMs = Field(5 * MINUTE_MS, alias="min_runtime")
+    hold_after_ms: DurationMs = Field(10 * MINUTE_MS, alias="hold_after")
+    max_grace: MaxGrace = MaxGrace.model_validate({})
+
+
+class Commitment(Section):
+    gpus: int = Field(ge=1, le=1_000_000)
+    gpu_type: GpuType | None = None
+    start: Instant
+    end: Instant
+    price_per_gpu_hour: Money | None = None
+    currency: Currency = "USD"
+    provider: Label | None = None
+    region: Label | None = None
+    notice_by: Instant | None = None
+    exchangeable: bool | None = None
+    resizable: bool | None = None
+    at_end: Label | None = None
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> Self:
+        if parse_instant_ms(self.end, UTC) <= parse_instant_ms(self.start, UTC):
+            raise ValueError(f"it ends ({self.end}) before it starts ({self.start})")
+        return self
+
+
+class OtherCost(Section):
+    per_month: Money
+    currency: Currency = "USD"
+
+
+class Health(Section):
+    mode: Mode = "enforce"
+
+
+class AlertChannel(Section):
+    secret: Variable
+
+
+class PoolSpec(Section):
+    kind: Literal["pool"] = "pool"
+    version: Version = 1
+    name: Name = "default"
+    engine: Annotated[Literal["local", "slurm", "kubernetes"], BeforeValidator(lower_case)] = "local"
+    timezone: Label = "UTC"
+    commitments: dict[Name, Commitment] = Field(default_factory=dict)
+    costs: dict[Literal["power", "storage", "networking", "operations"], OtherCost] = Field(
+        default_factory=dict
+    )
+    teams: dict[Name, Team] = Field(default_factory=dict)
+    users: dict[UserName, User] = Field(default_factory=dict)
+    guarantees: dict[Name, Guarantee] = Field(default_factory=dict)
+    eviction: Eviction = Eviction.model_validate({})
+    health: Health = Health()
+    alerts: dict[Name, AlertChannel] = Field(default_factory=dict)
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            by_lower_case = {zone.lower(): zone for zone in available_timezones()}
+            by_city = {zone.rpartition("/")[2]: proper for zone, proper in sorted(by_lower_case.items())}
+            close = (by_lower_case | by_city).get(name.lower())
+            hint = f" Did you mean '{close}'?" if close else did_you_mean(name, by_lower_case.values())
+            raise ValueError(f"{name!r} is not a time zone.{hint}") from None
+        return name
+
+    @field_validator("commitments")
+    @classmethod
+    def _check_commitment_names(cls, commitments: dict[str, Commitment]) -> dict[str, Commitment]:
+        if UNCOMMITTED in commitments:
+            raise ValueError(f"reports use the name '{UNCOMMITTED}' for GPUs beyond every commitment")
+        return commitments
+
+    @model_validator(mode="after")
+    def _check_projects(self) -> Self:
+        owners: dict[str, str] = Field(default_factory=dict)
+        for name, team in self.teams.items():
+            for position, project in enumerate(team.projects):
+                if owners.setdefault(project, name) != name:
+                    raise InvalidInput(
+                        f"project '{project}' belongs to both '{owners[project]}' and '{name}'. "
+                        "A project has one team",
+                        ("teams", name, "projects", position),
+                    )
+        for name, guarantee in self.guarantees.items():
+            if self.team_of(guarantee.project) is None:
+                hint = did_you_mean(guarantee.project, owners)
+                raise InvalidInput(
+                    f"no team has the project '{guarantee.project}'.{hint}",
+                    ("guarantees", name, "project"),
+                )
+        return self
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def projects(self) -> list[str]:
+        return [project for team in self.teams.values() for project in team.projects]
+
+    @property
+    def named_types(self) -> set[str]:
+        named = {name for team in self.teams.values() for _, name in team.named_types}
+        typed: list[Guarantee | Commitment] = [*self.guarantees.values(), *self.commitments.values()]
+        return named | {section.gpu_type for section in typed if section.gpu_type}
+
+    def team_of(self, project: str) -> str | None:
+        """None for an unknown project. In a pool without teams, any name is a project."""
+        for name, team in self.teams.items():
+            if project in team.projects:
+                return name
+        return DEFAULT_TEAM if project == DEFAULT_PROJECT or not self.teams else None
+
+    def projects_of(self, user: str) -> list[str]:
+        """In a pool without teams, each member has one project, under their own name."""
+        if not self.teams:
+            return [user]
+        return [project for team in self.teams.values() if user in team.members for project in team.projects]
+
+    def max_priority_of(self, team: str) -> Priority:
+        if team in self.teams:
+            return self.teams[team].max_priority
+        return Priority.NORMAL if self.teams else Priority.SERVING

@@ -1,0 +1,254 @@
+"""What the API answers with, and the Python client returns. Fields are only ever added."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuaranteeInfo:
+    name: str
+    project: str
+    gpus: int
+    held: int
+    """Fewer than `gpus` while a block is on the move."""
+    in_use: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamInfo:
+    name: str
+    gpu_type: str
+    quota: int
+    limit: int | None
+    in_use: int
+    borrowed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolStatus:
+    name: str
+    version: str
+    pid: int
+    url: str
+    gateway_url: str
+    gateway_pid: int | None
+    engine: str
+    isolation: str
+    shared: bool
+    virtual: bool
+    timezone: str
+    nodes: int
+    gpus: int
+    """Used, standby, free and unavailable add up to this."""
+    gpus_used: int
+    gpus_standby: int
+    gpus_free: int
+    gpus_unavailable: int
+    running_jobs: int
+    waiting_jobs: int
+    endpoints: int
+    guarantees: list[GuaranteeInfo]
+    teams: list[TeamInfo]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadInfo:
+    id: str
+    name: str
+    kind: str
+    state: str
+    reason: str | None
+    reason_code: str | None
+    project: str
+    team: str
+    user: str
+    priority: str
+    guarantee: str | None
+    gpus: int
+    """In total: what a job asks for, or what an endpoint's replicas hold."""
+    restarts: int
+    evictions: int
+    exit_code: int | None
+    submitted_at: datetime
+    ended_at: datetime | None
+    replicas: int | None
+    ready_replicas: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacementInfo:
+    node: str
+    gpus: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    id: str
+    attempt: int
+    state: str
+    """starting, running, ready or stopping; then succeeded, failed, timed_out, evicted, stopped or lost."""
+    detail: str
+    gpu_type: str
+    placements: list[PlacementInfo]
+    standing: str | None
+    """While it runs: guaranteed, quota or borrowed."""
+    started_at: datetime | None
+    ended_at: datetime | None
+    checkpoint_at: datetime | None
+    exit_code: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadDetail(WorkloadInfo):
+    started_at: datetime | None
+    load: int | None
+    """An endpoint's requests in flight and queued."""
+    runs: list[RunInfo]
+    spec: dict[str, Any] | None
+    """None for callers outside its project, since commands and variables may be private."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Applied:
+    kind: str
+    name: str
+    action: str
+    """created, updated or unchanged"""
+    dry_run: bool
+    workload: WorkloadInfo | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogChunk:
+    attempt: int
+    rank: int
+    node: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogPage:
+    chunks: list[LogChunk]
+    cursor: str
+    """Pass it back to read on from here."""
+    more: bool
+    """More has already been written."""
+    workload: WorkloadInfo
+    """As it was before the chunks were read: once it has ended and `more` is false, the log is complete."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuInfo:
+    index: int
+    id: str
+    guarantee: str | None
+    workload_id: str | None
+    workload: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeInfo:
+    name: str
+    state: str
+    reason: str
+    gpus: int
+    gpus_free: int
+    gpu_type: str
+    virtual: bool
+    cpus: float
+    memory_mib: int
+    devices: list[GpuInfo]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventInfo:
+    id: int
+    time: datetime
+    kind: str
+    actor: str
+    subject: str
+    message: str
+    workload_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageRow:
+    """Keys that were not asked for are None, and so are the user and workload of standby hours."""
+
+    project: str | None = None
+    team: str | None = None
+    user: str | None = None
+    workload: str | None = None
+    gpu_type: str | None = None
+    commitment: str | None = None
+    gpu_hours: float
+    used_gpu_hours: float
+    standby_gpu_hours: float
+    cost: Decimal | None
+    currency: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageReport:
+    start: datetime
+    end: datetime
+    by: list[str]
+    gpu_hours: dict[str, float]
+    """`total`, and each bucket."""
+    rows: list[UsageRow]
+    overhead_cost: dict[str, Decimal]
+    """By currency. With the rows' costs it adds up to `contract_cost`."""
+    contract_cost: dict[str, Decimal]
+    virtual: bool
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    promise: int
+    claim: str
+    examined: int
+    breaches: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    passed: bool
+    checks: list[Check]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenInfo:
+    id: str
+    user: str
+    role: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    secret: str | None = None
+    """Only in the answer that creates it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyInfo:
+    id: str
+    project: str
+    endpoint: str
+    user: str
+    created_at: datetime
+    revoked_at: datetime | None
+    secret: str | None = None
+    """Only in the answer that creates it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shutdown:
+    pid: int
+    jobs: int
+    """How many go on running without the control plane."""
+    waiting_jobs: int
+    endpoints: int

@@ -1,0 +1,61 @@
+"""A job or an endpoint, as the pool keeps it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpupool.domain.priority import Priority
+from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.states import WorkloadState
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    id: str
+    name: str
+    project: str
+    team: str
+    user: str
+    unix_user: str
+    priority: Priority
+    spec: JobSpec | EndpointSpec
+    inherited_env: Mapping[str, str]
+    """From the submitter's shell, such as PATH. Not part of what makes two specs identical."""
+    submitted_ms: int
+    attempts: int = 0
+    failures: int = 0
+    evictions: int = 0
+    setbacks: int = 0
+    """Failures and losses in a row, which set the pause before the next run."""
+    not_before_ms: int = 0
+    stopped_by: str | None = None
+
+    revision: int = 1
+    slots: tuple[int, ...] = ()
+    """A number for each replica that an endpoint should have."""
+    next_slot: int = 1
+    moving_slot: int | None = None
+    """A spilled replica that is being replaced by one in the guarantee."""
+
+    ended_ms: int | None = None
+    final_state: WorkloadState | None = None
+    reason_code: str | None = None
+    reason: str | None = None
+    exit_code: int | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.spec.kind
+
+    def demand_id(self, slot: int) -> str:
+        return f"{self.id}:{slot}"
+
+    @property
+    def demand_ids(self) -> list[str]:
+        """What should be waiting or running."""
+        if self.stopped_by is not None:
+            return []
+        return [self.id] if self.kind == "job" else [self.demand_id(slot) for slot in self.slots]
+
+
+def workload_id_of(demand_id: str) -> str:
+    return demand_id.partition(":")[0]

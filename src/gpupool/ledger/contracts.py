@@ -1,0 +1,63 @@
+"""Commitments in the ledger's terms, and money that never loses a cent."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeVar
+
+from gpupool.domain.instants import parse_instant_ms
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.units import HOUR_MS
+
+_Share = TypeVar("_Share", bound=Hashable)
+
+
+@dataclass(frozen=True, slots=True)
+class Contract:
+    name: str
+    gpus: int
+    gpu_type: str | None
+    start_ms: int
+    end_ms: int
+    price_per_gpu_hour: Decimal | None
+    currency: str
+
+    def gpu_ms(self, start_ms: int, end_ms: int) -> int:
+        return self.gpus * max(0, min(end_ms, self.end_ms) - max(start_ms, self.start_ms))
+
+    def cents(self, start_ms: int, end_ms: int) -> int:
+        """A difference of running totals, so that the parts of any period add up to the whole."""
+        price = Fraction(self.price_per_gpu_hour or 0) * 100 / HOUR_MS
+        before, through = (self.gpu_ms(self.start_ms, until_ms) for until_ms in (start_ms, end_ms))
+        return round(price * through) - round(price * before)
+
+
+def contracts_of(pool: PoolSpec) -> list[Contract]:
+    """Oldest first, the order in which GPUs fill them."""
+    contracts = [
+        Contract(
+            name,
+            terms.gpus,
+            terms.gpu_type,
+            parse_instant_ms(terms.start, pool.zone),
+            parse_instant_ms(terms.end, pool.zone),
+            terms.price_per_gpu_hour,
+            terms.currency,
+        )
+        for name, terms in pool.commitments.items()
+    ]
+    return sorted(contracts, key=lambda contract: (contract.start_ms, contract.name))
+
+
+def apportion(cents: int, weights: Mapping[_Share, int]) -> dict[_Share, int]:
+    """Splits in proportion. The cents that rounding down leaves over go to the largest remainders."""
+    total = sum(weights.values())
+    parts = {share: divmod(cents * weight, total) for share, weight in weights.items()}
+    left_over = cents - sum(whole for whole, _ in parts.values())
+    rounded_up = set(sorted(parts, key=lambda share: (-parts[share][1], repr(share)))[:left_over])
+    return {share: whole + (share in rounded_up) for share, (whole, _) in parts.items()}
+
+
+def to_money(cents: int) -> Decimal:
+    return Decimal(cents).scaleb(-2)

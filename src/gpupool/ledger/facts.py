@@ -1,0 +1,97 @@
+"""What the ledger records, and the spans of time that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Condition = Literal["up", "down", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFact:
+    gpu_ids: tuple[str, ...]
+    gpu_type: str
+    condition: Condition
+    virtual: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class BlockFact:
+    gpu_ids: tuple[str, ...]
+    guarantee: str
+    project: str
+    team: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunFact:
+    gpu_ids: tuple[str, ...]
+    gpu_type: str
+    workload: str
+    project: str
+    team: str
+    user: str
+    guarantee: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionFact:
+    """Holds from the order to leave until the run has gone."""
+
+    gpu_ids: tuple[str, ...]
+    workload: str
+
+
+Fact = NodeFact | BlockFact | RunFact | EvictionFact
+FACT_TYPES: dict[str, type[Fact]] = {
+    "node": NodeFact,
+    "block": BlockFact,
+    "run": RunFact,
+    "eviction": EvictionFact,
+}
+
+
+def subject_of(kind: type[Fact], name: str) -> str:
+    return next(f"{prefix}/{name}" for prefix, known in FACT_TYPES.items() if known is kind)
+
+
+class Entry(NamedTuple):
+    """An observation: from `at_ms` on, this is so of the subject. None says that nothing is."""
+
+    at_ms: int
+    subject: str
+    fact: Fact | None
+
+
+class Span(NamedTuple):
+    subject: str
+    start_ms: int
+    end_ms: int | None
+    fact: Fact
+
+
+def derive_spans(entries: Iterable[Entry]) -> list[Span]:
+    """Entries come in the order they were recorded; a late one takes its place by its time."""
+    by_subject: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_subject[entry.subject].append(entry)
+    spans = []
+    for subject, history in by_subject.items():
+        history.sort(key=lambda entry: entry.at_ms)
+        ends: list[int | None] = [entry.at_ms for entry in history[1:]]
+        for entry, end_ms in zip(history, [*ends, None], strict=True):
+            if entry.fact is not None and end_ms != entry.at_ms:
+                spans.append(Span(subject, entry.at_ms, end_ms, entry.fact))
+    return spans
+
+
+def clip(spans: Iterable[Span], start_ms: int, end_ms: int) -> list[tuple[int, int, Span]]:
+    """The part of each span that is inside the period, which includes its start and not its end."""
+    clipped = []
+    for span in spans:
+        first_ms = max(span.start_ms, start_ms)
+        last_ms = end_ms if span.end_ms is None else min(span.end_ms, end_ms)
+        if first_ms < last_ms:
+            clipped.append((first_ms, last_ms, span))
+    return clipped

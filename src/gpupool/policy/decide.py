@@ -1,0 +1,255 @@
+"""One decision: go through the waiting work in order, and start it, make room for it, or say why not."""
+
+import heapq
+
+from gpupool.domain.node import Placement
+from gpupool.domain.units import MINUTE_MS, SECOND_MS
+from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
+from gpupool.policy.eviction import Clearance, Standing, VictimFinder
+from gpupool.policy.holds import barred_nodes, choose_hold
+from gpupool.policy.placement import choose_block, choose_nodes, nodes_with_room
+from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
+from gpupool.policy.space import Space, mask_of
+from gpupool.policy.state import PoolState
+
+EXIT_ALLOWANCE_MS = 30 * SECOND_MS
+"""How long after SIGKILL a run may take to be gone, before claims on its GPUs expire."""
+
+_Turn = tuple[int, float, int, int, str]
+
+
+def decide(state: PoolState, now_ms: int) -> Plan:
+    """Returns the plan, and leaves `state` as it is with the plan carried out."""
+    return _Decision(state, now_ms).make()
+
+
+class _Decision:
+    def __init__(self, state: PoolState, now_ms: int) -> None:
+        self._state = state
+        self._now_ms = now_ms
+        self._plan = Plan()
+        self._finder = VictimFinder(state, now_ms)
+        self._room_was_released = False
+
+    def make(self) -> Plan:
+        self._expire()
+        self._walk()
+        while self._room_was_released:
+            self._walk()
+        state = self._state
+        for claimed in state.claims:
+            self._plan.revisit_at(state.holdings[claimed].deadline_ms or 0)
+        for leaving in state.stopping:
+            self._plan.revisit_at((state.holdings[leaving].deadline_ms or 0) + EXIT_ALLOWANCE_MS)
+        return self._plan
+
+    def _expire(self) -> None:
+        state = self._state
+        for leaving in sorted(state.stopping):
+            holding = state.holdings[leaving]
+            if (holding.deadline_ms or 0) + EXIT_ALLOWANCE_MS <= self._now_ms:
+                for placement in holding.placements:
+                    for claimed in sorted(state.claims.intersection(state.nodes[placement.node].tenants)):
+                        self._unclaim(claimed)
+                state.mark_stuck(leaving)
+        for claimed in sorted(state.claims):
+            claim = state.holdings[claimed]
+            lost_a_node = not all(state.nodes[placement.node].is_open for placement in claim.placements)
+            if lost_a_node or (claim.deadline_ms or 0) <= self._now_ms:
+                self._unclaim(claimed)
+
+    def _walk(self) -> None:
+        """Stops early when a claim or hold lets go of room, which work earlier in the order may want."""
+        state = self._state
+        self._room_was_released = False
+        state.verdicts = {}
+        heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
+        heads += [state.holdings[claimed].demand for claimed in state.claims]
+        turns = [(self._turn(demand), demand) for demand in heads]
+        heapq.heapify(turns)
+        while turns and not self._room_was_released:
+            turn, demand = heapq.heappop(turns)
+            if (current := self._turn(demand)) > turn:
+                heapq.heappush(turns, (current, demand))
+            elif demand.id in state.claims:
+                self._redeem(state.holdings[demand.id])
+            elif verdict := self._admit(demand):
+                state.verdicts[demand.ask] = verdict
+            elif following := state.queue.head(demand.ask):
+                heapq.heappush(turns, (self._turn(following), following))
+
+    def _turn(self, demand: Demand) -> _Turn:
+        """Rule 2: priority, the team furthest under its quota, least recent use, age."""
+        state, ask = self._state, demand.ask
+        quota = used = 0
+        for gpu_type in state.types_for(ask):
+            account = state.account(ask.team, gpu_type)
+            quota += account.quota
+            used += min(account.active_gpus, account.quota)
+        recent = state.recent_use[ask.team].gpu_seconds(self._now_ms)
+        return -ask.priority, used / quota if quota else 1.0, recent, demand.submitted_ms, demand.id
+
+    def _admit(self, demand: Demand) -> Verdict | None:
+        """None if the demand has left the queue."""
+        if self._start_on_free_room(demand):
+            return None
+        verdict = self._make_room(demand)
+        if verdict is not None and demand.ask.priority != BLOCK:
+            self._consider_hold(demand, verdict)
+        return verdict
+
+    def _redeem(self, claim: Holding) -> None:
+        state, ask = self._state, claim.demand.ask
+        account = state.account(ask.team, claim.gpu_type)
+        cleared = all(_is_vacant(state.nodes[placement.node], placement) for placement in claim.placements)
+        state.remove(claim.demand.id, self._now_ms)
+        has_block = ask.guarantee is not None and ask.priority != BLOCK and choose_block(state, ask)
+        if cleared and not has_block and not account.excess_now(ask.total_gpus):
+            self._run(claim.demand, claim.gpu_type, claim.placements)
+        elif self._start_on_free_room(claim.demand):
+            self._room_was_released = True
+        else:
+            state.hold(claim)
+
+    def _start_on_free_room(self, demand: Demand) -> bool:
+        state, ask = self._state, demand.ask
+        if ask.guarantee is not None and ask.priority != BLOCK and (block := choose_block(state, ask)):
+            self._run(demand, block.gpu_type, (block.carve(ask),))
+            return True
+        gpus = ask.total_gpus
+        roomy = [name for name in state.types_for(ask) if state.indexes[name].free_gpus >= gpus]
+        for gpu_type, standing in self._standings(demand, roomy):
+            account = state.account(ask.team, gpu_type)
+            if account.excess_now(gpus) or account.excess_later(gpus):
+                continue
+            barred = barred_nodes(state, standing, gpu_type, self._now_ms)
+            if nodes := choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, barred)):
+                self._run(demand, gpu_type, tuple(space.carve(ask) for space in nodes))
+                return True
+        return False
+
+    def _standings(self, demand: Demand, gpu_types: list[str]) -> list[tuple[str, Standing]]:
+        """The types where the team has quota left come first."""
+        accounts = ((name, self._state.account(demand.ask.team, name)) for name in gpu_types)
+        standings = [
+            (name, Standing(demand.ask, account.would_be_inside(demand))) for name, account in accounts
+        ]
+        return sorted(standings, key=lambda pair: not pair[1].inside_quota)
+
+    def _make_room(self, demand: Demand) -> Verdict | None:
+        state, ask = self._state, demand.ask
+        if self._guarantee_is_moving(ask):
+            return Verdict(Obstacle.GUARANTEE_MOVING)
+        clearances, verdicts = [], []
+        for gpu_type, standing in self._standings(demand, state.types_for(ask)):
+            barred = barred_nodes(state, standing, gpu_type, self._now_ms)
+            if clearance := self._finder.find(demand, standing, gpu_type, barred):
+                clearances.append(clearance)
+            else:
+                verdicts.append(self._why_not(ask, gpu_type, barred))
+        if not clearances:
+            return min(verdicts, key=_is_limit, default=Verdict(Obstacle.NEVER_FITS))
+        cheapest = min(clearances, key=lambda clearance: clearance.cost)
+        if cheapest.victims and not state.rules.evicts:
+            return Verdict(Obstacle.OBSERVE_MODE, tuple(one.holding.demand.id for one in cheapest.victims))
+        self._claim(demand, cheapest)
+        return None
+
+    def _guarantee_is_moving(self, ask: Ask) -> bool:
+        """Room is already being made for a block that this work can use, so it need not evict too."""
+        if ask.guarantee is None or ask.priority == BLOCK:
+            return False
+        claimants = (self._state.holdings[claimed].demand.ask for claimed in self._state.claims)
+        return any(other.priority == BLOCK and other.guarantee == ask.guarantee for other in claimants)
+
+    def _why_not(self, ask: Ask, gpu_type: str, barred: frozenset[str]) -> Verdict:
+        state = self._state
+        if (ripe_ms := self._finder.next_reclaim_ms) is not None:
+            self._plan.revisit_at(ripe_ms)
+        if state.account(ask.team, gpu_type).excess_later(ask.total_gpus):
+            return Verdict(Obstacle.TEAM_LIMIT)
+        if barred and choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, ())):
+            return Verdict(Obstacle.HELD, (state.holds[gpu_type].demand.id,))
+        return Verdict(Obstacle.CAPACITY if ripe_ms is None else Obstacle.MIN_RUNTIME)
+
+    def _claim(self, demand: Demand, clearance: Clearance) -> None:
+        state, steps = self._state, self._plan.steps
+        latest_ms = self._now_ms + state.rules.max_grace_ms[demand.ask.priority]
+        for holding, ground in clearance.victims:
+            if holding.phase is Phase.CLAIMED:
+                self._unclaim(holding.demand.id)
+                continue
+            deadline_ms = min(latest_ms, self._now_ms + holding.demand.ask.grace_ms)
+            state.begin_stop(holding.demand.id, deadline_ms)
+            steps.append(Evict(holding.demand.id, demand.id, ground, deadline_ms))
+        placements = tuple(space.carve(demand.ask) for space in clearance.nodes)
+        for leaving in _in_the_way(state, placements):
+            if (state.holdings[leaving].deadline_ms or 0) > latest_ms:
+                state.begin_stop(leaving, latest_ms)
+                steps.append(Hurry(leaving, latest_ms))
+        self._leave_queue(demand)
+        expires_ms = latest_ms + EXIT_ALLOWANCE_MS
+        claim = Holding(demand, clearance.gpu_type, placements, Phase.CLAIMED, self._now_ms, expires_ms)
+        steps.append(Claim(state.hold(claim)))
+
+    def _unclaim(self, demand_id: str) -> None:
+        self._state.enqueue(self._state.remove(demand_id, self._now_ms))
+        self._plan.steps.append(Unclaim(demand_id))
+        self._room_was_released = True
+
+    def _run(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
+        self._leave_queue(demand)
+        holding = Holding(demand, gpu_type, placements, Phase.RUNNING, self._now_ms)
+        self._plan.steps.append(Start(self._state.hold(holding)))
+
+    def _leave_queue(self, demand: Demand) -> None:
+        state = self._state
+        if demand.id in state.queue.demands:
+            holds = len(state.holds)
+            state.remove(demand.id, self._now_ms)
+            self._room_was_released |= len(state.holds) < holds
+
+    def _consider_hold(self, demand: Demand, verdict: Verdict) -> None:
+        state, ask = self._state, demand.ask
+        due_ms = demand.submitted_ms + state.rules.hold_after_ms
+        if due_ms > self._now_ms:
+            self._plan.revisit_at(due_ms)
+            return
+        own = next((name for name, hold in state.holds.items() if hold.demand.ask == ask), None)
+        if own is not None:
+            stale_ms = state.holds[own].chosen_ms + max(state.rules.hold_after_ms, MINUTE_MS)
+            if self._now_ms < stale_ms and not _is_limit(verdict):
+                return
+            del state.holds[own]
+            self._room_was_released = True
+        for gpu_type in state.types_for(ask):
+            rival = state.holds.get(gpu_type)
+            if rival is not None and rival.demand.ask.priority >= ask.priority:
+                continue
+            if state.account(ask.team, gpu_type).excess_later(ask.total_gpus):
+                continue
+            if hold := choose_hold(state, demand, gpu_type, self._now_ms):
+                state.holds[gpu_type] = hold
+                return
+
+
+def _is_limit(verdict: Verdict) -> bool:
+    return verdict.obstacle is Obstacle.TEAM_LIMIT
+
+
+def _is_vacant(space: Space, placement: Placement) -> bool:
+    now = space.now
+    has_gpus = not mask_of(placement.gpus) & ~now.mask
+    return has_gpus and now.millicpus >= placement.millicpus and now.memory_mib >= placement.memory_mib
+
+
+def _in_the_way(state: PoolState, placements: tuple[Placement, ...]) -> list[str]:
+    """The stopping runs that a claim has to wait for."""
+    leaving: set[str] = set()
+    for placement in placements:
+        space = state.nodes[placement.node]
+        short = space.now.millicpus < placement.millicpus or space.now.memory_mib < placement.memory_mib
+        stopping = state.stopping.intersection(space.tenants)
+        overlapping = {one for one in stopping if set(space.tenants[one].gpus) & set(placement.gpus)}
+        leaving |= overlapping or (stopping if short else set())
+    return sorted(leaving)

@@ -1,0 +1,172 @@
+"""Rules 5 and 6: who may be evicted, and who is."""
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from gpupool.domain.units import HOUR_MS
+from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding, Phase
+from gpupool.policy.placement import choose_nodes, nodes_with_room
+from gpupool.policy.plan import Ground
+from gpupool.policy.space import Room, Space, covers, with_freed
+from gpupool.policy.state import PoolState
+
+MAX_LOST_MS = HOUR_MS
+
+
+class Standing(NamedTuple):
+    ask: Ask
+    inside_quota: bool
+
+
+def standing_of(state: PoolState, holding: Holding) -> Standing:
+    demand = holding.demand
+    return Standing(demand.ask, state.account(demand.ask.team, holding.gpu_type).is_inside(demand))
+
+
+def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:
+    """`Ground.QUOTA` holds only once the victim has run for `min_runtime`."""
+    ask, other = newcomer.ask, victim.ask
+    same_team = ask.team == other.team
+    if ask.priority > other.priority:
+        if ask.priority == BLOCK:
+            return Ground.GUARANTEE
+        if ask.priority == SERVING or newcomer.inside_quota or not victim.inside_quota:
+            return Ground.PRIORITY
+        # Borrowed work may push out its own team's work within quota, but not after being evicted itself:
+        # two teams would otherwise reclaim and displace in turn for ever.
+        return Ground.PRIORITY if same_team and not ask.was_evicted else None
+    borrows = other.gpus > 0 and not victim.inside_quota
+    if newcomer.inside_quota and borrows and not same_team and other.priority < SERVING:
+        return Ground.QUOTA
+    return None
+
+
+def loss_of(holding: Holding, now_ms: int) -> int:
+    """GPU-milliseconds of work that evicting it would throw away."""
+    if holding.phase is Phase.CLAIMED:
+        return 0
+    ask = holding.demand.ask
+    unsaved_ms = now_ms - max(holding.since_ms, holding.checkpoint_ms or 0)
+    return ask.total_gpus * (min(max(unsaved_ms, 0), MAX_LOST_MS) + ask.restart_ms)
+
+
+class Victim(NamedTuple):
+    holding: Holding
+    ground: Ground
+
+
+class Clearance(NamedTuple):
+    """With these victims gone, and the runs that are already stopping, the newcomer fits on these nodes."""
+
+    gpu_type: str
+    victims: list[Victim]
+    nodes: list[Space]
+    cost: tuple[int, int]
+    """The highest priority among the victims, and their loss."""
+
+
+class VictimFinder:
+    """Lives for one decision, so that runs are sorted by loss once however many newcomers there are."""
+
+    def __init__(self, state: PoolState, now_ms: int) -> None:
+        self._state = state
+        self._now_ms = now_ms
+        self._by_loss: dict[tuple[str, int], list[Holding]] = {}
+        self.next_reclaim_ms: int | None = None
+        """When the first run that the last search spared for its youth may be reclaimed."""
+
+    def find(
+        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
+    ) -> Clearance | None:
+        self.next_reclaim_ms = None
+        trial = _Trial(self._state, demand.ask, gpu_type, barred)
+        chosen: list[Victim] = []
+        if not trial.fits:
+            for victim in self._candidates(newcomer, gpu_type):
+                trial.move(victim.holding, 1)
+                chosen.append(victim)
+                if trial.fits:
+                    break
+            else:
+                return None
+        victims: list[Victim] = []
+        for victim in reversed(chosen):
+            trial.move(victim.holding, -1)
+            if not trial.fits:
+                trial.move(victim.holding, 1)
+                victims.append(victim)
+        victims.reverse()
+        highest = max((victim.holding.demand.ask.priority for victim in victims), default=-1)
+        loss = sum(loss_of(victim.holding, self._now_ms) for victim in victims)
+        nodes = choose_nodes(self._state, demand.ask, trial.fullest_first()) or []
+        return Clearance(gpu_type, victims, nodes, (highest, loss))
+
+    def _candidates(self, newcomer: Standing, gpu_type: str) -> Iterator[Victim]:
+        """Lowest priority first, then least loss."""
+        state = self._state
+        for level in range(max(newcomer.ask.priority, SERVING if newcomer.inside_quota else 0)):
+            for holding in self._sorted(gpu_type, level):
+                if state.holdings.get(holding.demand.id) is not holding:
+                    continue
+                ground = ground_for(newcomer, standing_of(state, holding))
+                if ground is not None and (ground is not Ground.QUOTA or self._has_had_its_turn(holding)):
+                    yield Victim(holding, ground)
+
+    def _has_had_its_turn(self, holding: Holding) -> bool:
+        if holding.phase is Phase.CLAIMED:
+            return False
+        ripe_ms = holding.since_ms + self._state.rules.min_runtime_ms
+        if ripe_ms > self._now_ms:
+            self.next_reclaim_ms = min(ripe_ms, self.next_reclaim_ms or ripe_ms)
+        return ripe_ms <= self._now_ms
+
+    def _sorted(self, gpu_type: str, level: int) -> list[Holding]:
+        if (gpu_type, level) not in self._by_loss:
+            holdings = [self._state.holdings[held] for held in self._state.evictable[gpu_type, level]]
+            # Among equal losses the youngest goes.
+            holdings.sort(key=lambda one: (-loss_of(one, self._now_ms), one.demand.rank), reverse=True)
+            self._by_loss[gpu_type, level] = holdings
+        return self._by_loss[gpu_type, level]
+
+
+class _Trial:
+    """The room that would be left with some runs gone. It changes nothing in the state."""
+
+    def __init__(self, state: PoolState, ask: Ask, gpu_type: str, barred: Container[str]) -> None:
+        self._state = state
+        self._ask = ask
+        self._barred = barred
+        self._rooms: dict[str, Room] = {}
+        self._fitting = {space.node for space in nodes_with_room(state, ask, gpu_type, barred)}
+        self._excess = state.account(ask.team, gpu_type).excess_later(ask.total_gpus)
+        for leaving in state.stopping:
+            for placement in state.holdings[leaving].placements:
+                space = state.nodes[placement.node]
+                if space.gpu_type == gpu_type:
+                    self._set_room(space, space.later.room)
+
+    @property
+    def fits(self) -> bool:
+        return len(self._fitting) >= self._ask.nodes and self._excess <= 0
+
+    def move(self, holding: Holding, sign: int) -> None:
+        """Takes a run out with 1, and puts it back with -1."""
+        if holding.demand.ask.team == self._ask.team:
+            self._excess -= sign * holding.demand.ask.total_gpus
+        for placement in holding.placements:
+            space = self._state.nodes[placement.node]
+            self._set_room(space, with_freed(self._room(space), placement, sign))
+
+    def fullest_first(self) -> list[Space]:
+        spaces = (self._state.nodes[name] for name in self._fitting)
+        return sorted(spaces, key=lambda space: (self._room(space)[0], space.node))
+
+    def _room(self, space: Space) -> Room:
+        return self._rooms.get(space.node) or space.later.room
+
+    def _set_room(self, space: Space, room: Room) -> None:
+        self._rooms[space.node] = room
+        if space.is_open and space.node not in self._barred and covers(room, space.need_of(self._ask)):
+            self._fitting.add(space.node)
+        else:
+            self._fitting.discard(space.node)

@@ -1,0 +1,72 @@
+"""Rule 2, second half: nodes kept for a job that smaller work has passed for too long."""
+
+import math
+
+from gpupool.policy.demand import Demand, Holding, Phase
+from gpupool.policy.eviction import Standing, ground_for, standing_of
+from gpupool.policy.plan import Ground
+from gpupool.policy.space import Space, covers, with_freed
+from gpupool.policy.state import Hold, PoolState, is_shared
+
+
+def choose_hold(state: PoolState, demand: Demand, gpu_type: str, now_ms: int) -> Hold | None:
+    """The nodes that will have room soonest. None if waiting would never clear enough of them."""
+    holder = _standing(state, demand, gpu_type)
+    prospects = []
+    for name in state.indexes[gpu_type].fullest_first(0):
+        if (prospect := _prospect(state, state.nodes[name], holder, now_ms)) is not None:
+            prospects.append((*prospect, name))
+    if len(prospects) < demand.ask.nodes:
+        return None
+    chosen = sorted(prospects)[: demand.ask.nodes]
+    ready_ms = chosen[-1][0]
+    names = frozenset(name for _, _, name in chosen)
+    return Hold(demand, names, None if ready_ms == math.inf else int(ready_ms), now_ms)
+
+
+def barred_nodes(state: PoolState, entrant: Standing, gpu_type: str, now_ms: int) -> frozenset[str]:
+    hold, ask = state.holds.get(gpu_type), entrant.ask
+    if hold is None or ask == hold.demand.ask or ask.priority > hold.demand.ask.priority:
+        return frozenset()
+    holder = _standing(state, hold.demand, gpu_type)
+    takes_nothing = not (ask.gpus or ask.millicpus or ask.memory_mib)
+    ends_in_time = (
+        hold.ready_ms is not None
+        and ask.time_limit_ms is not None
+        and now_ms + ask.time_limit_ms + ask.grace_ms <= hold.ready_ms
+    )
+    gives_way = state.rules.evicts and ground_for(holder, entrant) is Ground.PRIORITY
+    would_evict_holder = ground_for(entrant, holder) is not None
+    return frozenset() if takes_nothing or ends_in_time or gives_way or would_evict_holder else hold.nodes
+
+
+def _standing(state: PoolState, demand: Demand, gpu_type: str) -> Standing:
+    return Standing(demand.ask, state.account(demand.ask.team, gpu_type).would_be_inside(demand))
+
+
+def _prospect(state: PoolState, space: Space, holder: Standing, now_ms: int) -> tuple[float, int] | None:
+    """When the node will have room, and how many GPUs must come free for that."""
+    room, need = space.later.room, space.need_of(holder.ask)
+    endings = []
+    for tenant, placement in space.tenants.items():
+        holding = state.holdings[tenant]
+        if not holding.is_active or not is_shared(holding):
+            continue
+        if state.rules.evicts and ground_for(holder, standing_of(state, holding)) is Ground.PRIORITY:
+            room = with_freed(room, placement)
+        elif holding.demand.ask.siblings is None:
+            endings.append((_latest_end_ms(holding), tenant))
+    ready_ms: float = now_ms
+    short = max(0, need[0] - room[0])
+    for end_ms, tenant in sorted(endings):
+        if covers(room, need):
+            break
+        room, ready_ms = with_freed(room, space.tenants[tenant]), end_ms
+    return (ready_ms, short) if covers(room, need) else None
+
+
+def _latest_end_ms(holding: Holding) -> float:
+    ask = holding.demand.ask
+    if ask.time_limit_ms is None or holding.phase is Phase.CLAIMED:
+        return math.inf
+    return holding.since_ms + ask.time_limit_ms + ask.grace_ms

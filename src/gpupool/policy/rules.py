@@ -1,0 +1,39 @@
+"""The part of a pool's spec that decisions depend on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpupool.domain.priority import Priority
+from gpupool.domain.specs.pool import PoolSpec, Team
+from gpupool.policy.demand import Demand, block_demand
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    teams: Mapping[str, Team]
+    evicts: bool
+    min_runtime_ms: int
+    hold_after_ms: int
+    max_grace_ms: tuple[int, ...]
+    """By the newcomer's priority level."""
+
+    @classmethod
+    def of(cls, pool: PoolSpec) -> "Rules":
+        eviction = pool.eviction
+        by_level = [eviction.max_grace.for_newcomer(priority) for priority in (*Priority, Priority.SERVING)]
+        evicts = eviction.mode == "enforce"
+        return cls(pool.teams, evicts, eviction.min_runtime_ms, eviction.hold_after_ms, tuple(by_level))
+
+    def quota(self, team: str, gpu_type: str) -> int:
+        return self.teams[team].quota_of(gpu_type) if team in self.teams else 0
+
+    def limit(self, team: str, gpu_type: str) -> int | None:
+        return self.teams[team].limit_of(gpu_type) if team in self.teams else None
+
+
+def wanted_blocks(pool: PoolSpec) -> list[Demand]:
+    return [
+        block_demand(name, index, guarantee.block, guarantee.gpu_type)
+        for name, guarantee in pool.guarantees.items()
+        for index in range(guarantee.gpus // guarantee.block)
+    ]

@@ -1,0 +1,119 @@
+"""The bookkeeping of one place where work can run: a node, or a block of one."""
+
+from collections.abc import Iterable
+
+from gpupool.domain.node import Placement
+from gpupool.policy.demand import Ask, Holding
+
+Room = tuple[int, int, int]
+"""GPUs, millicpus and MiB of memory."""
+
+
+def mask_of(gpus: Iterable[int]) -> int:
+    mask = 0
+    for index in gpus:
+        mask |= 1 << index
+    return mask
+
+
+def covers(room: Room, need: Room) -> bool:
+    return room[0] >= need[0] and room[1] >= need[1] and room[2] >= need[2]
+
+
+def with_freed(room: Room, placement: Placement, sign: int = 1) -> Room:
+    return (
+        room[0] + sign * len(placement.gpus),
+        room[1] + sign * placement.millicpus,
+        room[2] + sign * placement.memory_mib,
+    )
+
+
+class Vacancy:
+    """What is not taken: GPUs as a bit mask, CPUs and memory as amounts."""
+
+    __slots__ = ("mask", "memory_mib", "millicpus")
+
+    def __init__(self, whole: Placement) -> None:
+        self.mask = mask_of(whole.gpus)
+        self.millicpus = whole.millicpus
+        self.memory_mib = whole.memory_mib
+
+    def take(self, placement: Placement, mask: int) -> None:
+        if mask & ~self.mask:
+            raise RuntimeError(f"GPUs {placement.gpus} of {placement.node} would be given out twice")
+        self.mask ^= mask
+        self.millicpus -= placement.millicpus
+        self.memory_mib -= placement.memory_mib
+
+    def give_back(self, placement: Placement, mask: int) -> None:
+        self.mask |= mask
+        self.millicpus += placement.millicpus
+        self.memory_mib += placement.memory_mib
+
+    @property
+    def room(self) -> Room:
+        return self.mask.bit_count(), self.millicpus, self.memory_mib
+
+
+class Space:
+    """`now` is what no process holds; `later` is what is left once stops and claims have gone through."""
+
+    __slots__ = ("gpu_type", "is_open", "later", "node", "now", "switch", "tenants", "whole")
+
+    def __init__(self, whole: Placement, gpu_type: str, switch: str = "", is_open: bool = True) -> None:
+        self.whole = whole
+        self.node = whole.node
+        self.gpu_type = gpu_type
+        self.switch = switch
+        self.is_open = is_open
+        self.now = Vacancy(whole)
+        self.later = Vacancy(whole)
+        self.tenants: dict[str, Placement] = {}
+
+    def enter(self, holding: Holding, placement: Placement) -> None:
+        mask = mask_of(placement.gpus)
+        if holding.occupies:
+            self.now.take(placement, mask)
+        if holding.stays:
+            self.later.take(placement, mask)
+        self.tenants[holding.demand.id] = placement
+
+    def leave(self, holding: Holding) -> None:
+        placement = self.tenants.pop(holding.demand.id)
+        mask = mask_of(placement.gpus)
+        if holding.occupies:
+            self.now.give_back(placement, mask)
+        if holding.stays:
+            self.later.give_back(placement, mask)
+
+    @property
+    def capacity(self) -> Room:
+        return len(self.whole.gpus), self.whole.millicpus, self.whole.memory_mib
+
+    @property
+    def free_gpus(self) -> int:
+        return (self.now.mask & self.later.mask).bit_count()
+
+    def need_of(self, ask: Ask) -> Room:
+        whole = self.whole
+        size = len(whole.gpus) or 1
+        return (
+            ask.gpus,
+            whole.millicpus * ask.gpus // size if ask.millicpus is None else ask.millicpus,
+            whole.memory_mib * ask.gpus // size if ask.memory_mib is None else ask.memory_mib,
+        )
+
+    def has_room_now(self, ask: Ask) -> bool:
+        now, later = self.now, self.later
+        room = self.free_gpus, min(now.millicpus, later.millicpus), min(now.memory_mib, later.memory_mib)
+        return covers(room, self.need_of(ask))
+
+    def carve(self, ask: Ask) -> Placement:
+        """The lowest GPUs that will be vacant, taking those that already are first."""
+        later = self.later.mask
+        free = later & self.now.mask
+        gpus = [index for index in self.whole.gpus if free >> index & 1]
+        if len(gpus) < ask.gpus:
+            gpus += [index for index in self.whole.gpus if (later ^ free) >> index & 1]
+        _, millicpus, memory_mib = self.need_of(ask)
+        return Placement(self.node, tuple(sorted(gpus[: ask.gpus])), millicpus, memory_mib)

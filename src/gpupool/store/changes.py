@@ -1,0 +1,46 @@
+"""What goes into the store in one transaction, and what comes out of it at a start."""
+
+from dataclasses import dataclass, field
+
+from gpupool.domain.credentials import Key, Token
+from gpupool.domain.event import Event
+from gpupool.domain.node import Node
+from gpupool.domain.reservation import Reservation
+from gpupool.domain.run import Run
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.workload import Workload
+from gpupool.ledger.facts import Entry
+
+
+@dataclass(slots=True)
+class Changes:
+    """Records by their key. None deletes one."""
+
+    policy: PoolSpec | None = None
+    observed_ms: int | None = None
+    nodes: dict[str, Node | None] = field(default_factory=dict)
+    workloads: dict[str, Workload] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    reservations: dict[str, Reservation | None] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
+    keys: dict[str, Key] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, name) for name in self.__slots__)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Everything that is live."""
+
+    policy: PoolSpec
+    observed_ms: int | None
+    changed_ms: int
+    nodes: list[Node]
+    workloads: list[Workload]
+    runs: list[Run]
+    reservations: list[Reservation]
+    tokens: list[Token]
+    keys: list[Key]

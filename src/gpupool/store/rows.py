@@ -1,0 +1,43 @@
+"""Between records and rows. A record's fields are its table's columns."""
+
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import RowMapping
+
+from gpupool.domain.priority import Priority
+from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.states import WorkloadState
+from gpupool.domain.workload import Workload
+from gpupool.ledger.facts import FACT_TYPES, Fact
+
+_Record = TypeVar("_Record")
+
+
+def to_row(record: object) -> dict[str, Any]:
+    row: dict[str, Any] = msgspec.to_builtins(record, enc_hook=lambda spec: spec.document())
+    return row
+
+
+def from_row(row: RowMapping, kind: type[_Record]) -> _Record:
+    return msgspec.convert(dict(row), kind)
+
+
+def workload_from_row(row: RowMapping) -> Workload:
+    written = Workload(**{field.name: row[field.name] for field in fields(Workload)})
+    return replace(
+        written,
+        spec=(JobSpec if row["spec"]["kind"] == "job" else EndpointSpec).model_validate(row["spec"]),
+        priority=Priority(row["priority"]),
+        slots=tuple(row["slots"]),
+        final_state=row["final_state"] and WorkloadState(row["final_state"]),
+    )
+
+
+def encode_fact(fact: Fact | None) -> str | None:
+    return None if fact is None else msgspec.json.encode(fact).decode()
+
+
+def decode_fact(subject: str, encoded: str) -> Fact:
+    return msgspec.json.decode(encoded, type=FACT_TYPES[subject.partition("/")[0]])

@@ -1,0 +1,124 @@
+"""The tables as they are today. A change here needs a migration, and a test holds the two together."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only in a column of exactly this type.
+_SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _required(kind: type[Text | BigInteger | JSON | Boolean], *names: str) -> list[Column[object]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: type[Text | BigInteger], *names: str) -> list[Column[object]]:
+    return [Column(name, kind) for name in names]
+
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *_required(BigInteger, "applied_ms"),
+    *_required(JSON, "spec"),
+)
+
+marks = Table("marks", metadata, Column("name", Text, primary_key=True), *_required(BigInteger, "at_ms"))
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_required(Text, "gpu_type", "state", "reason", "switch"),
+    *_required(JSON, "gpu_ids"),
+    *_required(BigInteger, "millicpus", "memory_mib"),
+    *_required(Boolean, "virtual"),
+)
+
+workloads = Table(
+    "workloads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "name", "project", "team", "user", "unix_user", "priority"),
+    *_required(JSON, "spec", "inherited_env", "slots"),
+    *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
+    *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
+    *_optional(Text, "stopped_by", "final_state", "reason_code", "reason"),
+    *_optional(BigInteger, "moving_slot", "ended_ms", "exit_code"),
+    Index("workloads_by_name", "name", "submitted_ms"),
+    Index("workloads_by_end", "ended_ms"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "workload_id", "demand_id", "team", "priority", "gpu_type", "secret", "detail"),
+    *_required(JSON, "placements"),
+    *_required(BigInteger, "attempt", "revision", "decided_ms"),
+    *_optional(Text, "guarantee", "stop_cause", "outcome"),
+    *_optional(BigInteger, "started_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
+    *_required(Boolean, "guaranteed"),
+    Index("runs_by_workload", "workload_id", "attempt"),
+    Index("runs_by_end", "ended_ms"),
+)
+
+reservations = Table(
+    "reservations",
+    metadata,
+    Column("demand_id", Text, primary_key=True),
+    *_required(Text, "gpu_type"),
+    *_required(JSON, "placements"),
+    *_required(BigInteger, "since_ms"),
+    *_optional(BigInteger, "expires_ms"),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *_required(BigInteger, "at_ms"),
+    *_required(Text, "subject"),
+    *_optional(Text, "fact"),
+    Index("observations_by_subject", "subject"),
+)
+
+spans = Table(
+    "spans",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *_optional(BigInteger, "end_ms"),
+    *_required(Text, "fact"),
+    Index("spans_by_start", "start_ms"),
+    Index("spans_by_end", "end_ms"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *_required(BigInteger, "at_ms"),
+    *_required(Text, "kind", "actor", "subject", "message"),
+    *_optional(Text, "workload_id"),
+    Index("events_by_workload", "workload_id"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "digest", "user", "role"),
+    *_required(BigInteger, "created_ms"),
+    *_optional(BigInteger, "expires_ms", "revoked_ms"),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "digest", "project", "endpoint", "user"),
+    *_required(BigInteger, "created_ms"),
+    *_optional(BigInteger, "revoked_ms"),
+)

@@ -1,0 +1,167 @@
+"""The control plane's durable record."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Connection, Executable, Select, Table, delete, func, insert, or_, select
+from sqlalchemy.dialects.sqlite import insert as sqlite_insert
+from sqlalchemy.exc import OperationalError
+
+from gpupool.domain.credentials import Key, Token
+from gpupool.domain.errors import Unavailable
+from gpupool.domain.event import Event
+from gpupool.domain.node import Node
+from gpupool.domain.reservation import Reservation
+from gpupool.domain.run import Run
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.workload import Workload
+from gpupool.ledger.facts import Entry, Span
+from gpupool.store import ledger, schema
+from gpupool.store.changes import Changes, Snapshot
+from gpupool.store.database import open_database
+from gpupool.store.rows import from_row, to_row, workload_from_row
+
+_Record = TypeVar("_Record")
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        self._database = open_database(path)
+
+    def close(self) -> None:
+        self._database.dispose()
+
+    def commit(self, changes: Changes, now_ms: int) -> None:
+        """All of it, or none."""
+        marks = {"changed": now_ms, "observed": changes.observed_ms}
+        with self._transaction() as connection:
+            if changes.policy is not None:
+                connection.execute(
+                    insert(schema.policies), {"applied_ms": now_ms, "spec": changes.policy.document()}
+                )
+            _save(
+                connection,
+                schema.marks,
+                {name: {"name": name, "at_ms": at} for name, at in marks.items() if at},
+            )
+            _save(connection, schema.nodes, changes.nodes)
+            _save(connection, schema.workloads, changes.workloads)
+            _save(connection, schema.runs, changes.runs)
+            _save(connection, schema.reservations, changes.reservations)
+            _save(connection, schema.tokens, changes.tokens)
+            _save(connection, schema.keys, changes.keys)
+            if changes.entries:
+                ledger.append(connection, changes.entries)
+            if changes.events:
+                rows = [to_row(event) for event in changes.events]
+                connection.execute(
+                    insert(schema.events), [{k: v for k, v in row.items() if k != "id"} for row in rows]
+                )
+
+    def load(self) -> Snapshot:
+        live_workloads = select(schema.workloads).where(schema.workloads.c.ended_ms.is_(None))
+        latest_policy = select(schema.policies.c.spec).order_by(schema.policies.c.id.desc()).limit(1)
+        with self._transaction() as connection:
+            marks = {row.name: row.at_ms for row in connection.execute(select(schema.marks))}
+            return Snapshot(
+                policy=PoolSpec.model_validate(connection.scalar(latest_policy) or {}),
+                observed_ms=marks.get("observed"),
+                changed_ms=marks.get("changed", 0),
+                nodes=_read(connection, select(schema.nodes), Node),
+                workloads=_read_workloads(
+                    connection, live_workloads.order_by(schema.workloads.c.submitted_ms)
+                ),
+                runs=_read(connection, select(schema.runs).where(schema.runs.c.ended_ms.is_(None)), Run),
+                reservations=_read(connection, select(schema.reservations), Reservation),
+                tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
+                keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
+            )
+
+    def workload(self, workload_id: str) -> Workload | None:
+        with self._transaction() as connection:
+            query = select(schema.workloads).where(schema.workloads.c.id == workload_id)
+            return next(iter(_read_workloads(connection, query)), None)
+
+    def latest_named(self, name: str) -> list[Workload]:
+        """The newest workload of this name in each project that has had one."""
+        table = schema.workloads
+        newest = select(func.max(table.c.submitted_ms)).where(table.c.name == name).group_by(table.c.project)
+        with self._transaction() as connection:
+            query = select(table).where(table.c.name == name, table.c.submitted_ms.in_(newest))
+            return _read_workloads(connection, query)
+
+    def ended_workloads(self, limit: int, project: str | None) -> list[Workload]:
+        table = schema.workloads
+        query = select(table).where(table.c.ended_ms.is_not(None))
+        query = query if project is None else query.where(table.c.project == project)
+        with self._transaction() as connection:
+            return _read_workloads(connection, query.order_by(table.c.ended_ms.desc()).limit(limit))
+
+    def runs_of(self, workload_id: str, first_attempt: int = 1) -> list[Run]:
+        table = schema.runs
+        query = select(table).where(table.c.workload_id == workload_id, table.c.attempt >= first_attempt)
+        with self._transaction() as connection:
+            return _read(connection, query.order_by(table.c.attempt), Run)
+
+    def runs_ended_since(self, at_ms: int) -> list[Run]:
+        with self._transaction() as connection:
+            return _read(connection, select(schema.runs).where(schema.runs.c.ended_ms >= at_ms), Run)
+
+    def events(self, after: int | None, limit: int, workload_id: str | None = None) -> list[Event]:
+        """Oldest first: those that follow `after`, or else the latest."""
+        table = schema.events
+        query = select(table).limit(limit)
+        query = query if workload_id is None else query.where(table.c.workload_id == workload_id)
+        with self._transaction() as connection:
+            if after is None:
+                return _read(connection, query.order_by(table.c.id.desc()), Event)[::-1]
+            return _read(connection, query.where(table.c.id > after).order_by(table.c.id), Event)
+
+    def record_begins_ms(self) -> int | None:
+        with self._transaction() as connection:
+            begins_ms: int | None = connection.scalar(select(func.min(schema.spans.c.start_ms)))
+            return begins_ms
+
+    def spans(self, start_ms: int, end_ms: int) -> list[Span]:
+        columns = schema.spans.c
+        within = (columns.start_ms < end_ms) & or_(columns.end_ms.is_(None), columns.end_ms > start_ms)
+        with self._transaction() as connection:
+            return ledger.read_spans(connection, within)
+
+    def whole_ledger(self) -> tuple[list[Entry], list[Span]]:
+        with self._transaction() as connection:
+            return ledger.read_entries(connection), ledger.read_spans(connection)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._database.begin() as connection:
+                yield connection
+        except OperationalError as error:
+            raise Unavailable(f"the database failed, and nothing was changed: {error.orig}") from error
+
+
+@cache
+def _upsert(table: Table) -> Executable:
+    statement = sqlite_insert(table)
+    values = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
+
+
+def _save(connection: Connection, table: Table, records: Mapping[str, object]) -> None:
+    if kept := [to_row(record) for record in records.values() if record is not None]:
+        connection.execute(_upsert(table), kept)
+    (key,) = table.primary_key
+    for gone in (name for name, record in records.items() if record is None):
+        connection.execute(delete(table).where(key == gone))
+
+
+def _read(connection: Connection, query: Select[*tuple[object, ...]], kind: type[_Record]) -> list[_Record]:
+    return [from_row(row, kind) for row in connection.execute(query).mappings()]
+
+
+def _read_workloads(connection: Connection, query: Select[*tuple[object, ...]]) -> list[Workload]:
+    return [workload_from_row(row) for row in connection.execute(query).mappings()]
