@@ -1,1 +1,82 @@
-"""Run training and inference together on one prioritized pool of GPUs."""
+"""Run training and inference together on one prioritized pool of GPUs.
+
+The names in `__all__` are the public Python API. Every module below this one is private.
+"""
+
+# Each process of a pool imports this file, so the names are loaded on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gpupool.client.client import Client
+    from gpupool.domain.errors import (
+        Conflict,
+        Forbidden,
+        InvalidInput,
+        NotFound,
+        PoolError,
+        Unauthenticated,
+        Unavailable,
+    )
+    from gpupool.domain.views import (
+        Applied,
+        Check,
+        EventInfo,
+        GpuInfo,
+        GuaranteeInfo,
+        KeyInfo,
+        LogChunk,
+        LogPage,
+        NodeInfo,
+        PlacementInfo,
+        PoolStatus,
+        RunInfo,
+        Shutdown,
+        TeamInfo,
+        TokenInfo,
+        UsageReport,
+        UsageRow,
+        Verification,
+        WorkloadDetail,
+        WorkloadInfo,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in __all__:
+            for module in ("domain.errors", "domain.views", "client.client"):
+                if found := getattr(import_module(f"gpupool.{module}"), name, None):
+                    return found
+        raise AttributeError(f"module 'gpupool' has no attribute '{name}'")
+
+
+__all__ = [
+    "Applied",
+    "Check",
+    "Client",
+    "Conflict",
+    "EventInfo",
+    "Forbidden",
+    "GpuInfo",
+    "GuaranteeInfo",
+    "InvalidInput",
+    "KeyInfo",
+    "LogChunk",
+    "LogPage",
+    "NodeInfo",
+    "NotFound",
+    "PlacementInfo",
+    "PoolError",
+    "PoolStatus",
+    "RunInfo",
+    "Shutdown",
+    "TeamInfo",
+    "TokenInfo",
+    "Unauthenticated",
+    "Unavailable",
+    "UsageReport",
+    "UsageRow",
+    "Verification",
+    "WorkloadDetail",
+    "WorkloadInfo",
+]

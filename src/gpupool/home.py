@@ -1,8 +1,12 @@
 """The folder that holds one pool's state."""
 
+import fcntl
 import os
+import struct
 from dataclasses import dataclass
 from pathlib import Path
+
+_FLOCK = struct.Struct("hhqqi4x")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,16 @@ class Home:
     def work(self) -> Path:
         """A folder for each workload, owned by its Unix user, with its logs and checkpoints."""
         return self.root / "work"
+
+    def control_plane_pid(self) -> int | None:
+        """Asks who holds the lock. Not for the control plane itself: closing the file would release it."""
+        try:
+            with self.lock.open("rb") as file:
+                answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        kind, _, _, _, pid = _FLOCK.unpack(answer)
+        return None if kind == fcntl.F_UNLCK else int(pid)
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -27,7 +27,7 @@ def release(pool: Pool, block_id: str) -> Demand:
 
 
 def survivors(pool: Pool, spec: PoolSpec) -> list[Holding]:
-    """The blocks that can stay where they are under a new spec. A guarantee that shrinks gives up idle ones."""
+    """The blocks that stay where they are under a new spec. A shrinking guarantee gives up idle ones."""
     in_place: defaultdict[str, list[Holding]] = defaultdict(list)
     for name, blocks in pool.state.blocks.items():
         for block_id in sorted(blocks, key=lambda one: (bool(blocks[one].tenants), one)):

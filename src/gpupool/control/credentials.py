@@ -16,6 +16,7 @@ _SECRET_BYTES = 32
 
 
 def authenticate(pool: Pool, secret: str) -> Caller:
+    """Needs no lock, so a stranger's requests never hold up the pool."""
     token = pool.tokens.get(digest_of(secret))
     if token is None:
         hint = (
@@ -26,7 +27,7 @@ def authenticate(pool: Pool, secret: str) -> Caller:
         raise Unauthenticated(f"this pool does not know the token.{hint}")
     if token.revoked_ms is not None:
         raise Unauthenticated("the token was revoked. Ask an admin for a new one")
-    if token.expires_ms is not None and token.expires_ms <= pool.now_ms:
+    if token.expires_ms is not None and token.expires_ms <= pool.clock():
         raise Unauthenticated("the token has expired. Ask an admin for a new one")
     return Caller(token.user, token.role)
 

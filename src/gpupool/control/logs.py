@@ -44,7 +44,8 @@ def read_page(
     engine: Engine, workload: Workload, runs: list[Run], cursor: Cursor
 ) -> tuple[list[LogChunk], bool]:
     """Moves the cursor on. Also says whether more is already there."""
-    chunks, left = [], PAGE_BYTES
+    chunks: list[LogChunk] = []
+    left = PAGE_BYTES
     for run in runs:
         for rank, placement in enumerate(run.placements):
             if left < _LONGEST_CHARACTER_BYTES:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gpupool.control import nodes, runs, scheduling, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.replicas import ReplicaKeeper
-from gpupool.control.routing import Gateway, routes_of
+from gpupool.control.routing import Gateway, publish_routes
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.report import RunReport
 from gpupool.domain.run import Run
@@ -61,9 +61,8 @@ class ControlLoop:
             finished = [
                 one for one, report in observation.runs.items() if one not in pool.runs and report.ended
             ]
-            routes = routes_of(pool)
         self._watching_since_ms = observation.watching_since_ms
-        self._gateway.publish(routes)
+        publish_routes(pool, self._gateway)
         self._act(launches, deadlines, finished)
         return min((at_ms for at_ms in due if at_ms is not None), default=None)
 

@@ -25,17 +25,17 @@ class LoopThread:
         self._thread = threading.Thread(target=self._run, args=(loop,), name="control-loop", daemon=True)
         self._thread.start()
 
-    def wake(self) -> int:
+    def wake(self) -> None:
         with self._progress:
             self._asked += 1
             self._progress.notify_all()
-            return self._asked
 
     def settle(self, timeout_s: float = 2.0) -> None:
-        """Waits for a cycle that begins after this call, so that an answer can show what came of a request."""
-        asked = self.wake()
+        """Waits for a cycle that begins after this call, so that an answer shows what came of a request."""
         with self._progress:
-            self._progress.wait_for(lambda: self._answered >= asked, timeout_s)
+            self.wake()
+            asked = self._asked
+            self._progress.wait_for(lambda: self._answered >= asked or self._thread is None, timeout_s)
 
     def close(self) -> None:
         self._is_closing = True

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from gpupool.control import admission, logs, policy_change, workloads
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
-from gpupool.control.routing import Gateway
+from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.workload_views import workload_detail, workload_info
 from gpupool.domain.errors import Forbidden
 from gpupool.domain.instants import to_datetime
@@ -15,6 +15,8 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views import Applied, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
 from gpupool.engines.protocol import Engine
+
+_GATEWAY_TIMEOUT_S = 10.0
 
 
 class ControlPlane:
@@ -116,6 +118,11 @@ class ControlPlane:
             )
             for event in self.pool.store.events(after, limit, workload_id)
         ]
+
+    def tell_gateway(self) -> bool:
+        """Without waiting for a cycle, which needs the engine. True once the gateway has the routes."""
+        publish_routes(self.pool, self.gateway)
+        return self.gateway.wait_applied(_GATEWAY_TIMEOUT_S)
 
     def _settled(self, caller: Caller, workload_id: str) -> WorkloadInfo:
         self.settle()

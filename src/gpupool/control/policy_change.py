@@ -1,17 +1,18 @@
 """Checks a pool spec against the nodes and the live work, and puts it in force."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from gpupool.control import admission, blocks, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.rights import unix_user_for
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
-from gpupool.domain.node import NodeState
+from gpupool.domain.node import Node, NodeState
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import count_of
 from gpupool.engines.protocol import EngineInfo
 from gpupool.policy.decide import decide
+from gpupool.policy.demand import Holding
 from gpupool.policy.rules import Rules, wanted_blocks
 from gpupool.policy.state import PoolState
 
@@ -40,14 +41,21 @@ def check_unix_users(spec: PoolSpec, engine: EngineInfo, check_user: Callable[[s
             raise InvalidInput(refusal.message, field) from None
 
 
+def check_fits(
+    spec: PoolSpec, engine: str, nodes: Collection[Node], staying: Iterable[Holding] = ()
+) -> PoolState:
+    """Places the blocks on an empty, healthy copy of the nodes, around those that stay."""
+    if spec.engine != engine:
+        raise InvalidInput(
+            f"engine '{spec.engine}' is not available: this pool runs on '{engine}'", ("engine",)
+        )
+    _check_guarantee_sizes(spec, _gpus_by_type(nodes))
+    return _place_blocks(spec, nodes, staying)
+
+
 def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     """Raises why the spec cannot be put in force, or returns warnings."""
-    if spec.engine != engine.name:
-        raise InvalidInput(
-            f"engine '{spec.engine}' is not available: this pool runs on '{engine.name}'", ("engine",)
-        )
-    _check_guarantee_sizes(pool, spec)
-    trial = _place_blocks(pool, spec)
+    trial = check_fits(spec, engine.name, pool.nodes.values(), blocks.survivors(pool, spec))
     for workload in pool.workloads.values():
         guarantee = workload.spec.guarantee
         try:
@@ -59,8 +67,7 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
                 raise InvalidInput(f"it would no longer run as Unix user {workload.unix_user}")
         except InvalidInput as refusal:
             raise Conflict(
-                f"{workload.kind} '{workload.name}' is live, and must be stopped before this policy can apply: "
-                f"{refusal.message}"
+                f"{workload.kind} '{workload.name}' is live, and must be stopped first: {refusal.message}"
             ) from None
     return list(_warnings(pool, spec))
 
@@ -76,15 +83,14 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
     pool.announce("policy", spec.name, f"changed {changed}", user)
 
 
-def _gpus_by_type(pool: Pool) -> dict[str, int]:
+def _gpus_by_type(nodes: Iterable[Node]) -> dict[str, int]:
     counts: dict[str, int] = {}
-    for node in pool.nodes.values():
+    for node in nodes:
         counts[node.gpu_type] = counts.get(node.gpu_type, 0) + len(node.gpu_ids)
     return counts
 
 
-def _check_guarantee_sizes(pool: Pool, spec: PoolSpec) -> None:
-    present = _gpus_by_type(pool)
+def _check_guarantee_sizes(spec: PoolSpec, present: dict[str, int]) -> None:
     guaranteed = dict.fromkeys(present, 0)
     for name, guarantee in spec.guarantees.items():
         gpu_type = guarantee.gpu_type or next(iter(present), "")
@@ -106,17 +112,16 @@ def _check_guarantee_sizes(pool: Pool, spec: PoolSpec) -> None:
             )
 
 
-def _place_blocks(pool: Pool, spec: PoolSpec) -> PoolState:
-    """On an empty, healthy copy of the pool, around the blocks that stay."""
+def _place_blocks(spec: PoolSpec, nodes: Iterable[Node], staying: Iterable[Holding]) -> PoolState:
     trial = PoolState(Rules.of(spec))
-    for node in pool.nodes.values():
+    for node in nodes:
         trial.set_node(replace(node, state=NodeState.READY))
-    for holding in blocks.survivors(pool, spec):
+    for holding in staying:
         trial.hold(holding)
     for demand in wanted_blocks(spec):
         if not trial.knows(demand.id):
             trial.enqueue(demand)
-    decide(trial, pool.now_ms)
+    decide(trial, 0)
     for ask in trial.queue.lines:
         raise InvalidInput(
             f"guarantee '{ask.guarantee}' does not fit: too few nodes have {count_of(ask.gpus, 'GPU')} "
@@ -127,9 +132,10 @@ def _place_blocks(pool: Pool, spec: PoolSpec) -> PoolState:
 
 
 def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
-    present = _gpus_by_type(pool)
+    present = _gpus_by_type(pool.nodes.values())
     for gpu_type in sorted(spec.named_types - set(present)):
-        yield f"the policy names GPU type '{gpu_type}', which this pool does not have.{did_you_mean(gpu_type, present)}"
+        hint = did_you_mean(gpu_type, present)
+        yield f"the policy names GPU type '{gpu_type}', which this pool does not have.{hint}"
     for gpu_type, gpus in present.items():
         guaranteed = sum(one.gpus for one in spec.guarantees.values() if one.gpu_type in (None, gpu_type))
         quotas = sum(team.quota_of(gpu_type) for team in spec.teams.values())

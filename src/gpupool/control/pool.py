@@ -31,14 +31,14 @@ class Pool:
         self.random_hex = random_hex
         self.now_ms = 0
         self.engine_problem: str | None = None
-        self._clock = clock
+        self.clock = clock
         self._lock = threading.RLock()
         self._changes = Changes()
         self._load()
 
     def _load(self) -> None:
         snapshot = self.store.load()
-        self.now_ms = max(self.now_ms, snapshot.changed_ms, self._clock())
+        self.now_ms = max(self.now_ms, snapshot.changed_ms, self.clock())
         self.spec = snapshot.policy
         self.observed_ms = snapshot.observed_ms
         self.nodes = {node.name: node for node in snapshot.nodes}
@@ -68,7 +68,7 @@ class Pool:
             if self._is_stale:
                 self._load()
             # The record's time never runs backward, whatever the clock does.
-            self.now_ms = max(self.now_ms, self._clock())
+            self.now_ms = max(self.now_ms, self.clock())
             yield
 
     @contextmanager

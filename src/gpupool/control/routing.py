@@ -17,7 +17,13 @@ class Gateway(Protocol):
         """Requests in flight and queued, by endpoint id. None while the gateway cannot be reached."""
 
 
-def routes_of(pool: Pool) -> Routes:
+def publish_routes(pool: Pool, gateway: Gateway) -> None:
+    # Under the lock, so that older routes never follow newer ones.
+    with pool.reading():
+        gateway.publish(_routes_of(pool))
+
+
+def _routes_of(pool: Pool) -> Routes:
     endpoints = []
     for endpoint_id in pool.endpoint_ids:
         endpoint = pool.workloads[endpoint_id]
@@ -25,9 +31,7 @@ def routes_of(pool: Pool) -> Routes:
         if endpoint.stopped_by is not None or not isinstance(spec, EndpointSpec):
             continue
         replicas = tuple(
-            ReplicaRoute(run.id, report.address, run.secret)
-            for run in pool.runs_of(endpoint_id)
-            if (report := pool.reports.get(run.id)) and report.address
+            ReplicaRoute(run.id, run.address, run.secret) for run in pool.runs_of(endpoint_id) if run.address
         )
         names = endpoint.id, endpoint.name, endpoint.project, spec.models or (endpoint.name,)
         endpoints.append(EndpointRoute(*names, replicas, spec.max_queue, spec.queue_timeout_ms))

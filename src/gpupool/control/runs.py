@@ -76,6 +76,8 @@ def _take_report(pool: Pool, run: Run, report: RunReport) -> None:
     workload = pool.workloads[run.workload_id]
     _announce_replica_news(pool, workload, run, report)
     pool.reports[run.id] = report
+    if report.address != run.address:
+        run = pool.save_run(replace(run, address=report.address))
     starts = [task.started_ms for task in report.tasks if task.started_ms is not None]
     if starts and run.started_ms is None:
         run = _note_start(pool, workload, run, min(max(min(starts), run.decided_ms), pool.now_ms))

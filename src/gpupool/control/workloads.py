@@ -48,7 +48,7 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
         before, after = live.spec.document(), wanted.spec.document()
         differing = [key for key in after if before[key] != after[key]]
         raise Conflict(
-            f"job '{live.name}' is live with another {', '.join(differing)}, and a live job cannot be changed. "
+            f"job '{live.name}' is live with another {', '.join(differing)}, and cannot be changed. "
             f"Stop it first (`gpupool stop {live.name}`), or choose another name",
             (differing[0],),
         )

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from gpupool.domain.node import Placement
 from gpupool.domain.priority import Priority
+from gpupool.domain.routes import ReplicaAddress
 
 
 class StopCause(StrEnum):
@@ -40,6 +41,7 @@ class Run:
     decided_ms: int
     secret: str = ""
     """A replica's, for its lifeline."""
+    address: ReplicaAddress | None = None
     started_ms: int | None = None
 
     stop_cause: StopCause | None = None

@@ -21,7 +21,8 @@ def to_row(record: object) -> dict[str, Any]:
 
 
 def from_row(row: RowMapping, kind: type[_Record]) -> _Record:
-    return msgspec.convert(dict(row), kind)
+    # Column names are a subclass of str, which msgspec refuses as keys.
+    return msgspec.convert({str(name): value for name, value in row.items()}, kind)
 
 
 def workload_from_row(row: RowMapping) -> Workload:

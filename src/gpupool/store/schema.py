@@ -55,7 +55,7 @@ runs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     *_required(Text, "workload_id", "demand_id", "team", "priority", "gpu_type", "secret", "detail"),
-    *_required(JSON, "placements"),
+    *_required(JSON, "placements", "address"),
     *_required(BigInteger, "attempt", "revision", "decided_ms"),
     *_optional(Text, "guarantee", "stop_cause", "outcome"),
     *_optional(BigInteger, "started_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),

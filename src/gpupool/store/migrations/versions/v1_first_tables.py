@@ -86,6 +86,7 @@ def upgrade() -> None:
         sa.Column("secret", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=False),
         sa.Column("placements", sa.JSON(), nullable=False),
+        sa.Column("address", sa.JSON(), nullable=False),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("decided_ms", sa.BigInteger(), nullable=False),

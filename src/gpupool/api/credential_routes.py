@@ -1,0 +1,78 @@
+"""Routes for API tokens and inference keys."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from gpupool.api.access import Admin, Anyone, Member
+from gpupool.api.services import Plane
+from gpupool.control import credentials, workloads
+from gpupool.domain.errors import Unavailable
+from gpupool.domain.role import Role
+from gpupool.domain.specs.fields import Label, UserName
+from gpupool.domain.views import KeyInfo, TokenInfo
+
+router = APIRouter(tags=["credentials"])
+
+
+class TokenRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user: UserName | None = Field(None, description="The caller, unless given.")
+    role: Role | None = Field(None, description="Unless given: admin for the caller, member for anyone else.")
+    expires: Label | None = Field(None, description="A duration from now, or a time.")
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    endpoint: Label
+    project: Label | None = None
+
+
+@router.post("/tokens", status_code=201)
+def create_token(caller: Admin, plane: Plane, request: TokenRequest) -> TokenInfo:
+    role = request.role or (Role.MEMBER if request.user else caller.role)
+    with plane.pool.changing():
+        return credentials.create_token(
+            plane.pool, caller.user, request.user or caller.user, role, request.expires
+        )
+
+
+@router.get("/tokens")
+def tokens(caller: Anyone, plane: Plane) -> list[TokenInfo]:
+    """An admin sees all, and others their own."""
+    with plane.pool.reading():
+        return credentials.list_tokens(plane.pool, caller)
+
+
+@router.delete("/tokens/{token_id}")
+def revoke_token(caller: Member, plane: Plane, token_id: str) -> TokenInfo:
+    with plane.pool.changing():
+        return credentials.revoke_token(plane.pool, caller, token_id)
+
+
+@router.post("/keys", status_code=201)
+def create_key(caller: Member, plane: Plane, request: KeyRequest) -> KeyInfo:
+    with plane.pool.changing():
+        endpoint = workloads.find(plane.pool, caller, request.endpoint, request.project)
+        key = credentials.create_key(plane.pool, caller, endpoint)
+    plane.tell_gateway()
+    return key
+
+
+@router.get("/keys")
+def keys(caller: Member, plane: Plane) -> list[KeyInfo]:
+    with plane.pool.reading():
+        return credentials.list_keys(plane.pool, caller)
+
+
+@router.delete("/keys/{key_id}")
+def revoke_key(caller: Member, plane: Plane, key_id: str) -> KeyInfo:
+    """The gateway refuses the key from the moment that this answers."""
+    with plane.pool.changing():
+        key = credentials.revoke_key(plane.pool, caller, key_id)
+    if not plane.tell_gateway():
+        raise Unavailable(
+            "the key is revoked, but the gateway has not confirmed it yet. Repeat this until it does"
+        )
+    return key

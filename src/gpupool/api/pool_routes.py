@@ -1,0 +1,77 @@
+"""Routes for the pool as a whole."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict
+
+from gpupool.api.access import Admin, Anyone
+from gpupool.api.services import Plane, ThisProcess
+from gpupool.control import accounting
+from gpupool.control.pool_views import node_infos, pool_status
+from gpupool.domain.views import EventInfo, NodeInfo, PoolStatus, Shutdown, UsageReport, Verification
+
+MAX_EVENTS_LISTED = 10_000
+
+router = APIRouter(tags=["pool"])
+
+
+class ShutdownRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    stop_work: bool = False
+
+
+@router.get("/status")
+def status(_: Anyone, plane: Plane, process: ThisProcess) -> PoolStatus:
+    where, warnings = process.whereabouts(), process.warnings()
+    with plane.pool.reading():
+        return pool_status(plane.pool, plane.engine.info, where, warnings)
+
+
+@router.get("/nodes")
+def nodes(_: Anyone, plane: Plane) -> list[NodeInfo]:
+    with plane.pool.reading():
+        return node_infos(plane.pool)
+
+
+@router.get("/events")
+def events(
+    _: Anyone,
+    plane: Plane,
+    after: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_EVENTS_LISTED)] = 1000,
+    workload_id: str | None = None,
+) -> list[EventInfo]:
+    """Oldest first: the events whose ids follow `after`, or else the latest."""
+    return plane.events(after, limit, workload_id)
+
+
+@router.get("/usage")
+def usage(
+    _: Anyone,
+    plane: Plane,
+    by: str = "project",
+    start: Annotated[str | None, Query(alias="from")] = None,
+    end: Annotated[str | None, Query(alias="to")] = None,
+    month: str | None = None,
+) -> UsageReport:
+    """GPU-hours and cost. `by` is a list of keys with commas between them."""
+    keys = dict.fromkeys(key.strip().lower().replace("-", "_") for key in by.split(",") if key.strip())
+    return accounting.usage(plane.pool, list(keys), accounting.Period(start, end, month))
+
+
+@router.get("/verify")
+def verify(_: Anyone, plane: Plane) -> Verification:
+    """Check the record: guarantees were kept, and every hour is accounted for."""
+    return accounting.verify(plane.pool)
+
+
+@router.post("/shutdown", status_code=202)
+def shutdown(caller: Admin, plane: Plane, process: ThisProcess, request: ShutdownRequest) -> Shutdown:
+    """Stop the control plane, and with `stop_work` first every job and endpoint."""
+    before = status(caller, plane, process)
+    process.shut_down(caller, request.stop_work)
+    return Shutdown(
+        pid=before.pid, jobs=before.running_jobs, waiting_jobs=before.waiting_jobs, endpoints=before.endpoints
+    )

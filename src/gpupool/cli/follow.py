@@ -1,0 +1,68 @@
+"""Prints a workload's log as it grows, and says on stderr what happens to the workload meanwhile."""
+
+import sys
+from typing import NoReturn, TextIO
+
+import typer
+
+from gpupool.cli.terminal import tell
+from gpupool.client.client import Client
+from gpupool.domain.views import LogChunk, WorkloadDetail, WorkloadInfo
+
+_MAX_UNFINISHED_LINE = 64 * 1024
+_NOT_WORTH_SAYING = (None, "starting", "queued")
+
+
+def print_log(
+    client: Client, name: str, follow: bool, project: str | None = None, to_stderr: bool = False
+) -> WorkloadInfo:
+    """Returns the workload as it was last seen."""
+    detail = client.show(name, project=project)
+    printer = _Printer(sys.stderr if to_stderr else sys.stdout, detail)
+    workload: WorkloadInfo = detail
+    said = None
+    for page in client.logs(workload.id, follow=follow):
+        workload = page.workload
+        for chunk in page.chunks:
+            printer.write(chunk)
+        is_news = workload.reason_code != said and workload.reason_code not in _NOT_WORTH_SAYING
+        if follow and is_news and workload.ended_at is None:
+            tell(f"gpupool: {workload.name} is {workload.state}: {workload.reason}")
+        said = workload.reason_code
+    printer.finish()
+    return workload
+
+
+def exit_with(workload: WorkloadInfo) -> NoReturn:
+    """With the job's own status. A job that did not succeed never gives 0."""
+    if workload.state not in ("failed", "stopped"):
+        raise typer.Exit(0)
+    tell(f"gpupool: {workload.name} {workload.state}: {workload.reason}")
+    raise typer.Exit(workload.exit_code or 1)
+
+
+class _Printer:
+    """One process's output is passed on as it is. Lines of several nodes or replicas say whose they are."""
+
+    def __init__(self, stream: TextIO, workload: WorkloadDetail) -> None:
+        self._stream = stream
+        self._is_endpoint = workload.kind == "endpoint"
+        self._is_plain = (workload.spec or {}).get("nodes") == 1
+        self._unfinished: dict[str, str] = {}
+
+    def write(self, chunk: LogChunk) -> None:
+        if self._is_plain:
+            self._stream.write(chunk.text)
+        else:
+            label = f"replica {chunk.attempt}" if self._is_endpoint else f"rank {chunk.rank}"
+            *lines, rest = (self._unfinished.pop(label, "") + chunk.text).split("\n")
+            if len(rest) > _MAX_UNFINISHED_LINE:
+                lines.append(rest)
+            elif rest:
+                self._unfinished[label] = rest
+            self._stream.writelines(f"[{label}] {line}\n" for line in lines)
+        self._stream.flush()
+
+    def finish(self) -> None:
+        self._stream.writelines(f"[{label}] {rest}\n" for label, rest in self._unfinished.items())
+        self._stream.flush()

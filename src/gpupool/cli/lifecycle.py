@@ -1,0 +1,126 @@
+"""`demo`, `up` and `down`."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpupool.cli.terminal import AsJson, connect, print_json, print_page, tell, warn
+from gpupool.domain.errors import InvalidInput, PoolError
+
+if TYPE_CHECKING:
+    from gpupool.domain.views import PoolStatus
+
+_POLL_S = 0.05
+
+
+def demo() -> None:
+    """Show the whole story on this machine, in about a minute."""
+    from gpupool.demo.story import play
+
+    play()
+
+
+def up(
+    file: Annotated[Path | None, typer.Option("--file", "-f", help="The pool's policy.")] = None,
+    virtual_gpus: Annotated[
+        str | None, typer.Option(metavar="2x4", help="Two virtual nodes of four GPUs, in place of real ones.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The API's: 8470. 0 picks a free one.")
+    ] = None,
+    gateway_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The gateway's: 8480.")] = None,
+    host: Annotated[str | None, typer.Option(help="Where the API listens: 127.0.0.1.")] = None,
+    gateway_host: Annotated[str | None, typer.Option(help="Where the gateway listens: 127.0.0.1.")] = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Run each user's work as that user. Needs root.")
+    ] = False,
+    service_user: Annotated[str | None, typer.Option(help="Who a shared pool runs as: gpupool.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the pool is ready.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start the pool. Options are remembered for the next time."""
+    import logging
+
+    from gpupool.home import Home
+    from gpupool.readers.spec_file import read_specs
+    from gpupool.server.settings import UpRequest
+
+    specs = read_specs(file) if file else []
+    if len(specs) > 1:
+        raise InvalidInput(
+            f"{file}: `up` takes one pool, and this file has {len(specs)} specs. Use `gpupool apply`"
+        )
+    policy = specs[0] if specs else None
+    request = UpRequest(policy, virtual_gpus, host, port, gateway_host, gateway_port, shared, service_user)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+
+    def report(status: "PoolStatus", warnings: list[str]) -> None:
+        from gpupool.reports.pool import status_page
+
+        print_json(status) if as_json else print_page(status_page(status))
+        warn([*warnings, *status.warnings])
+        tell("The pool is up. " + ("`gpupool down`" if detach else "Ctrl-C") + " stops its control plane.")
+
+    if detach:
+        from gpupool.server.detach import start_detached
+
+        report(*start_detached(Home.from_environment(), request))
+    else:
+        from gpupool.server.process import serve
+
+        left = serve(Home.from_environment(), request, report)
+        _say_what_goes_on(left.running_jobs, left.waiting_jobs, left.endpoints)
+
+
+def down(
+    stop_work: Annotated[
+        bool, typer.Option("--stop-work", help="Stop every job and endpoint first.")
+    ] = False,
+) -> None:
+    """Stop the control plane. Jobs and endpoints go on, unless told."""
+    from gpupool.home import Home
+
+    home, is_local = Home.from_environment(), not os.environ.get("GPUPOOL_URL")
+    if (
+        is_local
+        and os.access(home.root, os.X_OK)
+        and os.access(home.lock, os.R_OK)
+        and not home.control_plane_pid()
+    ):
+        if stop_work and home.database.exists():
+            from gpupool.server.process import stop_abandoned_work
+
+            stop_abandoned_work(home)
+            tell("The control plane was not running. All work is stopped.")
+        else:
+            tell("The control plane is not running.")
+        return
+    client = connect()
+    before = client.shut_down(stop_work=stop_work)
+    if stop_work and (before.jobs or before.endpoints):
+        tell("Stopping all work; each run gets its grace.")
+    while _answers() or (is_local and home.control_plane_pid() == before.pid):
+        time.sleep(_POLL_S)
+    _say_what_goes_on(*((0, 0, 0) if stop_work else (before.jobs, before.waiting_jobs, before.endpoints)))
+
+
+def _answers() -> bool:
+    try:
+        connect().events(limit=1)
+    except PoolError:
+        return False
+    return True
+
+
+def _say_what_goes_on(jobs: int, waiting_jobs: int, endpoints: int) -> None:
+    from gpupool.domain.units import count_of
+
+    going_on = [count_of(count, noun) for count, noun in ((jobs, "job"), (endpoints, "endpoint")) if count]
+    tell("The control plane has stopped." + ("" if going_on else " Nothing is running."))
+    if going_on:
+        tell(f"Still running: {' and '.join(going_on)}. `gpupool down --stop-work` ends all work.")
+    if waiting_jobs:
+        tell(f"Kept in the queue until the next `gpupool up`: {count_of(waiting_jobs, 'job')}.")

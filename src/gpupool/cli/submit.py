@@ -1,0 +1,150 @@
+"""`apply` and `run`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpupool.cli.terminal import AsJson, connect, print_json, tell, warn
+from gpupool.domain.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from gpupool.client.client import Client
+    from gpupool.domain.views import Applied
+    from gpupool.readers.spec_file import WrittenSpec
+
+_INHERITED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
+"""So that `python` means in a run what it means in the shell that submits it."""
+
+
+def apply(
+    files: Annotated[
+        list[Path], typer.Option("--file", "-f", help="A spec, or - for standard input. Repeatable.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and change nothing.")] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Run a job although an identical one has ended.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Create or update the pool's policy, a job or an endpoint."""
+    from gpupool.readers.spec_file import read_specs
+
+    specs = [written for file in files for written in read_specs(file)]
+    client = connect()
+    # Work that follows a new policy can be judged only once that policy is in force.
+    if len(specs) > 1 and not dry_run and all(written.spec.kind != "pool" for written in specs):
+        for written in specs:
+            _apply(client, written, True, again)
+    results = []
+    for written in specs:
+        results.append(result := _apply(client, written, dry_run, again))
+        warn(result.warnings)
+        if not as_json:
+            print(_describe(result), flush=True)
+    if as_json:
+        print_json(results[0] if len(results) == 1 else results)
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The program and its arguments.")],
+    name: Annotated[str | None, typer.Option(help="Default: made from the program's name.")] = None,
+    gpus: Annotated[str | None, typer.Option(metavar="[TYPE:]N", help="On each node. Default: 1.")] = None,
+    nodes: Annotated[int | None, typer.Option(help="Default: 1.")] = None,
+    cpus: Annotated[float | None, typer.Option(help="On each node. Default: the GPUs' share.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="64G", help="Default: the GPUs' share.")] = None,
+    project: Annotated[str | None, typer.Option(help="Default: your only one.")] = None,
+    priority: Annotated[str | None, typer.Option(help="low, normal (the default), high or serving.")] = None,
+    guarantee: Annotated[str | None, typer.Option(help="Run in this guarantee while it has room.")] = None,
+    grace: Annotated[str | None, typer.Option(metavar="30s", help="Time to save after SIGTERM.")] = None,
+    time_limit: Annotated[str | None, typer.Option(metavar="3d", help="For each run. Default: none.")] = None,
+    retries: Annotated[int | None, typer.Option(help="Runs after a failure. Default: 0.")] = None,
+    on_eviction: Annotated[str | None, typer.Option(help="requeue (the default) or stop.")] = None,
+    workdir: Annotated[str, typer.Option(help="Default: this folder.", show_default=False)] = ".",
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="Set a variable, or pass yours on."),
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the job's id and return.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the job as JSON; its log goes to stderr.")
+    ] = False,
+) -> None:
+    """Run a job, follow its log, and exit with its status. Ctrl-C detaches."""
+    is_a_line = len(command) == 1 and " " in command[0] and not os.path.exists(command[0])
+    spec = {
+        "name": name,
+        "command": command[0] if is_a_line else command,
+        "workdir": _absolute(workdir, None),
+        "env": dict(map(_variable, env or [])),
+        "gpus": gpus,
+        "nodes": nodes,
+        "cpus": cpus,
+        "memory": memory,
+        "project": project,
+        "priority": priority,
+        "guarantee": guarantee,
+        "grace": grace,
+        "time_limit": time_limit,
+        "retries": retries,
+        "on_eviction": on_eviction,
+    }
+    client = connect()
+    job = client.submit(spec, inherited_env=_inherited_env())
+    if detach:
+        tell(f"job {job.name} is submitted. Follow it with: gpupool logs -f {job.name}")
+        print_json(job) if as_json else print(job.id)
+        return
+
+    from gpupool.cli.follow import exit_with, print_log
+
+    try:
+        job = print_log(client, job.id, follow=True, to_stderr=as_json)
+    except KeyboardInterrupt:
+        tell(
+            f"\nDetached; the job goes on. Follow it with `gpupool logs -f {job.name}`, "
+            f"or end it with `gpupool stop {job.name}`."
+        )
+        raise typer.Exit(130) from None
+    if as_json:
+        print_json(job)
+    exit_with(job)
+
+
+def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool) -> "Applied":
+    document = written.spec.document()
+    if written.spec.kind != "pool":
+        document["workdir"] = _absolute(str(document["workdir"] or "."), written.folder)
+    with written.located():
+        if document["name"] is None:
+            raise InvalidInput("`name` is missing. Applying a job twice does nothing, so it needs one")
+        return client.apply(document, dry_run=dry_run, again=again, inherited_env=_inherited_env())
+
+
+def _describe(result: "Applied") -> str:
+    line = f"{result.kind} {result.name} " + ("would be " if result.dry_run else "") + result.action
+    workload = result.workload
+    if workload is not None and workload.ended_at is not None:
+        return f"{line}: it has already {workload.state}. --again runs it once more"
+    if workload is not None and workload.state == "waiting" and workload.reason_code != "starting":
+        return f"{line}; it waits: {workload.reason}"
+    return line
+
+
+def _absolute(workdir: str, base: Path | None) -> str:
+    try:
+        return os.path.abspath(os.path.join(base or "", os.path.expanduser(workdir)))
+    except FileNotFoundError:
+        raise InvalidInput("the current folder no longer exists. Change to one that does") from None
+
+
+def _variable(written: str) -> tuple[str, str]:
+    name, has_value, value = written.partition("=")
+    if not has_value and name not in os.environ:
+        raise InvalidInput(f"--env {name}: it is not set in this shell. Write --env {name}=VALUE")
+    return name, value if has_value else os.environ[name]
+
+
+def _inherited_env() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}

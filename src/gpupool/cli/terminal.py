@@ -1,0 +1,51 @@
+"""What commands share: their usual options, the client, and how they print."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from gpupool.client.client import Client
+
+_UNLIMITED_WIDTH = 10_000
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A job's or endpoint's name, or its id.")]
+InProject = Annotated[
+    str | None, typer.Option("--project", help="Pick among projects that use the same name.")
+]
+
+
+def connect() -> "Client":
+    from gpupool.client.client import Client
+
+    return Client()
+
+
+def print_json(answer: object, indent: int = 2) -> None:
+    import msgspec
+
+    encoded = msgspec.json.Encoder(decimal_format="number").encode(answer)
+    print(msgspec.json.format(encoded, indent=indent).decode(), flush=True)
+
+
+def print_page(page: "RenderableType") -> None:
+    """Into a pipe, each row stays on one line."""
+    from rich.console import Console
+
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as captured:
+        console.print(page)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")

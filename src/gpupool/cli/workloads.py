@@ -1,0 +1,105 @@
+"""`ps`, `show`, `logs`, `wait` and `stop`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from gpupool.cli.terminal import AsJson, InProject, Name, connect, print_json, print_page, tell
+from gpupool.domain.errors import InvalidInput, PoolError
+
+_EVENTS_SHOWN = 20
+_QUICK_STOP_S = 3.0
+
+
+def ps(
+    include_ended: Annotated[bool, typer.Option("--all", "-a", help="Also those that have ended.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="How many ended ones at most.")] = 10_000,
+    project: Annotated[str | None, typer.Option(help="Only this project's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs and endpoints, and why any of them wait."""
+    workloads = connect().workloads(ended=limit if include_ended else 0, project=project)
+    if sum(workload.ended_at is not None for workload in workloads) == limit:
+        tell(f"warning: only the latest {limit:,} ended workloads are listed. --limit raises that")
+    if as_json:
+        print_json(workloads)
+    elif workloads:
+        from gpupool.reports.workloads import workload_table
+
+        print_page(workload_table(workloads))
+    else:
+        tell("Nothing is running or waiting. Start a job with: gpupool run -- CMD")
+
+
+def show(name: Name, project: InProject = None, as_json: AsJson = False) -> None:
+    """Show one job or endpoint, with its runs and events."""
+    client = connect()
+    workload = client.show(name, project=project)
+    if as_json:
+        print_json(workload)
+    else:
+        from gpupool.reports.workloads import workload_page
+
+        print_page(workload_page(workload, client.events(limit=_EVENTS_SHOWN, workload_id=workload.id)))
+
+
+def logs(
+    name: Name,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the workload ends.")] = False,
+    project: InProject = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each piece.")] = False,
+) -> None:
+    """Print what a job or endpoint wrote, over all its runs."""
+    from gpupool.cli.follow import print_log
+
+    client = connect()
+    with suppress(KeyboardInterrupt):
+        if not as_json:
+            print_log(client, name, follow, project=project)
+            return
+        for page in client.logs(name, project=project, follow=follow):
+            for chunk in page.chunks:
+                print_json(chunk, indent=0)
+
+
+def wait(
+    name: Name,
+    timeout: Annotated[str | None, typer.Option(metavar="10m", help="Give up after this long.")] = None,
+    project: InProject = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait for a job to end, or an endpoint to be ready.
+
+    It exits with the job's status.
+    """
+    from gpupool.cli.follow import exit_with
+    from gpupool.domain.units import parse_duration_ms
+
+    try:
+        timeout_s = None if timeout is None else parse_duration_ms(timeout) / 1000
+    except ValueError as error:
+        raise InvalidInput(f"--timeout: {error}") from None
+    try:
+        workload = connect().wait(name, project=project, timeout_s=timeout_s)
+    except TimeoutError as error:
+        raise PoolError(f"{error} after {timeout}") from None
+    if as_json:
+        print_json(workload)
+    exit_with(workload)
+
+
+def stop(name: Name, project: InProject = None, as_json: AsJson = False) -> None:
+    """Stop a job or endpoint. It gets its grace to save."""
+    client = connect()
+    workload = client.stop(name, project=project)
+    with suppress(TimeoutError):
+        workload = client.wait(workload.id, timeout_s=_QUICK_STOP_S)
+    if as_json:
+        print_json(workload)
+    elif workload.ended_at is None:
+        print(
+            f"{workload.kind} {workload.name} is using its grace. `gpupool wait {workload.name}` waits for it"
+        )
+    else:
+        print(f"{workload.kind} {workload.name} has {workload.state}")

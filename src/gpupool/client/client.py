@@ -1,0 +1,190 @@
+"""The typed Python API of a running pool."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from gpupool.client.transport import Transport
+from gpupool.domain import views
+from gpupool.domain.errors import NotFound, PoolError, Unavailable
+from gpupool.home import Home
+
+_Answer = TypeVar("_Answer")
+
+_QUICKEST_POLL_S = 0.05
+_SLOWEST_POLL_S = 0.5
+
+
+class Client:
+    """Without arguments: the pool in `GPUPOOL_URL` and `GPUPOOL_TOKEN`, or else the one in `GPUPOOL_HOME`.
+
+    A workload is named by its id or its name; `project` picks among projects that use the same name.
+    Every method raises a subclass of `PoolError` when it is refused. A client may be shared by threads.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        timeout_s: float = 120.0,
+    ) -> None:
+        self._transport = Transport(url, token, None if home is None else Home(Path(home)), timeout_s)
+
+    def status(self) -> views.PoolStatus:
+        return self._call(views.PoolStatus, "GET", "/status")
+
+    def nodes(self) -> list[views.NodeInfo]:
+        return self._call(list[views.NodeInfo], "GET", "/nodes")
+
+    def apply(
+        self,
+        spec: Mapping[str, object],
+        *,
+        dry_run: bool = False,
+        again: bool = False,
+        inherited_env: Mapping[str, str] | None = None,
+    ) -> views.Applied:
+        """`spec` has the keys of a spec file. `again` runs a job although an identical one has ended."""
+        body = {
+            "spec": dict(spec),
+            "dry_run": dry_run,
+            "again": again,
+            "inherited_env": dict(inherited_env or {}),
+        }
+        return self._call(views.Applied, "POST", "/apply", body=body)
+
+    def submit(
+        self, spec: Mapping[str, object], *, inherited_env: Mapping[str, str] | None = None
+    ) -> views.WorkloadInfo:
+        """Always a new job. `spec` has the keys of a job file, and needs no `kind`."""
+        body = {"spec": {"kind": "job", **spec}, "inherited_env": dict(inherited_env or {})}
+        return self._call(views.WorkloadInfo, "POST", "/jobs", body=body)
+
+    def workloads(self, *, ended: int = 0, project: str | None = None) -> list[views.WorkloadInfo]:
+        """The live ones, and this many of those that ended last."""
+        return self._call(list[views.WorkloadInfo], "GET", "/workloads", {"ended": ended, "project": project})
+
+    def show(self, name: str, *, project: str | None = None) -> views.WorkloadDetail:
+        return self._call(views.WorkloadDetail, "GET", f"/workloads/{_segment(name)}", {"project": project})
+
+    def stop(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
+        """Returns while its runs may still be using their grace."""
+        return self._call(
+            views.WorkloadInfo, "POST", f"/workloads/{_segment(name)}/stop", {"project": project}
+        )
+
+    def wait(
+        self, name: str, *, project: str | None = None, timeout_s: float | None = None
+    ) -> views.WorkloadDetail:
+        """Until a job has ended, or an endpoint is ready, idle or stopped. Raises `TimeoutError`.
+
+        It waits through a restart of the control plane.
+        """
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
+        workload, pause_s = self.show(name, project=project), _QUICKEST_POLL_S
+        while workload.ended_at is None and workload.state not in ("ready", "idle"):
+            if deadline is not None and time.monotonic() >= deadline:
+                raise TimeoutError(f"{workload.name} is still {workload.state}")
+            time.sleep(pause_s)
+            pause_s = min(pause_s * 1.2, _SLOWEST_POLL_S)
+            try:
+                workload = self.show(workload.id)
+            except Unavailable:
+                continue
+        return workload
+
+    def log_page(self, name: str, *, project: str | None = None, cursor: str | None = None) -> views.LogPage:
+        query = {"project": project, "cursor": cursor}
+        return self._call(views.LogPage, "GET", f"/workloads/{_segment(name)}/logs", query)
+
+    def logs(self, name: str, *, project: str | None = None, follow: bool = False) -> Iterator[views.LogPage]:
+        """Pages until the log's present end. With `follow`, until the workload's, through restarts."""
+        page, pause_s = self.log_page(name, project=project), _QUICKEST_POLL_S
+        yield page
+        while page.more or (follow and page.workload.ended_at is None):
+            pause_s = _QUICKEST_POLL_S if page.chunks else min(pause_s * 1.2, _SLOWEST_POLL_S)
+            time.sleep(0 if page.more else pause_s)
+            try:
+                page = self.log_page(page.workload.id, cursor=page.cursor)
+            except Unavailable:
+                if not follow:
+                    raise
+                time.sleep(_SLOWEST_POLL_S)
+            else:
+                yield page
+
+    def events(
+        self, *, after: int | None = None, limit: int = 1000, workload_id: str | None = None
+    ) -> list[views.EventInfo]:
+        """Oldest first: those whose ids follow `after`, or else the latest."""
+        query = {"after": after, "limit": limit, "workload_id": workload_id}
+        return self._call(list[views.EventInfo], "GET", "/events", query)
+
+    def usage(
+        self,
+        by: str | Sequence[str] = "project",
+        *,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        month: str | None = None,
+    ) -> views.UsageReport:
+        """The whole record, unless a period is given. A time without an offset is in the pool's zone."""
+        query = {"by": by if isinstance(by, str) else ",".join(by), "from": start, "to": end, "month": month}
+        return self._call(views.UsageReport, "GET", "/usage", query)
+
+    def verify(self) -> views.Verification:
+        return self._call(views.Verification, "GET", "/verify")
+
+    def create_token(
+        self, *, user: str | None = None, role: str | None = None, expires: str | None = None
+    ) -> views.TokenInfo:
+        return self._call(
+            views.TokenInfo, "POST", "/tokens", body={"user": user, "role": role, "expires": expires}
+        )
+
+    def tokens(self) -> list[views.TokenInfo]:
+        return self._call(list[views.TokenInfo], "GET", "/tokens")
+
+    def revoke_token(self, token_id: str) -> views.TokenInfo:
+        return self._call(views.TokenInfo, "DELETE", f"/tokens/{_segment(token_id)}")
+
+    def create_key(self, endpoint: str, *, project: str | None = None) -> views.KeyInfo:
+        return self._call(views.KeyInfo, "POST", "/keys", body={"endpoint": endpoint, "project": project})
+
+    def keys(self) -> list[views.KeyInfo]:
+        return self._call(list[views.KeyInfo], "GET", "/keys")
+
+    def revoke_key(self, key_id: str) -> views.KeyInfo:
+        return self._call(views.KeyInfo, "DELETE", f"/keys/{_segment(key_id)}")
+
+    def shut_down(self, *, stop_work: bool = False) -> views.Shutdown:
+        """Returns at once; the control plane ends afterwards."""
+        return self._call(views.Shutdown, "POST", "/shutdown", body={"stop_work": stop_work})
+
+    def _call(
+        self,
+        kind: type[_Answer],
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+    ) -> _Answer:
+        answer = self._transport.request(method, path, query, body)
+        try:
+            return msgspec.json.decode(answer, type=kind)
+        except msgspec.DecodeError as error:
+            raise PoolError(f"the answer is not one that a pool of this version gives: {error}") from None
+
+
+def _segment(name: str) -> str:
+    if not name.strip(".") or "/" in name:
+        raise NotFound(f"nothing is called {name!r}")
+    return quote(name, safe="", errors="replace")

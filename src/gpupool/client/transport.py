@@ -1,0 +1,107 @@
+"""One HTTP request to a pool. It uses the standard library, since importing more would slow every command."""
+
+import http.client
+import json
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlencode, urlsplit
+
+from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated, Unavailable
+from gpupool.home import Home
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None, home: Home | None, timeout_s: float) -> None:
+        if url is None and home is None:
+            url = os.environ.get("GPUPOOL_URL") or None
+        if token is None and home is None:
+            token = os.environ.get("GPUPOOL_TOKEN") or None
+        self.url = url
+        self.home = home or Home.from_environment()
+        self._token = token
+        self._timeout_s = timeout_s
+
+    def request(
+        self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
+    ) -> bytes:
+        url, token = self._locate()
+        given = urlencode(
+            {key: value for key, value in (query or {}).items() if value is not None}, errors="replace"
+        )
+        target = f"{urlsplit(url).path.rstrip('/')}/api/v1{path}" + (f"?{given}" if given else "")
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        connection = self._connection(url)
+        try:
+            connection.request(
+                method, target, None if body is None else json.dumps(body, default=str), headers
+            )
+            response = connection.getresponse()
+            answer = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Unavailable(f"cannot reach the pool at {url}: {cause}") from None
+        finally:
+            connection.close()
+        if response.status >= 300:
+            raise _refusal(url, response.status, answer)
+        return answer
+
+    def _locate(self) -> tuple[str, str]:
+        """Looked up for each request, so that a client follows its pool through a restart."""
+        url, token = self.url, self._token
+        if url is None or token is None:
+            try:
+                local_url, local_token = self._local_pool()
+            except Unavailable:
+                if url is None:
+                    raise
+                local_url = local_token = ""
+            # The admin token goes to no address but its own pool's.
+            if url is not None and url.rstrip("/") != local_url:
+                raise Unauthenticated(f"the pool at {url} needs a token. Set GPUPOOL_TOKEN")
+            url, token = local_url, token or local_token
+        if not re.fullmatch(r"[!-~]+", token.strip()):
+            raise InvalidInput("the token holds spaces or other characters that no token has")
+        return url, token.strip()
+
+    def _local_pool(self) -> tuple[str, str]:
+        home = self.home
+        try:
+            # Without its control plane, the address may be anyone's.
+            if home.control_plane_pid() is None:
+                raise Unavailable(
+                    f"no pool is running in {home.root}. Start one with `gpupool up`, "
+                    "or set GPUPOOL_URL and GPUPOOL_TOKEN"
+                )
+            return home.address.read_text().strip(), home.admin_token.read_text().strip()
+        except FileNotFoundError:
+            raise Unavailable(f"the pool in {home.root} is starting or stopping") from None
+        except OSError as error:
+            raise Unavailable(
+                f"cannot read {error.filename}: {error.strerror}. "
+                "To use someone else's pool, set GPUPOOL_URL and GPUPOOL_TOKEN"
+            ) from None
+
+    def _connection(self, url: str) -> http.client.HTTPConnection:
+        kinds: dict[str, type[http.client.HTTPConnection]] = {
+            "http": http.client.HTTPConnection,
+            "https": http.client.HTTPSConnection,
+        }
+        try:
+            parts = urlsplit(url)
+            if parts.hostname and re.fullmatch(r"[!-~]+", url):
+                kind = kinds[parts.scheme]
+                return kind(parts.hostname, parts.port or kind.default_port, timeout=self._timeout_s)
+        except (KeyError, ValueError):
+            pass
+        raise InvalidInput(f"{url!r} is not a pool's address. Write it like http://127.0.0.1:8470")
+
+
+def _refusal(url: str, status: int, answer: bytes) -> PoolError:
+    try:
+        error = json.loads(answer)["error"]
+        kind = next((kind for kind in PoolError.__subclasses__() if kind.code == error["code"]), PoolError)
+        return kind(error["message"], tuple(error["field"]))
+    except (ValueError, KeyError, TypeError):
+        return Unavailable(f"{url} answered with status {status}, and not as a pool does")

@@ -1,0 +1,80 @@
+"""The pool and its nodes, for a terminal."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.console import Group, RenderableType
+
+from gpupool.domain.event import POOL_ACTOR
+from gpupool.domain.units import count_of
+from gpupool.domain.views import EventInfo, GpuInfo, NodeInfo, PoolStatus
+from gpupool.reports.tables import cell, facts, state_cell, table
+
+_ISOLATION = {
+    "enforced": "enforced: a run cannot open other GPUs",
+    "advisory": "advisory: runs are told their GPUs by CUDA_VISIBLE_DEVICES alone",
+}
+
+
+def status_page(status: PoolStatus) -> RenderableType:
+    gpus = count_of(status.gpus, "virtual GPU" if status.virtual else "GPU")
+    gpus += f" on {count_of(status.nodes, 'node')}"
+    split = f"{status.gpus_used} used, {status.gpus_standby} on standby, {status.gpus_free} free"
+    split += f", {status.gpus_unavailable} unavailable" if status.gpus_unavailable else ""
+    work = f"{count_of(status.running_jobs, 'job')} running, {status.waiting_jobs} waiting"
+    parts: list[RenderableType] = [
+        facts(
+            [
+                (
+                    "pool",
+                    f"{status.name} ({status.engine} engine, {'shared' if status.shared else 'single-user'})",
+                ),
+                ("gpus", f"{gpus}: {split}"),
+                ("work", f"{work}, {count_of(status.endpoints, 'endpoint')}"),
+                ("isolation", _ISOLATION.get(status.isolation, status.isolation)),
+                ("api", f"{status.url} (pid {status.pid})"),
+                ("gateway", status.gateway_url),
+            ]
+        )
+    ]
+    if status.guarantees:
+        guarantees = [(one.name, one.project, one.gpus, one.in_use) for one in status.guarantees]
+        parts += ["", table(("guarantee", "project", "gpus", "in use"), guarantees, {"gpus", "in use"})]
+    if status.teams:
+        headings = ("team", "type", "quota", "limit", "in use", "borrowed")
+        teams = [
+            (one.name, one.gpu_type, one.quota, one.limit, one.in_use, one.borrowed) for one in status.teams
+        ]
+        parts += ["", table(headings, teams, headings[2:])]
+    return Group(*parts)
+
+
+def node_table(nodes: Sequence[NodeInfo]) -> RenderableType:
+    rows = [
+        (
+            node.name,
+            state_cell(node.state),
+            node.gpu_type + (" (virtual)" if node.virtual and node.gpu_type != "virtual" else ""),
+            node.gpus,
+            node.gpus_free,
+            "; ".join(filter(None, [node.reason, _holders(node.devices)])),
+        )
+        for node in nodes
+    ]
+    return table(("name", "state", "type", "gpus", "free", "held by"), rows, {"gpus", "free"})
+
+
+def _holders(devices: Sequence[GpuInfo]) -> str:
+    held = []
+    for (workload, guarantee), group in groupby(devices, lambda device: (device.workload, device.guarantee)):
+        if workload or guarantee:
+            within = f" in {guarantee}" if guarantee else ""
+            held.append(
+                f"{workload or 'standby'}{within} [{','.join(str(device.index) for device in group)}]"
+            )
+    return ", ".join(held)
+
+
+def event_line(event: EventInfo) -> str:
+    by = "" if event.actor == POOL_ACTOR else f" [{event.actor}]"
+    return cell(f"{cell(event.time)}  {event.kind:<10} {event.subject}: {event.message}{by}").plain

@@ -1,0 +1,67 @@
+"""Jobs and endpoints, for a terminal."""
+
+import shlex
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+
+from gpupool.domain.views import EventInfo, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.reports.tables import cell, facts, state_cell, table
+
+
+def workload_table(workloads: Sequence[WorkloadInfo]) -> RenderableType:
+    rows = [
+        (one.name, one.kind, state_cell(one.state), one.gpus, one.priority, one.project, one.user, _note(one))
+        for one in workloads
+    ]
+    return table(("name", "kind", "state", "gpus", "priority", "project", "user", "note"), rows, {"gpus"})
+
+
+def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> RenderableType:
+    spec = workload.spec or {}
+    command = spec.get("command")
+    is_endpoint = workload.replicas is not None
+    summary = facts(
+        [
+            (workload.kind, f"{workload.name} ({workload.id})"),
+            ("state", state_cell(workload.state)),
+            ("reason", workload.reason),
+            ("exit status", workload.exit_code),
+            ("replicas", f"{workload.ready_replicas} of {workload.replicas} ready" if is_endpoint else None),
+            ("open requests", workload.load),
+            ("owner", f"{workload.user}, in project {workload.project} of team {workload.team}"),
+            ("priority", workload.priority),
+            ("guarantee", workload.guarantee),
+            ("gpus", workload.gpus),
+            ("command", shlex.join(command) if isinstance(command, list) else command),
+            ("workdir", spec.get("workdir")),
+            ("submitted", workload.submitted_at),
+            ("ended", workload.ended_at),
+            ("restarts", workload.restarts or None),
+        ]
+    )
+    headings = ("replica" if is_endpoint else "run", "state", "gpus", "started", "seconds", "note")
+    runs = table(headings, map(_run_row, workload.runs), {"seconds"})
+    history = table(
+        ("time", "event", "by", "what"), [(one.time, one.kind, one.actor, one.message) for one in events]
+    )
+    return Group(summary, "", runs, "", history) if workload.runs else Group(summary, "", history)
+
+
+def _note(workload: WorkloadInfo) -> str:
+    if workload.reason:
+        return workload.reason
+    if workload.replicas is not None:
+        return f"{workload.ready_replicas} of {workload.replicas} replicas ready"
+    return f"run {workload.restarts + 1}" if workload.restarts else ""
+
+
+def _run_row(run: RunInfo) -> tuple[object, ...]:
+    where = " ".join(f"{one.node}:{','.join(map(str, one.gpus)) or '-'}" for one in run.placements[:4])
+    seconds = (
+        f"{(run.ended_at - run.started_at).total_seconds():.1f}" if run.started_at and run.ended_at else None
+    )
+    saved = f"saved {cell(run.checkpoint_at)}" if run.checkpoint_at else None
+    note = "; ".join(filter(None, [run.standing, saved, run.detail]))
+    more = " ..." if len(run.placements) > 4 else ""
+    return run.attempt, state_cell(run.state), where + more, run.started_at, seconds, note

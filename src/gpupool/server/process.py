@@ -1,0 +1,117 @@
+"""The control plane's process, from ready to gone."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+import uvicorn
+
+from gpupool.api.app import create_app
+from gpupool.control import credentials
+from gpupool.control.pool_views import Whereabouts, pool_status
+from gpupool.domain.errors import PoolError, Unauthenticated
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.views import PoolStatus
+from gpupool.home import Home, write_private
+from gpupool.server.settings import UpRequest
+from gpupool.server.startup import Parts, start
+
+_STOP_POLL_S = 0.1
+
+
+def serve(home: Home, request: UpRequest, on_ready: Callable[[PoolStatus, list[str]], None]) -> PoolStatus:
+    """Runs until it is shut down or signalled, and returns how it left the pool."""
+    with ExitStack() as stack:
+        parts = start(home, request, stack)
+        process = _Process(parts)
+        _leave_admin_token(home, parts)
+        write_private(home.address, f"{process.url}\n".encode())
+        stack.callback(home.address.unlink, missing_ok=True)
+        process.announce("the control plane started", parts.owner)
+        process.run(lambda: on_ready(process.status(), parts.warnings))
+        return process.status()
+
+
+def stop_abandoned_work(home: Home) -> None:
+    """For a pool whose control plane is down."""
+    with ExitStack() as stack:
+        parts = start(home, UpRequest(), stack, stop_work=True)
+        _stop_work(parts, parts.owner)
+
+
+class _Process:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        host, port = parts.listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        config = uvicorn.Config(
+            create_app(parts.plane, self),
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=5,
+        )
+        config.load()
+        self._server = uvicorn.Server(config)
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: setattr(self._server, "should_exit", True))
+        on_ready()
+        self._server.run([self._parts.listener])
+
+    def status(self) -> PoolStatus:
+        plane, where = self._parts.plane, self.whereabouts()
+        with plane.pool.reading():
+            return pool_status(plane.pool, plane.engine.info, where, self.warnings())
+
+    def announce(self, message: str, caller: Caller) -> None:
+        pool = self._parts.plane.pool
+        # A full disk must not keep the control plane from starting or stopping.
+        with suppress(PoolError), pool.changing():
+            pool.announce("pool", pool.spec.name, message, caller.user)
+
+    def whereabouts(self) -> Whereabouts:
+        keeper = self._parts.keeper
+        return Whereabouts(os.getpid(), self.url, keeper.gateway.url, keeper.pid)
+
+    def warnings(self) -> list[str]:
+        failure = self._parts.loop_thread.failure
+        return [
+            *filter(None, [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem])
+        ]
+
+    def shut_down(self, caller: Caller, stop_work: bool) -> None:
+        def finish() -> None:
+            if stop_work:
+                _stop_work(self._parts, caller)
+            self._server.should_exit = True
+
+        self.announce("the control plane stops" + (", and all work with it" if stop_work else ""), caller)
+        threading.Thread(target=finish, name="shutdown", daemon=True).start()
+
+
+def _stop_work(parts: Parts, caller: Caller) -> None:
+    """Over and over, since more may be submitted while the rest uses its grace."""
+    while parts.plane.pool.workloads:
+        with suppress(PoolError):
+            parts.plane.stop_all(caller)
+        time.sleep(_STOP_POLL_S)
+
+
+def _leave_admin_token(home: Home, parts: Parts) -> None:
+    """A revoked or deleted one is replaced, so the owner of the home is never locked out."""
+    pool, user = parts.plane.pool, parts.owner.user
+    try:
+        credentials.authenticate(pool, home.admin_token.read_text(errors="replace").strip())
+    except (FileNotFoundError, Unauthenticated):
+        with pool.changing():
+            token = credentials.create_token(pool, user, user, Role.ADMIN, None)
+        write_private(home.admin_token, f"{token.secret}\n".encode())

@@ -1,0 +1,88 @@
+"""What `gpupool up` was told, remembered so that a bare `up` brings the same pool back."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import msgspec
+
+from gpupool.domain.errors import InvalidInput, Unavailable
+from gpupool.home import Home
+from gpupool.readers.spec_file import WrittenSpec
+
+DEFAULT_SERVICE_USER = "gpupool"
+_FILE_BYTES = 512
+
+
+@dataclass(frozen=True, slots=True)
+class UpRequest:
+    """None leaves a setting as it was."""
+
+    policy: WrittenSpec | None = None
+    virtual_gpus: str | None = None
+    host: str | None = None
+    port: int | None = None
+    gateway_host: str | None = None
+    gateway_port: int | None = None
+    shared: bool = False
+    service_user: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    virtual_gpus: str | None = None
+    virtual_gpu_type: str = "virtual"
+    host: str = "127.0.0.1"
+    port: int = 8470
+    gateway_host: str = "127.0.0.1"
+    gateway_port: int = 8480
+    service_user: str | None = None
+    """Who the control plane of a shared pool runs as."""
+
+
+def settle(home: Home, request: UpRequest) -> Settings:
+    saved = _read(home)
+    settings = saved or Settings()
+    for name in ("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"):
+        if (given := getattr(request, name)) is not None:
+            settings = replace(settings, **{name: given})
+    if request.shared and settings.service_user is None:
+        settings = replace(settings, service_user=DEFAULT_SERVICE_USER)
+    if saved is None:
+        # So that a real pool's file can be tried on virtual GPUs as it is.
+        named = getattr(request.policy.spec, "named_types", ()) if request.policy else ()
+        return replace(settings, virtual_gpu_type=min(named)) if len(named) == 1 else settings
+    another_home = "Give the new pool a home of its own with GPUPOOL_HOME"
+    if settings.virtual_gpus and not saved.virtual_gpus:
+        raise InvalidInput(f"the pool in {home.root} has real GPUs in its record. {another_home}")
+    if settings.service_user != saved.service_user:
+        kind = f"shared, with the service user {saved.service_user}" if saved.service_user else "single-user"
+        raise InvalidInput(
+            f"the pool in {home.root} is {kind}, and its files are owned that way. {another_home}"
+        )
+    return settings
+
+
+def open_for_saving(home: Home) -> BinaryIO:
+    """Opened while the process may still be root, and written only once the start has succeeded."""
+    return open(os.open(home.settings, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb", buffering=0)
+
+
+def save(file: BinaryIO, settings: Settings) -> None:
+    # One write of one size, so that a crash leaves the old settings or the new.
+    with file:
+        file.write(msgspec.json.encode(settings).ljust(_FILE_BYTES))
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _read(home: Home) -> Settings | None:
+    """A pool that never got as far as a database has nothing to remember."""
+    if not home.database.exists() or not home.settings.exists() or not home.settings.stat().st_size:
+        return None
+    try:
+        return msgspec.json.decode(home.settings.read_bytes(), type=Settings)
+    except msgspec.DecodeError as error:
+        raise Unavailable(
+            f"{home.settings} is damaged ({error}). Delete it, and give `up` its options again"
+        ) from None
