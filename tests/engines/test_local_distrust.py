@@ -7,7 +7,9 @@ import pytest
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import Placement
+from gpupool.engines.local.launcher.record import RunRecord, TaskRecord
 from gpupool.engines.local.launcher_client import ask
+from gpupool.engines.local.reports import Status, task_report
 from gpupool.engines.protocol import LogSource
 from tests.engines.bench import SECRET, now_ms, service
 
@@ -61,6 +63,26 @@ def test_a_forged_spool_cannot_end_a_run_or_break_the_engine(local):
     assert (task.ended_ms, task.ready) == (None, False)
     assert honest.started_ms - 10_000 < task.started_ms <= task.exited_ms <= now_ms()
     assert task.problem == "?[2J" + "x" * 496
+
+
+@pytest.mark.parametrize(
+    ("claimed_ms", "lived_ms", "has_ended", "billed_from_ms"),
+    [
+        pytest.param(40, 3_600_000, True, 40, id="honest"),
+        pytest.param(3_599_000, 3_600_000, True, 5000, id="late"),
+        pytest.param(3_599_000, 3_600_000, False, 5000, id="late, still running"),
+        pytest.param(2**60, 1000, True, 1000, id="after its end"),
+        pytest.param(None, 3_600_000, True, 5000, id="missing"),
+        pytest.param(None, 3_600_000, False, 5000, id="missing, still running"),
+        pytest.param(None, 40, True, None, id="it really never started"),
+    ],
+)
+def test_a_forged_start_cannot_shorten_the_bill(claimed_ms, lived_ms, has_ended, billed_from_ms):
+    launched_ms = now_ms() - lived_ms
+    task = TaskRecord(ended_ms=launched_ms + lived_ms if has_ended else None)
+    record = RunRecord("run", launched_ms, "boot", "token", 0, None, [task])
+    claim = Status(started_ms=claimed_ms and launched_ms + claimed_ms, exit_code=127, finished=True)
+    assert task_report(record, 0, claim).started_ms == (billed_from_ms and launched_ms + billed_from_ms)
 
 
 def test_a_link_or_fifo_in_place_of_a_log_reads_as_empty(local):

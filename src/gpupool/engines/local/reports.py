@@ -14,6 +14,8 @@ from gpupool.runner.spool import printable
 
 _TAIL_BYTES = 8192
 _KILLED = 137
+LATEST_START_MS = 5000
+"""After the launch. Hours are billed from the start, so a spool must not be able to put it off for longer."""
 
 _Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
@@ -72,7 +74,7 @@ def task_report(run: RunRecord, rank: int, status: Status) -> TaskReport:
         exit_code, signalled_ms = _KILLED, signalled_ms or run.stopped_ms
     elif lacks_result:
         problem = task.problem or "its runner ended without a result"
-    started_ms = bounded(status.started_ms)
+    started_ms = bounded(_start_ms(run, status, latest_ms))
     return TaskReport(
         started_ms=started_ms,
         ended_ms=task.ended_ms,
@@ -86,3 +88,10 @@ def task_report(run: RunRecord, rank: int, status: Status) -> TaskReport:
         crashes=status.crashes,
         problem=printable(problem),
     )
+
+
+def _start_ms(run: RunRecord, status: Status, last_alive_ms: int) -> int | None:
+    due_ms = run.accepted_ms + LATEST_START_MS
+    if status.started_ms is None:
+        return due_ms if last_alive_ms > due_ms else None
+    return min(status.started_ms, due_ms)
