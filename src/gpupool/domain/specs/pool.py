@@ -188,7 +188,7 @@ class PoolSpec(Section):
 
     @model_validator(mode="after")
     def _check_projects(self) -> Self:
-        owners: dict[str, str] = Field(default_factory=dict)
+        owners: dict[str, str] = {}
         for name, team in self.teams.items():
             for position, project in enumerate(team.projects):
                 if owners.setdefault(project, name) != name:
