@@ -1,0 +1,1 @@
+"""Measurements of gpupool. Run each from the root of the checkout, as `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""How long a pool makes people wait, and what it costs while nothing happens."""
