@@ -1,6 +1,7 @@
 """Measures a live pool against its speed targets. A missed target is printed, and is not a failure."""
 
 import argparse
+import os
 
 from benchmarks.arguments import positive_int
 from benchmarks.figures import describe_machine, markdown_table, spread_of
@@ -17,6 +18,8 @@ def main() -> None:
     parser.add_argument("--samples", type=positive_int, default=30, help="of each delay (default: 30)")
     parser.add_argument("--idle-seconds", type=positive_int, default=30, help="for each pool (default: 30)")
     options = parser.parse_args()
+    # An installed package has its bytecode. Without it, every command would first compile gpupool.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{describe_machine()} at the start. The GPUs are virtual.\n", flush=True)
     print(_delay_table(options.samples), end="\n\n", flush=True)
     print(_idle_table(options.idle_seconds))
@@ -31,6 +34,8 @@ def _delay_table(count: int) -> str:
             ("`gpupool --help`", HELP_TARGET_S, delays.print_help),
             ("`python -c pass`, for scale", None, delays.bare_python),
         ]
+        for _, _, warm_up in measures:
+            warm_up()
         # Interleaved, so that a busy moment of the machine falls on all alike.
         rounds = [[sample() for _, _, sample in measures] for _ in range(count)]
     rows = []
