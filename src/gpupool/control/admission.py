@@ -81,7 +81,7 @@ def check_suits_guarantee(policy: PoolSpec, state: PoolState, workload: Workload
             f"guarantee '{name}' is for project '{guarantee.project}', not '{workload.project}'",
             ("guarantee",),
         )
-    check_fits_block(state, ask_of(workload), guarantee.block)
+    check_fits_block(state, ask_of(workload), guarantee)
 
 
 def _check_fits(policy: PoolSpec, state: PoolState, workload: Workload) -> None:

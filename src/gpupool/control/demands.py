@@ -22,11 +22,15 @@ def ask_of(workload: Workload) -> Ask:
         guarantee=spec.guarantee,
         grace_ms=spec.grace_ms,
         restart_ms=spec.restart_time_ms,
-        was_evicted=workload.evictions > 0,
     )
     if isinstance(spec, JobSpec):
-        return ask._replace(nodes=spec.nodes, time_limit_ms=spec.time_limit_ms)
-    return ask._replace(siblings=workload.id, grace_ms=spec.drain_timeout_ms + spec.grace_ms)
+        return ask._replace(
+            nodes=spec.nodes, time_limit_ms=spec.time_limit_ms, was_evicted=workload.evictions > 0
+        )
+    # Replicas stand in for one another, so each counts as one that has been evicted.
+    return ask._replace(
+        siblings=workload.id, grace_ms=spec.drain_timeout_ms + spec.grace_ms, was_evicted=True
+    )
 
 
 def rebuild_state(snapshot: Snapshot, recently_ended: list[Run], now_ms: int) -> PoolState:

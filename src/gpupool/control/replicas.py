@@ -56,7 +56,7 @@ class ReplicaKeeper:
             autoscaler = autoscalers[endpoint_id] = self._autoscalers.get(endpoint_id) or Autoscaler(count)
             load = None if loads is None else loads.get(endpoint_id, 0)
             wanted[endpoint_id] = autoscaler.wanted(endpoint.spec, load, pool.now_ms)
-            if wanted[endpoint_id] != count:
+            if wanted[endpoint_id] != count and (endpoint.attempts or load):
                 why = "" if load is None else f", with {count_of(load, 'request')} open"
                 pool.announce(
                     "scaled", endpoint, f"from {count} to {count_of(wanted[endpoint_id], 'replica')}{why}"

@@ -1,1 +1,145 @@
-def play() -> None: ...
+"""Starts a pool of its own, and plays the story on it as a user would: by commands and the API."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from gpupool.client.client import Client
+from gpupool.demo import cast
+from gpupool.demo.stage import Stage
+from gpupool.demo.traffic import MAX_CALLERS, Traffic
+from gpupool.domain.errors import PoolError
+from gpupool.reports.usage import usage_page, verification_page
+
+_QUIET_CALLERS = 2
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_INTRODUCTION = (
+    "One pool of 8 virtual GPUs. Two are guaranteed to chat; training and inference share the rest.\n"
+    "The pool, its gateway and the processes are real. The programs are toys, and the price is an example."
+)
+
+
+def play() -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+    console.print(Text(_INTRODUCTION))
+    with _own_pool() as admin:
+        status = admin.status()
+        # In a single-user pool only admins may run work. The tokens tell the users apart in the ledger.
+        users = {
+            user: Client(status.url, admin.create_token(user=user, role="admin").secret)
+            for user in ("deployer", "trainer", "tuner")
+        }
+        users["deployer"].apply(cast.ENDPOINT)
+        key = users["deployer"].create_key("chat").secret or ""
+        live = Live(console=console, auto_refresh=False, transient=True)
+        with closing(Traffic(status.gateway_url, key)) as traffic, live:
+            stage = Stage(admin, console, live, traffic)
+            _play_scenes(stage, traffic, users)
+        admin.wait(admin.stop("chat").id, timeout_s=60)
+        _conclude(console, admin, stage, traffic)
+
+
+def _play_scenes(stage: Stage, traffic: Traffic, users: dict[str, Client]) -> None:
+    def has_replicas(count: int) -> bool:
+        return stage.workloads["chat"].ready_replicas == stage.workloads["chat"].gpus == count
+
+    def evicted_jobs_have(word: str) -> bool:
+        evicted = [one.name for one in stage.workloads.values() if one.evictions]
+        return bool(evicted) and all(
+            any(line.startswith(word) for line in stage.logs[name]) for name in evicted
+        )
+
+    traffic.callers = _QUIET_CALLERS
+    for user, job in cast.JOBS:
+        users[user].submit(job)
+    stage.scene(
+        "1. Training fills the pool. One job waits, and the idle guaranteed GPU is not lent to it.",
+        until=lambda: has_replicas(1) and stage.count("running") == len(cast.JOBS) - 1,
+        then_s=8,
+    )
+    traffic.callers = MAX_CALLERS
+    stage.scene(
+        "2. Traffic rises. The endpoint fills its guarantee, then takes GPUs from the jobs that lose least.",
+        until=lambda: has_replicas(MAX_CALLERS // cast.TARGET_CONCURRENCY) and evicted_jobs_have("saved"),
+        then_s=9,
+    )
+    traffic.callers = _QUIET_CALLERS
+    stage.scene(
+        "3. Traffic falls. The endpoint gives the GPUs back, and the jobs resume where they saved.",
+        until=lambda: has_replicas(1) and evicted_jobs_have("resumed"),
+        then_s=5,
+    )
+    stage.scene(
+        "4. Every job runs to its end.", until=lambda: stage.count("succeeded") == len(cast.JOBS), then_s=1
+    )
+
+
+def _conclude(console: Console, admin: Client, stage: Stage, traffic: Traffic) -> None:
+    console.print(Text("\n5. Where the hours went: gpupool usage --by project,team,user\n", style="bold"))
+    console.print(usage_page(admin.usage(["project", "team", "user"])))
+    console.print(Text("\n6. The promises, against the record: gpupool verify\n", style="bold"))
+    verification = admin.verify()
+    console.print(verification_page(verification))
+    seen = ", ".join(sorted(stage.seen_on_guaranteed_gpus))
+    console.print(Text(f"\nSeen on guaranteed GPUs: {seen}. Gateway: {traffic.summary}."))
+    if not verification.passed or traffic.failed or stage.seen_on_guaranteed_gpus != {"chat"}:
+        raise PoolError("the demo did not go as it should; see above")
+
+
+@contextmanager
+def _own_pool() -> Iterator[Client]:
+    """In a scratch home, whatever pool the user has. It is taken down however the demo ends."""
+    for number in _ENDINGS:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    with tempfile.TemporaryDirectory(prefix="gpupool-demo-") as folder:
+        home = Path(folder, "home")
+        ports = ("--port", "0", "--gateway-port", "0")
+        try:
+            _gpupool(
+                home,
+                "up",
+                "--detach",
+                "--virtual-gpus",
+                cast.VIRTUAL_GPUS,
+                *ports,
+                "-f",
+                "-",
+                stdin=json.dumps(cast.POOL),
+            )
+            yield Client(home=home)
+        finally:
+            _gpupool(home, "down", "--stop-work")
+
+
+def _gpupool(home: Path, *arguments: str, stdin: str = "") -> None:
+    """A signal waits until the command is through, so that no pool is left half up or half down."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GPUPOOL_")}
+    caught: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in _ENDINGS}
+    try:
+        done = subprocess.run(
+            [sys.executable, "-m", "gpupool", *arguments],
+            env=env | {"GPUPOOL_HOME": str(home)},
+            input=stdin,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            check=False,
+        )
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if caught:
+        sys.exit(128 + caught[0])
+    if done.returncode:
+        raise PoolError(f"`gpupool {arguments[0]}` failed: {done.stderr.strip()}")

@@ -1,6 +1,7 @@
 """Whether work could ever start, however long it waited."""
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
+from gpupool.domain.specs.pool import Guarantee
 from gpupool.domain.units import count_of, format_memory
 from gpupool.policy.demand import BLOCK, Ask
 from gpupool.policy.space import Room, Space, covers, with_freed
@@ -19,23 +20,24 @@ def check_fits_shared(state: PoolState, ask: Ask) -> None:
         raise InvalidInput(f"it can never fit: {reasons}", refusals[0].field if refusals[0] else ())
 
 
-def check_fits_block(state: PoolState, ask: Ask, block_gpus: int) -> None:
-    guarantee = ask.guarantee or ""
-    if ask.nodes > 1 or ask.gpus > block_gpus:
+def check_fits_block(state: PoolState, ask: Ask, guarantee: Guarantee) -> None:
+    """Judged by the nodes, not the blocks, which may be on the move."""
+    name = f"guarantee '{ask.guarantee}'"
+    if ask.nodes > 1 or ask.gpus > guarantee.block:
         raise InvalidInput(
-            f"it needs {_describe(ask)}, which is wider than the blocks of guarantee '{guarantee}' "
-            f"({count_of(block_gpus, 'GPU')} on one node). Ask for less, or raise the guarantee's `block`",
+            f"it needs {_describe(ask)}, which is wider than the blocks of {name} "
+            f"({count_of(guarantee.block, 'GPU')} on one node). Ask for less, or raise its `block`",
             ("nodes",) if ask.nodes > 1 else ("gpus",),
         )
     if ask.gpus == 0:
         raise InvalidInput("work without GPUs has no use for a guarantee. Leave it out", ("guarantee",))
-    for block in state.blocks[guarantee].values():
-        if ask.gpu_type not in (None, block.gpu_type):
-            raise InvalidInput(
-                f"guarantee '{guarantee}' holds {block.gpu_type} GPUs, not {ask.gpu_type}", ("gpus",)
-            )
-        if not covers(block.capacity, block.need_of(ask)):
-            raise _short_of(block.capacity, block.need_of(ask), f"a block of guarantee '{guarantee}' has")
+    for space in state.nodes.values():
+        if guarantee.gpu_type in (None, space.gpu_type):
+            if ask.gpu_type not in (None, space.gpu_type):
+                raise InvalidInput(f"{name} holds {space.gpu_type} GPUs, not {ask.gpu_type}", ("gpus",))
+            block = space.need_of(Ask("", BLOCK, guarantee.block))
+            if not covers(block, space.need_of(ask)):
+                raise _short_of(block, space.need_of(ask), f"a block of {name} has")
 
 
 def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:

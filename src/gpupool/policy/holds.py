@@ -2,7 +2,7 @@
 
 import math
 
-from gpupool.policy.demand import Demand, Holding, Phase
+from gpupool.policy.demand import SERVING, Demand, Holding, Phase
 from gpupool.policy.eviction import Standing, ground_for, standing_of
 from gpupool.policy.plan import Ground
 from gpupool.policy.space import Space, covers, with_freed
@@ -36,8 +36,17 @@ def barred_nodes(state: PoolState, entrant: Standing, gpu_type: str, now_ms: int
         and now_ms + ask.time_limit_ms + ask.grace_ms <= hold.ready_ms
     )
     gives_way = state.rules.evicts and ground_for(holder, entrant) is Ground.PRIORITY
-    would_evict_holder = ground_for(entrant, holder) is not None
-    return frozenset() if takes_nothing or ends_in_time or gives_way or would_evict_holder else hold.nodes
+    return (
+        frozenset()
+        if takes_nothing or ends_in_time or gives_way or _is_owed_more(entrant, holder)
+        else hold.nodes
+    )
+
+
+def _is_owed_more(entrant: Standing, holder: Standing) -> bool:
+    """A job that would borrow keeps nothing from work within quota, except from its own team's equals."""
+    are_equals = (entrant.ask.team, entrant.ask.priority) == (holder.ask.team, holder.ask.priority)
+    return entrant.inside_quota and not (holder.inside_quota or holder.ask.priority == SERVING or are_equals)
 
 
 def _standing(state: PoolState, demand: Demand, gpu_type: str) -> Standing:

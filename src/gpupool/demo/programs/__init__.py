@@ -1,0 +1,1 @@
+"""The small programs that the demo runs as work. They need no GPU, and only the standard library."""

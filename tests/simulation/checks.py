@@ -1,0 +1,202 @@
+"""The promises and the eviction rules, worked out from the record and from the engine's truth."""
+
+from collections import Counter
+
+import pytest
+
+from gpupool.control.pool_views import node_infos
+from gpupool.domain.node import NodeState
+from gpupool.domain.priority import Priority
+from gpupool.domain.run import StopCause
+from gpupool.domain.units import HOUR_MS
+from gpupool.domain.workload import workload_id_of
+from gpupool.policy.demand import Phase
+from tests.support.fingerprint import fingerprint
+
+SERVING = Priority.SERVING.level
+
+
+def gpus_of(placements):
+    return {(placement.node, index) for placement in placements for index in placement.gpus}
+
+
+def guaranteed_gpus(pool):
+    blocks = (one for one in pool.reservations.values() if one.expires_ms is None)
+    return {gpu: block.demand_id.split(":")[1] for block in blocks for gpu in gpus_of(block.placements)}
+
+
+def level_of(pool, demand_id):
+    workload = pool.workloads.get(workload_id_of(demand_id))
+    return SERVING + 1 if workload is None else workload.priority.level
+
+
+def checked_cycle(world, cycle):
+    pool = world.pool
+    with pool.reading():
+        claims = {name: one for name, one in pool.reservations.items() if one.expires_ms is not None}
+        causes = {run.id: run.stop_cause for run in pool.runs.values()}
+    due_ms = cycle()
+    if pool.engine_problem is None:
+        _check_guarantees(world)
+        _check_claims_are_kept(world, claims)
+        for run in pool.runs.values():
+            if run.stop_cause is StopCause.EVICTED and causes.get(run.id) is None:
+                _check_eviction(world, run, causes)
+    return due_ms
+
+
+def _check_guarantees(world):
+    guaranteed = guaranteed_gpus(world.pool)
+    for process in world.engine.live:
+        run = world.pool.runs[process.launch.run_id]
+        for gpu in process.gpus & guaranteed.keys():
+            assert run.guarantee == guaranteed[gpu], f"{process.launch.name} is on a GPU of {guaranteed[gpu]}"
+            assert run.stop_cause is not StopCause.EVICTED, (
+                f"{process.launch.name} was evicted from a guarantee"
+            )
+
+
+def _check_claims_are_kept(world, claims):
+    """Freed GPUs wait for the run that they were freed for."""
+    pool = world.pool
+    for demand_id, claim in claims.items():
+        if demand_id not in pool.state.queue.demands or claim.expires_ms <= world.now_ms:
+            continue
+        nodes = {placement.node for placement in claim.placements}
+        if any(pool.nodes[node].state is not NodeState.READY for node in nodes):
+            continue
+        holders = [*pool.reservations.values(), *pool.runs.values()]
+        near = [one for one in holders if nodes & {placement.node for placement in one.placements}]
+        is_overdue = any((getattr(one, "deadline_ms", None) or world.now_ms) < world.now_ms for one in near)
+        outranked = any(level_of(pool, one.demand_id) > level_of(pool, demand_id) for one in holders)
+        assert is_overdue or outranked, f"{pool.name_of(demand_id)} lost the GPUs that were freed for it"
+
+
+def _check_eviction(world, victim, causes_before):
+    """Nothing is evicted unless a newcomer that may do so then has its place."""
+    pool = world.pool
+    assert victim.priority is not Priority.SERVING or "guarantee" in victim.detail
+    fresh = [one for one in pool.reservations.values() if one.since_ms == world.now_ms]
+    fresh += [run for run in pool.runs.values() if run.id not in causes_before]
+    assert fresh, f"{victim.id} was evicted for nobody"
+    if "quota of team" in victim.detail:
+        assert not victim.detail.endswith(f"team {victim.team})"), "a team reclaimed from itself"
+        assert world.now_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
+    elif "priority" in victim.detail:
+        assert Priority(victim.detail.rpartition("(")[2].split()[0]).level > victim.priority.level
+
+
+def check_state(world):
+    """What events made of the state is what a start from the store makes of it. Waiting work says why."""
+    if world.pool.engine_problem is not None:
+        return
+    with world.pool.reading():
+        rebuilt = world.new_pool().state
+        for name, holding in world.pool.state.holdings.items():
+            if holding.phase is Phase.STUCK:
+                rebuilt.mark_stuck(name)  # as the first decision would
+        if not world.pool.paused:
+            live, fresh = fingerprint(world.pool.state), fingerprint(rebuilt)
+            for part in live:
+                assert live[part] == fresh[part], f"{part} differ: {live[part]} and, rebuilt, {fresh[part]}"
+
+    for workload in world.plane.workloads():
+        if workload.state == "waiting":
+            assert workload.reason
+            assert workload.reason_code not in (None, "queued")
+    status_gpus = Counter(device.workload_id for node in node_infos(world.pool) for device in node.devices)
+    assert status_gpus.total() - status_gpus[None] == sum(run.gpus for run in world.pool.runs.values())
+
+
+def check_at_rest(world):
+    """Guarantees are whole, and no team under its quota waits for GPUs that others borrow."""
+    pool = world.pool
+    held = Counter(guaranteed_gpus(pool).values())
+    assert held == {name: guarantee.gpus for name, guarantee in pool.spec.guarantees.items()}
+    guaranteed = guaranteed_gpus(pool)
+    shared = [run for run in pool.runs.values() if not gpus_of(run.placements) & guaranteed.keys()]
+    for job in pool.workloads.values():
+        if job.kind != "job" or pool.runs_of(job.id) or job.spec.cpus is not None:
+            continue
+        for gpu_type in {node.gpu_type for node in pool.nodes.values()}:
+            if job.spec.gpus.gpu_type in (None, gpu_type):
+                runs = [run for run in shared if run.gpu_type == gpu_type]
+                assert not _could_reclaim(pool, job, gpu_type, runs, guaranteed), (
+                    f"{job.name} is owed its quota"
+                )
+
+
+def _could_reclaim(pool, job, gpu_type, runs, guaranteed):
+    wanted = job.spec.gpus.gpus * job.spec.nodes
+    quota_left = {name: team.quota_of(gpu_type) for name, team in pool.spec.teams.items()}
+    own = sum(run.gpus for run in runs if run.team == job.team)
+    if not wanted or own + wanted > quota_left.get(job.team, 0):
+        return False
+    taken, hogged = set(guaranteed), set()
+    for run in sorted(
+        runs,
+        key=lambda run: (-run.priority.level, pool.workloads[run.workload_id].submitted_ms, run.demand_id),
+    ):
+        is_inside = run.gpus <= quota_left.get(run.team, 0)
+        quota_left[run.team] = quota_left.get(run.team, 0) - (run.gpus if is_inside else 0)
+        if is_inside or run.team == job.team or run.priority is Priority.SERVING or not run.gpus:
+            taken |= gpus_of(run.placements)
+            if pool.workloads[run.workload_id].spec.cpus is not None:
+                hogged |= {placement.node for placement in run.placements}
+    held = _held_against(pool, job, gpu_type)
+    nodes = [
+        node for node in pool.nodes.values() if node.gpu_type == gpu_type and node.name not in hogged | held
+    ]
+    free = [sum((node.name, index) not in taken for index in range(len(node.gpu_ids))) for node in nodes]
+    return sum(count >= job.spec.gpus.gpus for count in free) >= job.spec.nodes
+
+
+def _held_against(pool, job, gpu_type):
+    """Rule 2 lets an older job keep nodes, unless it would only borrow them from another team."""
+    hold = pool.state.holds.get(gpu_type)
+    if hold is None or hold.demand.ask.priority < job.priority.level:
+        return set()
+    ask = hold.demand.ask
+    has_quota = pool.state.account(ask.team, gpu_type).would_be_inside(hold.demand)
+    is_equal = (ask.team, ask.priority) == (job.team, job.priority.level)
+    return hold.nodes if has_quota or is_equal or ask.priority == SERVING else set()
+
+
+def check_ledger(world, began_ms, blind_ms):
+    """Against the engine's own knowledge of what ran when."""
+    verification = world.verify()
+    assert verification.passed, verification
+    truth = Counter()
+    for process in world.engine.history.values():
+        ended_ms = process.task.ended_ms or world.now_ms
+        truth[process.launch.name] += len(process.gpus) * (ended_ms - process.task.started_ms)
+    report = world.usage(["workload"])
+    used = {row.workload: round(row.used_gpu_hours * HOUR_MS) for row in report.rows if row.workload}
+    assert used == +truth, "the ledger differs from what ran"
+    gpus = sum(len(node.gpu_ids) for node in world.engine.nodes.values())
+    hours = report.gpu_hours
+    assert hours["total"] - hours["unprovisioned"] == pytest.approx(
+        gpus * (world.now_ms - began_ms) / HOUR_MS
+    )
+    assert (hours["unknown"] > 0) <= (blind_ms > 0), "hours that were observed are called unknown"
+    charged = sum(row.cost or 0 for row in report.rows) + sum(report.overhead_cost.values())
+    assert charged == sum(report.contract_cost.values())
+    assert report.virtual
+
+
+def check_endings(world):
+    """Each job ended as its process did, at the time it did; only true failures used up retries."""
+    failures = Counter()
+    for process in world.engine.history.values():
+        task = process.task
+        if task.exit_code and task.signalled_ms is None and not task.timed_out:
+            failures[process.launch.workload_id] += 1
+    for job in world.store.ended_workloads(1_000_000, None):
+        if job.kind != "job":
+            continue
+        assert (job.final_state == "succeeded") == (job.id in world.engine.finished), job
+        if job.final_state == "succeeded":
+            assert (job.ended_ms, job.exit_code) == (world.engine.finished[job.id], 0)
+        if job.reason_code == "exit_status":
+            assert failures[job.id] > job.spec.retries
+        assert job.failures <= failures[job.id]

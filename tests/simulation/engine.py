@@ -1,0 +1,158 @@
+"""An engine whose processes are arithmetic on a simulated clock. It knows the truth, and objects to misuse.
+
+A job's behaviour is in its environment: WORK_MS to do (none: for ever), EXIT status, and SAVE_MS that it
+takes to save after SIGTERM (none: it ignores the signal).
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+from gpupool.domain.node import NodeState
+from gpupool.domain.report import RunReport, TaskReport
+from gpupool.domain.routes import ReplicaAddress
+from gpupool.engines.protocol import EngineInfo, Launch, LogPiece, Observation
+
+READY_AFTER_MS = 5_000
+
+
+@dataclass
+class Process:
+    launch: Launch
+    task: TaskReport
+    finishes_ms: int | None
+    deadline_ms: int | None = None
+    hangs_ms: int = 0
+    report: RunReport | None = None
+
+    @property
+    def gpus(self):
+        return {(placement.node, index) for placement in self.launch.placements for index in placement.gpus}
+
+    def setting(self, name):
+        return int(self.launch.env[name]) if name in self.launch.env else None
+
+
+class SimulatedEngine:
+    info = EngineInfo("local", "advisory", "owner")
+
+    def __init__(self, nodes, clock, step=lambda name: None):
+        """`step` is called before and after each action, and may raise to play a crash or a lost reply."""
+        self.nodes = {node.name: node for node in nodes}
+        self.clock = clock
+        self.step = step
+        self.processes = {}
+        self.history = {}
+        self.saved_work_ms = Counter()
+        self.finished = {}
+        self.logs = defaultdict(bytes)
+        self.watching_since_ms = clock()
+        self.watched_until_ms = None
+
+    @property
+    def live(self):
+        return [process for process in self.processes.values() if process.task.ended_ms is None]
+
+    def watch(self, wake):
+        pass
+
+    def observe(self):
+        self.step("observe")
+        reports = {run_id: self._report(process) for run_id, process in self.processes.items()}
+        return Observation(tuple(self.nodes.values()), reports, self.watching_since_ms, self.watched_until_ms)
+
+    def start(self, launch):
+        self.step("before start")
+        if launch.run_id not in self.processes:
+            assert launch.run_id not in self.history, f"{launch.run_id} ran twice"
+            assert launch.workload_id not in self.finished, f"{launch.name} had finished, and ran again"
+            process = Process(launch, TaskReport(started_ms=self.clock()), None)
+            for other in self.live:
+                assert not other.gpus & process.gpus, (
+                    f"{launch.name} was put on the GPUs of {other.launch.name}"
+                )
+                assert launch.service or other.launch.workload_id != launch.workload_id, (
+                    "a job runs twice at once"
+                )
+            if (work_ms := process.setting("WORK_MS")) is not None:
+                process.finishes_ms = self.clock() + max(1, work_ms - self.saved_work_ms[launch.workload_id])
+            self.processes[launch.run_id] = self.history[launch.run_id] = process
+            if any(self.nodes[placement.node].state is NodeState.DOWN for placement in launch.placements):
+                self.lose(process)
+        self.step("after start")
+
+    def stop(self, run_id, deadline_ms):
+        self.step("before stop")
+        process, now_ms = self.processes[run_id], self.clock()
+        if process.task.ended_ms is None:
+            if process.task.signalled_ms is None:
+                process.task = replace(process.task, signalled_ms=now_ms, ready=False)
+            process.deadline_ms = max(now_ms, min(deadline_ms, process.deadline_ms or deadline_ms))
+        self.step("after stop")
+
+    def forget(self, run_id):
+        self.step("before forget")
+        assert self.processes.pop(run_id).task.ended_ms is not None, f"{run_id} was forgotten while it ran"
+
+    def check_user(self, unix_user):
+        pass
+
+    def read_log(self, source, offset, limit):
+        return LogPiece(offset, self.logs[source.run_id, source.rank][offset : offset + limit])
+
+    def close(self):
+        pass
+
+    def next_event_ms(self):
+        return min((event[0] for process in self.live if (event := self._next_event(process))), default=None)
+
+    def catch_up(self):
+        for process in self.live:
+            while process.task.ended_ms is None and (event := self._next_event(process)):
+                if event[0] > self.clock():
+                    break
+                self._happen(process, *event)
+
+    def lose(self, process):
+        process.task = replace(process.task, ended_ms=self.clock(), lost=True, ready=False)
+
+    def set_node(self, name, state):
+        self.nodes[name] = replace(self.nodes[name], state=state)
+        for process in self.live:
+            if state is NodeState.DOWN and any(one.node == name for one in process.launch.placements):
+                self.lose(process)
+
+    def _next_event(self, process):
+        task, launch, events = process.task, process.launch, []
+        if task.signalled_ms is not None:
+            events.append((process.deadline_ms + process.hangs_ms, "killed"))
+            if process.setting("SAVE_MS") is not None and not process.hangs_ms:
+                events.append((task.signalled_ms + process.setting("SAVE_MS"), "saved"))
+        else:
+            if process.finishes_ms is not None:
+                events.append((process.finishes_ms, "finished"))
+            if launch.time_limit_ms is not None:
+                events.append((task.started_ms + launch.time_limit_ms, "timed out"))
+            if launch.service and not task.ready and "NEVER_READY" not in launch.env:
+                events.append((task.started_ms + READY_AFTER_MS, "ready"))
+        return min(events, default=None)
+
+    def _happen(self, process, at_ms, what):
+        task, workload_id = process.task, process.launch.workload_id
+        if what == "ready":
+            process.task = replace(task, ready=True)
+            return
+        # A victim's exit status says nothing, so it is sometimes 0 and sometimes not.
+        status = {"killed": 137, "saved": at_ms % 2, "timed out": 143}.get(what, process.setting("EXIT") or 0)
+        process.task = replace(
+            task, ended_ms=at_ms, exited_ms=at_ms, exit_code=status, timed_out=what == "timed out"
+        )
+        if what == "saved":
+            self.saved_work_ms[workload_id] += task.signalled_ms - task.started_ms
+        elif what == "finished" and status == 0:
+            self.finished[workload_id] = at_ms
+
+    def _report(self, process):
+        if process.report is None or process.report.tasks[0] is not process.task:
+            address = ReplicaAddress("127.0.0.1", 1, 2) if process.launch.service else None
+            process.report = RunReport((process.task,) * len(process.launch.placements), address)
+        return process.report

@@ -1,0 +1,149 @@
+"""The real control plane and store, over a simulated engine, gateway and clock."""
+
+import random
+
+from gpupool.control import accounting
+from gpupool.control.loop import ControlLoop
+from gpupool.control.plane import ControlPlane
+from gpupool.control.pool import Pool
+from gpupool.domain.node import Node
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.routes import Routes
+from gpupool.domain.specs.parsing import parse_spec
+from gpupool.store.store import Store
+from tests.simulation.engine import SimulatedEngine
+
+ADMIN = Caller("owner", Role.ADMIN)
+BEGINNING_MS = 1_767_225_600_000  # 2026-01-01 UTC
+
+
+class Crash(BaseException):
+    """The control plane is gone, and nothing in it can catch that."""
+
+
+def make_nodes(count, gpus, gpu_type="h100", prefix="n", per_switch=100):
+    return [
+        Node(
+            f"{prefix}{number}",
+            gpu_type,
+            tuple(f"{prefix}{number}/{index}" for index in range(gpus)),
+            millicpus=8000 * gpus,
+            memory_mib=65536 * gpus,
+            switch=f"{prefix}-switch{number // per_switch}",
+            virtual=True,
+        )
+        for number in range(count)
+    ]
+
+
+class SimulatedGateway:
+    def __init__(self, step):
+        self.routes = Routes()
+        self.load = {}
+        self.step = step
+
+    def publish(self, routes):
+        self.step("publish")
+        self.routes = routes
+
+    def wait_applied(self, timeout_s):
+        return True
+
+    def loads(self):
+        return self.load
+
+
+class InterruptibleStore(Store):
+    def __init__(self, step):
+        super().__init__(None)
+        self.step = step
+
+    def commit(self, changes, now_ms):
+        self.step("before commit")
+        super().commit(changes, now_ms)
+        self.step("after commit")
+
+
+class World:
+    def __init__(self, nodes, policy=None, seed=0):
+        self.now_ms = BEGINNING_MS
+        self.interrupt = lambda step: None
+        self.on_cycle = lambda cycle: cycle()
+        self.engine = SimulatedEngine(nodes, lambda: self.now_ms, self._step)
+        self.gateway = SimulatedGateway(self._step)
+        self.store = InterruptibleStore(self._step)
+        self._ids = random.Random(seed)
+        self.restart()
+        self.settle()
+        if policy:
+            self.apply({"kind": "pool", **policy})
+
+    def _step(self, name):
+        self.interrupt(name)
+
+    def new_pool(self):
+        return Pool(self.store, lambda: self.now_ms, lambda size: self._ids.randbytes(size).hex())
+
+    def restart(self):
+        self.pool = self.new_pool()
+        self.loop = ControlLoop(self.pool, self.engine, self.gateway)
+        self.plane = ControlPlane(self.pool, self.engine, self.gateway, self.settle)
+        self.due_ms = self.now_ms
+
+    def settle(self):
+        """Cycles for as long as the engine has news, as its wake-ups would have it."""
+        for _ in range(50):
+            self.engine.catch_up()
+            before = {run_id: process.task for run_id, process in self.engine.processes.items()}
+            self.due_ms = self.on_cycle(self.loop.cycle)
+            self.engine.catch_up()
+            unchanged = before == {run_id: process.task for run_id, process in self.engine.processes.items()}
+            if unchanged and (self.due_ms is None or self.due_ms > self.now_ms):
+                return
+        raise AssertionError("the loop does not come to rest")
+
+    def advance(self, duration_ms):
+        """With no idle timer, so a wake-up that the loop forgot to ask for shows as a stall."""
+        end_ms = self.now_ms + duration_ms
+        self.settle()
+        while (
+            moments := [at for at in (self.due_ms, self.engine.next_event_ms()) if at is not None]
+        ) and min(moments) <= end_ms:
+            self.now_ms = max(self.now_ms, min(moments))
+            self.settle()
+        self.now_ms = end_ms
+
+    def pass_unwatched(self, duration_ms):
+        self.now_ms += duration_ms
+        self.engine.catch_up()
+
+    def apply(self, document, caller=ADMIN, **options):
+        return self.plane.apply(caller, parse_spec(document), {}, **options)
+
+    def job(self, name, work_s=None, save_s=1, exit_code=0, **spec):
+        behaviour = {
+            "WORK_MS": work_s and work_s * 1000,
+            "SAVE_MS": save_s and save_s * 1000,
+            "EXIT": exit_code,
+        }
+        env = {key: value for key, value in behaviour.items() if value is not None}
+        return self.apply({"kind": "job", "name": name, "command": "train", "env": env, **spec}).workload
+
+    def endpoint(self, name, env=None, **spec):
+        env = {"SAVE_MS": 1000, **(env or {})}
+        return self.apply({"kind": "endpoint", "name": name, "command": "serve", "env": env, **spec}).workload
+
+    def show(self, name):
+        return self.plane.show(ADMIN, name)
+
+    def states(self):
+        return {workload.name: workload.state for workload in self.plane.workloads(ended=1000)}
+
+    def events(self, kind):
+        return [event for event in self.plane.events(0, 1_000_000) if event.kind == kind]
+
+    def usage(self, by=("project",), **period):
+        return accounting.usage(self.pool, by, accounting.Period(**period))
+
+    def verify(self):
+        return accounting.verify(self.pool)
