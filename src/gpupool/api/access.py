@@ -1,20 +1,20 @@
 """Who may call what. The gate checks the token of every request, and each route names the roles it serves."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gpupool.domain.errors import FieldPath, Forbidden, PoolError, Unauthenticated
+from gpupool.api.bodies import read_body
+from gpupool.api.refusals import refusal_of
+from gpupool.domain.errors import Forbidden, PoolError, Unauthenticated
 from gpupool.domain.role import Caller, Role
 
 LIVENESS_PATH = "/healthz"
-MAX_BODY_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,6 @@ Member = Annotated[Caller, Depends(Rule((Role.ADMIN, Role.MEMBER)))]
 Admin = Annotated[Caller, Depends(Rule((Role.ADMIN,)))]
 
 
-def error_response(status: int, code: str, message: str, field: FieldPath = ()) -> Response:
-    body = json.dumps({"error": {"code": code, "message": message, "field": field}})
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(body, status, headers, media_type="application/json")
-
-
 class Gate:
     """Nothing of a request is read before its token is checked, nor more of it than the limit."""
 
@@ -56,15 +50,9 @@ class Gate:
         headers = Headers(scope=scope)
         try:
             scope["caller"] = self._authenticate(_bearer_token(headers))
+            unread = [{"type": "http.request", "body": await read_body(headers, receive)}]
         except PoolError as error:
-            return await error_response(error.http_status, error.code, error.message)(scope, receive, send)
-        body = None if int(headers.get("content-length", 0)) > MAX_BODY_BYTES else await _read_body(receive)
-        if body is None:
-            refusal = error_response(
-                413, "invalid_input", f"a request may have at most {MAX_BODY_BYTES:,} bytes"
-            )
-            return await refusal(scope, receive, send)
-        unread = [{"type": "http.request", "body": body}]
+            return await refusal_of(error)(scope, receive, send)
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
@@ -77,13 +65,3 @@ def _bearer_token(headers: Headers) -> str:
     if scheme.lower() != "bearer" or not token.strip():
         raise Unauthenticated("this needs a token: send `Authorization: Bearer TOKEN`")
     return token.strip()
-
-
-async def _read_body(receive: Receive) -> bytes | None:
-    body = bytearray()
-    while len(body) <= MAX_BODY_BYTES:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MAX_BODY_BYTES:
-            return bytes(body)
-    return None

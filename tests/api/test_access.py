@@ -1,0 +1,146 @@
+"""Every route of the app, with every kind of caller."""
+
+import pytest
+from fastapi import APIRouter
+from fastapi.routing import iter_route_contexts
+
+from gpupool.api.access import Admin, Rule
+from gpupool.domain.role import Role
+from tests.api.rig import JOB, refusal
+
+ANYONE, MEMBERS, ADMINS = {"admin", "member", "viewer"}, {"admin", "member"}, {"admin"}
+LIVENESS = "GET /healthz"
+ACCESS = {
+    "GET /openapi.json": ANYONE,
+    "GET /api/v1/status": ANYONE,
+    "GET /api/v1/nodes": ANYONE,
+    "GET /api/v1/events": ANYONE,
+    "GET /api/v1/usage": ANYONE,
+    "GET /api/v1/verify": ANYONE,
+    "POST /api/v1/shutdown": ADMINS,
+    "POST /api/v1/apply": MEMBERS,
+    "POST /api/v1/jobs": MEMBERS,
+    "GET /api/v1/workloads": ANYONE,
+    "GET /api/v1/workloads/{name}": ANYONE,
+    "GET /api/v1/workloads/{name}/logs": MEMBERS,
+    "POST /api/v1/workloads/{name}/stop": MEMBERS,
+    "POST /api/v1/tokens": ADMINS,
+    "GET /api/v1/tokens": ANYONE,
+    "DELETE /api/v1/tokens/{token_id}": MEMBERS,
+    "POST /api/v1/keys": MEMBERS,
+    "GET /api/v1/keys": MEMBERS,
+    "DELETE /api/v1/keys/{key_id}": MEMBERS,
+}
+BODIES = {
+    "POST /api/v1/shutdown": {},
+    "POST /api/v1/apply": {"spec": JOB | {"name": "another"}},
+    "POST /api/v1/jobs": {"spec": JOB | {"name": None}},
+    "POST /api/v1/tokens": {},
+    "POST /api/v1/keys": {"endpoint": "serve"},
+}
+
+
+def declared_rules(app):
+    """The roles that each route declares, or None. Mounts and plain Starlette routes are listed too."""
+    return {
+        f"{method} {route.path}": _roles(getattr(route, "dependant", None))
+        for route in iter_route_contexts(app.routes)
+        for method in route.methods or ["ANY"]
+    }
+
+
+def _roles(dependant):
+    for dependency in dependant.dependencies if dependant else ():
+        if isinstance(dependency.call, Rule):
+            return set(dependency.call.roles)
+        if roles := _roles(dependency):
+            return roles
+    return None
+
+
+def faults(app):
+    rules = declared_rules(app)
+    del rules[LIVENESS]
+    return {
+        *(f"{route} declares no rule" for route, roles in rules.items() if roles is None),
+        *(f"{route} is not in the table" for route in rules.keys() - ACCESS.keys()),
+        *(f"{route} differs from the table" for route in ACCESS if rules.get(route) != ACCESS[route]),
+    }
+
+
+def test_every_route_declares_the_rule_that_the_table_expects(api):
+    assert faults(api.app) == set()
+
+
+def test_the_walk_finds_what_openapi_describes(api):
+    paths = api.app.openapi()["paths"]
+    described = {f"{verb.upper()} {path}": one for path in paths for verb, one in paths[path].items()}
+    assert set(declared_rules(api.app)) == set(described)
+    assert [route for route, operation in described.items() if not operation.get("security")] == [LIVENESS]
+
+
+def test_planted_routes_are_caught_and_still_need_a_token(api):
+    inner, outer = APIRouter(), APIRouter()
+
+    @inner.get("/hidden", include_in_schema=False)
+    def hidden():
+        return "open"
+
+    @inner.put("/unlisted")
+    def unlisted(_: Admin):
+        return "guarded"
+
+    outer.include_router(inner, prefix="/inner")
+    api.app.include_router(outer, prefix="/outer")
+    api.app.mount("/files", inner)
+    assert faults(api.app) == {
+        "GET /outer/inner/hidden declares no rule",
+        "GET /outer/inner/hidden is not in the table",
+        "PUT /outer/inner/unlisted is not in the table",
+        "ANY /files declares no rule",
+        "ANY /files is not in the table",
+    }
+    assert api.http.get("/outer/inner/hidden").status_code == 401
+    assert api.http.get("/files/hidden").status_code == 401
+
+
+@pytest.mark.parametrize("route", ACCESS)
+def test_a_route_serves_only_its_roles(api, route):
+    key = api.call("member", "POST /keys", json={"endpoint": "serve"}).json()
+    expired, revoked = api.token("admin", Role.ADMIN, "1h"), api.token("admin", Role.ADMIN)
+    api.call("admin", f"DELETE /tokens/{revoked.id}").raise_for_status()
+    api.now_ms += 3_600_000
+    method, template = route.split()
+    path = template.format(name="train", token_id=api.token("member", Role.MEMBER).id, key_id=key["id"])
+
+    def ask(authorization):
+        headers = {"Authorization": authorization} if authorization else {}
+        return api.http.request(method, path, headers=headers, json=BODIES.get(route))
+
+    before = api.trace()
+    for authorization, words in [
+        (None, "needs a token"),
+        ("Bearer", "needs a token"),
+        (f"Basic {api.secrets['admin']}", "needs a token"),
+        (f"Bearer {api.secrets['admin'][:-1]}", "does not know the token"),
+        (f"Bearer {key['secret']}", "inference key"),
+        (f"Bearer {expired.secret}", "expired"),
+        (f"Bearer {revoked.secret}", "revoked"),
+    ]:
+        error = refusal(answer := ask(authorization))
+        assert (error.status, error.code) == (401, "unauthenticated")
+        assert words in error.message
+        assert answer.headers["www-authenticate"] == "Bearer"
+    for role in sorted(set(Role) - ACCESS[route]):
+        error = refusal(ask(f"Bearer {api.secrets[role]}"))
+        assert (error.status, error.code) == (403, "forbidden")
+    assert api.trace() == before
+
+    for role in sorted(ACCESS[route], reverse=True):
+        assert (answer := ask(f"Bearer {api.secrets[role]}")).is_success, (role, answer.text)
+
+
+def test_only_liveness_needs_no_token(api):
+    assert api.http.get("/healthz").json() == {"status": "ok"}
+    for path in ("/", "/docs", "/redoc", "/healthz/", "/healthz/%2e%2e/api/v1/status", "/api/v1/nothing"):
+        assert api.http.get(path).status_code == 401, path
