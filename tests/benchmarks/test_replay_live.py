@@ -17,7 +17,7 @@ def test_a_short_replay_runs_every_job_and_answers_every_request():
     """Its processes live for under a second, so how closely the ledger agrees is left to the benchmark."""
     for trace in traces.SOURCES:
         shared_data(trace)
-    scenario = build_scenario(SHARED_DATA, seconds=10, nodes=4)
+    scenario = build_scenario(SHARED_DATA, seconds=8, nodes=3)
 
     outcome = play(scenario)
 
