@@ -97,6 +97,20 @@ def test_a_run_keeps_the_team_that_it_had():
     assert {row.team: row.gpu_hours for row in world.usage(["team"]).rows} == {"before": 1, "after": 2}
 
 
+def test_recent_use_is_the_same_after_a_restart_and_leaves_out_guarantees():
+    world = World(make_nodes(1, 4), POLICY)
+    world.job("ended", work_s=3600, project="llm")
+    world.job("running", project="llm")
+    world.job("guaranteed", work_s=3600, guarantee="prod")
+    world.advance(30 * HOUR_MS)
+    live, loaded = (
+        [pool.state.recent_use[team].gpu_seconds(world.now_ms) for team in ("research", "product")]
+        for pool in (world.pool, world.new_pool())
+    )
+    assert live == loaded
+    assert (live[0] > 0, live[1]) == (True, 0)
+
+
 def test_months_begin_in_the_pools_time_zone():
     world = World(make_nodes(1, 1), {"timezone": "Europe/Oslo"})
     world.job("train")
