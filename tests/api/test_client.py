@@ -111,3 +111,18 @@ def test_the_admin_token_does_not_go_to_a_dead_pools_port(tmp_path):
             pool.up()
             assert pool.client.status().url != url
             assert heard == []
+
+
+def test_wait_keeps_its_timeout_through_an_outage(tmp_path):
+    with LivePool(tmp_path) as pool:
+        job, outages = pool.up().client.submit({"command": "sleep 600"}), []
+
+        class LosesItsPool(Client):
+            def show(self, *arguments, **options):
+                shown = super().show(*arguments, **options)
+                pool.kill_control_plane()
+                return shown
+
+        with pytest.raises(TimeoutError, match=f"{job.name} is still"):
+            LosesItsPool(home=pool.home, on_outage=outages.append).wait(job.id, timeout_s=2)
+        assert [type(error) for error in outages] == [Unavailable]

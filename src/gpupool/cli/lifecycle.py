@@ -1,6 +1,7 @@
 """`demo`, `up` and `down`."""
 
 import os
+import signal
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpupool.cli.terminal import AsJson, connect, print_json, print_page, tell, warn
-from gpupool.domain.errors import InvalidInput, PoolError
+from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
 
 if TYPE_CHECKING:
     from gpupool.domain.views import PoolStatus
+    from gpupool.home import Home
 
 _POLL_S = 0.05
 
@@ -84,27 +86,44 @@ def down(
     from gpupool.home import Home
 
     home, is_local = Home.from_environment(), not os.environ.get("GPUPOOL_URL")
-    if (
-        is_local
-        and os.access(home.root, os.X_OK)
-        and os.access(home.lock, os.R_OK)
-        and not home.control_plane_pid()
-    ):
-        if stop_work and home.database.exists():
-            from gpupool.server.process import stop_abandoned_work
-
-            stop_abandoned_work(home)
-            tell("The control plane was not running. All work is stopped.")
-        else:
-            tell("The control plane is not running.")
+    if is_local and _is_down(home):
+        _finish_without_control_plane(home, stop_work, "The control plane is not running.")
         return
-    client = connect()
-    before = client.shut_down(stop_work=stop_work)
+    try:
+        before = connect().shut_down(stop_work=stop_work)
+    except Unauthenticated:
+        # The home's owner must be able to restart the pool, which replaces a revoked admin token.
+        if not is_local or os.environ.get("GPUPOOL_TOKEN") or not (pid := home.control_plane_pid()):
+            raise
+        os.kill(pid, signal.SIGTERM)
+        while home.control_plane_pid() == pid:
+            time.sleep(_POLL_S)
+        _finish_without_control_plane(home, stop_work, "The control plane has stopped.")
+        return
     if stop_work and (before.jobs or before.endpoints):
         tell("Stopping all work; each run gets its grace.")
     while _answers() or (is_local and home.control_plane_pid() == before.pid):
         time.sleep(_POLL_S)
     _say_what_goes_on(*((0, 0, 0) if stop_work else (before.jobs, before.waiting_jobs, before.endpoints)))
+
+
+def _is_down(home: "Home") -> bool:
+    try:
+        return home.control_plane_pid() is None
+    except PermissionError:  # someone else's pool, which the client explains
+        return False
+
+
+def _finish_without_control_plane(home: "Home", stop_work: bool, news: str) -> None:
+    if not home.database.exists():
+        tell(f"{news} There is no pool in {home.root}.")
+    elif stop_work:
+        from gpupool.server.process import stop_abandoned_work
+
+        stop_abandoned_work(home)
+        tell(f"{news} All work is stopped.")
+    else:
+        tell(f"{news} Any work that it left goes on; `gpupool down --stop-work` ends it.")
 
 
 def _answers() -> bool:

@@ -1,5 +1,6 @@
 """The `gpupool` command. Each command imports what it needs when it runs, so that all start fast."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -48,7 +49,17 @@ def main() -> None:
     # A log may hold any character, whatever the terminal's encoding.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="gpupool")
+        try:
+            app(prog_name="gpupool")
+        finally:
+            sys.stdout.flush()
     except PoolError as error:
         print(f"error: {error.message}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        # Or Python would complain again of what stdout did not take, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if not isinstance(error, BrokenPipeError):
+            where = f"{error.filename}: " if error.filename else ""
+            print(f"error: {where}{error.strerror or error}", file=sys.stderr)
+        sys.exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gpupool.cli.terminal import AsJson, connect, print_json, print_page, warn
+from gpupool.cli.terminal import AsJson, connect, print_json, print_page, say_outage, warn
 from gpupool.domain.errors import Unavailable
 
 _EVENT_POLL_S = 0.3
@@ -46,7 +46,7 @@ def events(
     from gpupool.reports.pool import event_line
 
     client = connect()
-    batch, after = client.events(limit=limit), 0
+    batch, after, is_reachable = client.events(limit=limit), 0, True
     if as_json and not follow:
         print_json(batch)
         return
@@ -58,9 +58,12 @@ def events(
             if not follow:
                 return
             time.sleep(_EVENT_POLL_S)
-            batch = []
-            with suppress(Unavailable):
-                batch = client.events(after=after)
+            try:
+                batch, is_reachable = client.events(after=after), True
+            except Unavailable as error:
+                if is_reachable:
+                    say_outage(error)
+                batch, is_reachable = [], False
 
 
 def usage(

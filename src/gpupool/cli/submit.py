@@ -32,6 +32,7 @@ def apply(
     from gpupool.readers.spec_file import read_specs
 
     specs = [written for file in files for written in read_specs(file)]
+    _refuse_repeats(specs)
     client = connect()
     # Work that follows a new policy can be judged only once that policy is in force.
     if len(specs) > 1 and not dry_run and all(written.spec.kind != "pool" for written in specs):
@@ -41,6 +42,8 @@ def apply(
     for written in specs:
         results.append(result := _apply(client, written, dry_run, again))
         warn(result.warnings)
+        if dry_run and result.kind == "pool" and result.action == "updated" and written is not specs[-1]:
+            warn(["a dry run checks the specs that follow against the present policy, not this one"])
         if not as_json:
             print(_describe(result), flush=True)
     if as_json:
@@ -110,6 +113,19 @@ def run(
     if as_json:
         print_json(job)
     exit_with(job)
+
+
+def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
+    """Each would pass its check alone, and the second then fail with the first already applied."""
+    seen: dict[tuple[str | None, str | None], WrittenSpec] = {}
+    for written in specs:
+        spec = written.spec
+        if spec.kind == "pool" or spec.name is None:
+            continue
+        if (first := seen.setdefault((spec.project, spec.name), written)) is not written:
+            where = f"{first.source}:{first.lines[()]}"
+            with written.located():
+                raise InvalidInput(f"{spec.kind} '{spec.name}' is given twice, first at {where}", ("name",))
 
 
 def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool) -> "Applied":

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from gpupool.client.client import Client
+    from gpupool.domain.errors import Unavailable
 
 _UNLIMITED_WIDTH = 10_000
 
@@ -22,7 +23,11 @@ InProject = Annotated[
 def connect() -> "Client":
     from gpupool.client.client import Client
 
-    return Client()
+    return Client(on_outage=say_outage)
+
+
+def say_outage(error: "Unavailable") -> None:
+    tell(f"gpupool: waiting for the control plane to return; Ctrl-C gives up. ({error.message})")
 
 
 def print_json(answer: object, indent: int = 2) -> None:

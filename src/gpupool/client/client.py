@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -26,6 +27,7 @@ class Client:
 
     A workload is named by its id or its name; `project` picks among projects that use the same name.
     Every method raises a subclass of `PoolError` when it is refused. A client may be shared by threads.
+    `on_outage` is called once each time that `wait` or `logs` begins to wait for the control plane's return.
     """
 
     def __init__(
@@ -35,7 +37,9 @@ class Client:
         *,
         home: str | os.PathLike[str] | None = None,
         timeout_s: float = 120.0,
+        on_outage: Callable[[Unavailable], None] = lambda error: None,
     ) -> None:
+        self._on_outage = on_outage
         self._transport = Transport(url, token, None if home is None else Home(Path(home)), timeout_s)
 
     def status(self) -> views.PoolStatus:
@@ -95,10 +99,7 @@ class Client:
                 raise TimeoutError(f"{workload.name} is still {workload.state}")
             time.sleep(pause_s)
             pause_s = min(pause_s * 1.2, _SLOWEST_POLL_S)
-            try:
-                workload = self.show(workload.id)
-            except Unavailable:
-                continue
+            workload = self._patiently(partial(self.show, workload.id), deadline) or workload
         return workload
 
     def log_page(self, name: str, *, project: str | None = None, cursor: str | None = None) -> views.LogPage:
@@ -112,14 +113,9 @@ class Client:
         while page.more or (follow and page.workload.ended_at is None):
             pause_s = _QUICKEST_POLL_S if page.chunks else min(pause_s * 1.2, _SLOWEST_POLL_S)
             time.sleep(0 if page.more else pause_s)
-            try:
-                page = self.log_page(page.workload.id, cursor=page.cursor)
-            except Unavailable:
-                if not follow:
-                    raise
-                time.sleep(_SLOWEST_POLL_S)
-            else:
-                yield page
+            next_page = partial(self.log_page, page.workload.id, cursor=page.cursor)
+            page = (self._patiently(next_page, None) if follow else None) or next_page()
+            yield page
 
     def events(
         self, *, after: int | None = None, limit: int = 1000, workload_id: str | None = None
@@ -168,6 +164,19 @@ class Client:
     def shut_down(self, *, stop_work: bool = False) -> views.Shutdown:
         """Returns at once; the control plane ends afterwards."""
         return self._call(views.Shutdown, "POST", "/shutdown", body={"stop_work": stop_work})
+
+    def _patiently(self, ask: Callable[[], _Answer], deadline: float | None) -> _Answer | None:
+        """Asks until the control plane answers. None once the deadline has passed."""
+        is_first = True
+        while is_first or deadline is None or time.monotonic() < deadline:
+            try:
+                return ask()
+            except Unavailable as error:
+                if is_first:
+                    self._on_outage(error)
+            is_first = False
+            time.sleep(_SLOWEST_POLL_S)
+        return None
 
     def _call(
         self,

@@ -43,6 +43,11 @@ class Transport:
             raise Unavailable(f"cannot reach the pool at {url}: {cause}") from None
         finally:
             connection.close()
+        if response.status == Unauthenticated.http_status and self._token is None:
+            raise Unauthenticated(
+                f"the pool no longer takes the token in {self.home.admin_token}. "
+                "`gpupool down` and then `gpupool up` make a new one, and work goes on meanwhile"
+            )
         if response.status >= 300:
             raise _refusal(url, response.status, answer)
         return answer

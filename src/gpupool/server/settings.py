@@ -70,10 +70,10 @@ def open_for_saving(home: Home) -> BinaryIO:
 
 def save(file: BinaryIO, settings: Settings) -> None:
     # One write of one size, so that a crash leaves the old settings or the new.
-    with file:
-        file.write(msgspec.json.encode(settings).ljust(_FILE_BYTES))
-        file.truncate()
-        os.fsync(file.fileno())
+    file.seek(0)
+    file.write(msgspec.json.encode(settings).ljust(_FILE_BYTES))
+    file.truncate()
+    os.fsync(file.fileno())
 
 
 def _read(home: Home) -> Settings | None:

@@ -18,7 +18,9 @@ from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.engines.local.engine import LocalEngine
 from gpupool.engines.local.inventory import Machine, discover_node, virtual_nodes
+from gpupool.engines.local.launcher.accounts import account_for_work, named_account
 from gpupool.engines.local.launcher_process import ensure_launcher
+from gpupool.engines.protocol import EngineInfo
 from gpupool.gateway.process import running_gateway
 from gpupool.home import Home
 from gpupool.server import occupancy, settings
@@ -58,6 +60,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     with _located(request):
         policy = _policy_of(request)
         policy_change.check_fits(policy or PoolSpec(), "local", machine.nodes)
+        _check_unix_users(policy or PoolSpec(), owner, chosen.service_user)
     listener = stack.enter_context(_listen(chosen.host, 0 if stop_work else chosen.port))
 
     occupancy.occupy(home, service)
@@ -71,8 +74,6 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
 
     engine = LocalEngine(home, machine, chosen.service_user)
     stack.callback(_let_go, engine)
-    with _located(request):
-        policy_change.check_unix_users(policy or PoolSpec(), engine.info, engine.check_user)
     loop_thread = LoopThread(_clock_ms)
     gateway_port = 0 if stop_work else chosen.gateway_port
     was_serving = running_gateway(home.gateway) is not None
@@ -82,8 +83,11 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     store = Store(home.database)
     stack.callback(store.close)
     pool = Pool(store, _clock_ms, secrets.token_hex)
-    _refuse_reshaping(pool, machine, request)
-    settings.save(settings_file, chosen)
+    if request.virtual_gpus:
+        _check_new_layout(pool, machine, keeps_policy=policy is None)
+    if set(pool.nodes.values()) != set(machine.nodes):
+        # The first cycle puts these nodes on record, so the next start must find them whatever follows.
+        settings.save(settings_file, chosen)
 
     plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle)
     loop = ControlLoop(pool, engine, keeper.link)
@@ -95,6 +99,8 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     loop_thread.start(loop)
     with _located(request):
         warnings = plane.apply(owner, policy, {}).warnings if policy else []
+    with settings_file:
+        settings.save(settings_file, chosen)
     if (
         request.gateway_port not in (None, 0, keeper.gateway.port)
         or chosen.gateway_host != keeper.gateway.host
@@ -140,9 +146,25 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _refuse_reshaping(pool: Pool, machine: Machine, request: UpRequest) -> None:
-    if pool.runs and request.virtual_gpus and not set(pool.nodes.values()) <= set(machine.nodes):
+def _check_unix_users(policy: PoolSpec, owner: Caller, service_user: str | None) -> None:
+    """As the launcher will, but before there is one, or a home for it."""
+    service = named_account(service_user) if service_user else None
+
+    def check_user(name: str) -> None:
+        account_for_work(name, service)
+
+    engine = EngineInfo("local", "advisory", owner=None if service else owner.user)
+    policy_change.check_unix_users(policy, engine, check_user)
+
+
+def _check_new_layout(pool: Pool, machine: Machine, keeps_policy: bool) -> None:
+    if pool.runs and not set(pool.nodes.values()) <= set(machine.nodes):
         raise Conflict("work is running on the present virtual GPUs. First run `gpupool down --stop-work`")
+    if keeps_policy:
+        try:
+            policy_change.check_fits(pool.spec, "local", machine.nodes)
+        except InvalidInput as refusal:
+            raise InvalidInput(f"{refusal.message}. Give a policy for these GPUs with -f") from None
 
 
 def _let_go(engine: LocalEngine) -> None:
