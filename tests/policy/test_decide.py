@@ -325,3 +325,12 @@ def test_two_teams_do_not_reclaim_and_displace_for_ever():
         bench.submit(f"{team}-inside", team=team, gpus=3, priority="low")
     assert bench.run_until_evictions_stop() > 0
     assert bench.running() in ({"a-inside"}, {"b-inside"})
+
+
+def test_a_claim_is_not_handed_round_for_ever():
+    bench = Bench(make_nodes(2, 4), teams(a=3, c=6))
+    bench.submit("borrower", team="a", priority="high", gpus=4, nodes=2)
+    bench.submit("too-wide-for-quota", team="c", gpus=4, nodes=2)
+    bench.submit("inside", team="c", priority="low", gpus=4)
+    assert bench.run_until_evictions_stop() > 0
+    assert bench.running() == {"inside"}

@@ -7,10 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupool.domain.node import NodeState
+from gpupool.domain.priority import Priority
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from gpupool.policy.decide import decide
-from gpupool.policy.demand import BLOCK
+from gpupool.policy.demand import BLOCK, Ask, Demand
+from gpupool.policy.eviction import VictimFinder
+from gpupool.policy.reach import Reach
 from gpupool.policy.recent_use import HALF_LIFE_MS, RecentUse
+from gpupool.policy.standing import Standing
 from gpupool.policy.state import PoolState
 from tests.simulation.world import make_nodes
 from tests.support.bench_pool import Bench
@@ -56,14 +60,15 @@ def play(bench, number, act, argument):
         name for name in [*bench.state.holdings, *bench.state.queue.demands] if name.startswith("job")
     )
     if act == "submit":
-        bench.submit(f"job{number}", **argument)
+        bench.enqueue(f"job{number}", **argument)
     elif act == "wait":
-        bench.wait(argument)
+        bench.now_ms += argument
     elif act in ("close", "open"):
         name = sorted(bench.nodes)[argument % len(bench.nodes)]
         bench.set_node(name, NodeState.DRAINING if act == "close" else NodeState.READY)
     elif work:
-        getattr(bench, act)(work[argument % len(work)])
+        name = work[argument % len(work)]
+        bench.requeue(name) if act == "requeue" else bench.state.remove(name, bench.now_ms)
 
 
 def from_scratch(bench):
@@ -88,6 +93,8 @@ def test_the_indexed_state_equals_one_rebuilt_from_scratch_and_decides_alike(nod
         rebuilt.recent_use, rebuilt.holds = copy.deepcopy(bench.state.recent_use), dict(bench.state.holds)
         bench.decide()
         assert decide(rebuilt, bench.now_ms) == bench.plan
+        assert (rebuilt.verdicts, rebuilt.holds) == (bench.state.verdicts, bench.state.holds)
+        bench.decide()
         for space in bench.state.nodes.values():
             assert min(*space.now.room, *space.later.room) >= 0
         for account in bench.state.accounts.values():
@@ -101,6 +108,21 @@ def test_with_fixed_demand_evictions_stop_whatever_the_quotas(nodes, policy, wor
     for number, ask in enumerate(work):
         bench.submit(f"job{number}", **ask)
     assert bench.run_until_evictions_stop() < 300
+
+
+@settings(deadline=None, max_examples=150)
+@given(pools, policies, st.lists(acts, min_size=10, max_size=30), st.lists(asks, min_size=5, max_size=5))
+def test_a_search_that_is_ruled_out_would_have_failed(nodes, policy, story, newcomers):
+    bench = Bench(nodes, policy)
+    for number, (act, argument) in enumerate(story):
+        play(bench, number, act, argument)
+        bench.decide()
+    reach = Reach(bench.state, "h100")
+    for ask in newcomers:
+        demand = Demand("new", Ask(**ask | {"priority": Priority(ask["priority"]).level}), bench.now_ms)
+        standing = Standing(demand.ask, bench.state.account(ask["team"], "h100").would_be_inside(demand))
+        clearance = VictimFinder(bench.state, bench.now_ms + HOUR_MS).find(demand, standing, "h100", ())
+        assert not (clearance and reach.rules_out(standing))
 
 
 @given(st.permutations([(2, 0), (-2, HOUR_MS), (1, HOUR_MS), (-1, 3 * HOUR_MS)]))

@@ -6,7 +6,7 @@ import pytest
 
 from gpupool.control import loop, runs
 from gpupool.domain.run import Outcome
-from gpupool.policy import decide, eviction, space
+from gpupool.policy import decide, eviction, space, standing
 from gpupool.policy.plan import Ground
 from tests.simulation.scenario import Scenario
 
@@ -61,7 +61,7 @@ def rerun_what_finished(patch):
 
 
 def never_reclaim(patch):
-    original = eviction.ground_for
+    original = standing.ground_for
     patch.setattr(
         eviction, "ground_for", lambda *pair: None if original(*pair) is Ground.QUOTA else original(*pair)
     )

@@ -7,10 +7,10 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import HOUR_MS
 from gpupool.policy.decide import decide
 from gpupool.policy.demand import Ask, Demand, Phase
-from gpupool.policy.eviction import standing_of
 from gpupool.policy.plan import Evict
 from gpupool.policy.reasons import explain
 from gpupool.policy.rules import Rules, wanted_blocks
+from gpupool.policy.standing import standing_of
 from gpupool.policy.state import PoolState, is_shared
 
 
@@ -32,9 +32,12 @@ class Bench:
         self.plan = decide(self.state, self.now_ms)
         return [step.victim_id for step in self.plan.steps if isinstance(step, Evict)]
 
-    def submit(self, name, gpus=1, priority="normal", team="team", **ask):
+    def enqueue(self, name, gpus=1, priority="normal", team="team", **ask):
         self.now_ms += 1
         self.state.enqueue(Demand(name, Ask(team, Priority(priority).level, gpus, **ask), self.now_ms))
+
+    def submit(self, name, **ask):
+        self.enqueue(name, **ask)
         return self.decide()
 
     def finish(self, name):
@@ -51,7 +54,7 @@ class Bench:
 
     def requeue(self, name):
         demand = self.state.remove(name, self.now_ms)
-        self.state.enqueue(demand._replace(ask=demand.ask._replace(was_evicted=True)))
+        self.state.enqueue(demand._replace(ask=demand.ask._replace(has_given_way=True)))
 
     def run_until_evictions_stop(self):
         """Victims leave one at a time, and hours pass. Returns how many there were."""

@@ -25,11 +25,11 @@ def ask_of(workload: Workload) -> Ask:
     )
     if isinstance(spec, JobSpec):
         return ask._replace(
-            nodes=spec.nodes, time_limit_ms=spec.time_limit_ms, was_evicted=workload.evictions > 0
+            nodes=spec.nodes, time_limit_ms=spec.time_limit_ms, has_given_way=workload.has_given_way
         )
-    # Replicas stand in for one another, so each counts as one that has been evicted.
+    # Replicas stand in for one another, so each counts as one that has given way.
     return ask._replace(
-        siblings=workload.id, grace_ms=spec.drain_timeout_ms + spec.grace_ms, was_evicted=True
+        siblings=workload.id, grace_ms=spec.drain_timeout_ms + spec.grace_ms, has_given_way=True
     )
 
 

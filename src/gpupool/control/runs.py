@@ -143,7 +143,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
 
 def _count_setback(pool: Pool, workload: Workload, run: Run, ended_ms: int) -> Workload:
     if run.outcome is Outcome.EVICTED:
-        return replace(workload, evictions=workload.evictions + 1)
+        return replace(workload, evictions=workload.evictions + 1, has_given_way=True)
     if run.outcome not in (Outcome.FAILED, Outcome.LOST):
         return workload
     ran_well = ended_ms - (run.started_ms or ended_ms) > MAX_PAUSE_MS

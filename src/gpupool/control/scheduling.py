@@ -27,8 +27,10 @@ def schedule(pool: Pool) -> int | None:
             case Claim(held):
                 where = held.gpu_type, held.placements
                 pool.save_reservation(Reservation(held.demand.id, *where, held.since_ms, held.deadline_ms))
-            case Unclaim(demand_id):
+            case Unclaim(demand_id, was_taken_over):
                 pool.delete_reservation(demand_id)
+                if was_taken_over:
+                    pool.save_workload(replace(pool.workloads[workload_id_of(demand_id)], has_given_way=True))
             case Evict():
                 _evict(pool, step)
             case Hurry(demand_id, deadline_ms):

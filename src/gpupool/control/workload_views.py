@@ -12,9 +12,9 @@ from gpupool.domain.specs.work import EndpointSpec, JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
-from gpupool.policy.eviction import standing_of
 from gpupool.policy.plan import Obstacle
 from gpupool.policy.reasons import explain
+from gpupool.policy.standing import standing_of
 
 MAX_RUNS_SHOWN = 100
 

@@ -24,6 +24,7 @@ class Workload:
     attempts: int = 0
     failures: int = 0
     evictions: int = 0
+    has_given_way: bool = False
     setbacks: int = 0
     """Failures and losses in a row, which set the pause before the next run."""
     not_before_ms: int = 0

@@ -5,12 +5,13 @@ import heapq
 from gpupool.domain.node import Placement
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
-from gpupool.policy.eviction import Clearance, Standing, VictimFinder
+from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold
 from gpupool.policy.placement import choose_block, choose_nodes, nodes_with_room
 from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
 from gpupool.policy.space import Space, mask_of
-from gpupool.policy.state import PoolState
+from gpupool.policy.standing import Standing
+from gpupool.policy.state import Hold, PoolState
 
 EXIT_ALLOWANCE_MS = 30 * SECOND_MS
 """How long after SIGKILL a run may take to be gone, before claims on its GPUs expire."""
@@ -30,18 +31,36 @@ class _Decision:
         self._plan = Plan()
         self._finder = VictimFinder(state, now_ms)
         self._room_was_released = False
+        self._known: dict[Ask, Verdict] = {}
+        """Verdicts of the last decision that still hold."""
 
     def make(self) -> Plan:
+        state = self._state
         self._expire()
-        self._walk()
+        if self._nothing_has_eased():
+            self._known, self._plan.next_ms = state.verdicts, state.next_ms
+        holds = dict(state.holds)
+        if len(self._known) < len(state.queue.lines) or not state.is_settled:
+            self._walk()
         while self._room_was_released:
             self._walk()
-        state = self._state
         for claimed in state.claims:
             self._plan.revisit_at(state.holdings[claimed].deadline_ms or 0)
         for leaving in state.stopping:
             self._plan.revisit_at((state.holdings[leaving].deadline_ms or 0) + EXIT_ALLOWANCE_MS)
+        state.is_settled, state.next_ms = not self._plan.steps and state.holds == holds, self._plan.next_ms
         return self._plan
+
+    def _nothing_has_eased(self) -> bool:
+        """Then only what has arrived needs a look."""
+        state = self._state
+        moments_ms = [state.next_ms, *(self._stale_ms(hold) for hold in state.holds.values())]
+        state.is_settled &= all(at_ms is None or self._now_ms < at_ms for at_ms in moments_ms)
+        return state.is_settled
+
+    def _stale_ms(self, hold: Hold) -> int:
+        """When its nodes are chosen again."""
+        return hold.chosen_ms + max(self._state.rules.hold_after_ms, MINUTE_MS)
 
     def _expire(self) -> None:
         state = self._state
@@ -62,6 +81,7 @@ class _Decision:
         """Stops early when a claim or hold lets go of room, which work earlier in the order may want."""
         state = self._state
         self._room_was_released = False
+        self._finder.note_room_made()
         state.verdicts = {}
         heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
         heads += [state.holdings[claimed].demand for claimed in state.claims]
@@ -91,6 +111,8 @@ class _Decision:
 
     def _admit(self, demand: Demand) -> Verdict | None:
         """None if the demand has left the queue."""
+        if demand.ask in self._known and not self._plan.steps:
+            return self._known[demand.ask]
         if self._start_on_free_room(demand):
             return None
         verdict = self._make_room(demand)
@@ -106,6 +128,7 @@ class _Decision:
         has_block = ask.guarantee is not None and ask.priority != BLOCK and choose_block(state, ask)
         if cleared and not has_block and not account.excess_now(ask.total_gpus):
             self._run(claim.demand, claim.gpu_type, claim.placements)
+            self._finder.note_room_made()
         elif self._start_on_free_room(claim.demand):
             self._room_was_released = True
         else:
@@ -177,7 +200,7 @@ class _Decision:
         latest_ms = self._now_ms + state.rules.max_grace_ms[demand.ask.priority]
         for holding, ground in clearance.victims:
             if holding.phase is Phase.CLAIMED:
-                self._unclaim(holding.demand.id)
+                self._unclaim(holding.demand.id, was_taken_over=True)
                 continue
             deadline_ms = min(latest_ms, self._now_ms + holding.demand.ask.grace_ms)
             state.begin_stop(holding.demand.id, deadline_ms)
@@ -191,16 +214,21 @@ class _Decision:
         expires_ms = latest_ms + EXIT_ALLOWANCE_MS
         claim = Holding(demand, clearance.gpu_type, placements, Phase.CLAIMED, self._now_ms, expires_ms)
         steps.append(Claim(state.hold(claim)))
+        self._finder.note_entered(claim)
 
-    def _unclaim(self, demand_id: str) -> None:
-        self._state.enqueue(self._state.remove(demand_id, self._now_ms))
-        self._plan.steps.append(Unclaim(demand_id))
+    def _unclaim(self, demand_id: str, was_taken_over: bool = False) -> None:
+        demand = self._state.remove(demand_id, self._now_ms)
+        if was_taken_over:
+            demand = demand._replace(ask=demand.ask._replace(has_given_way=True))
+        self._state.enqueue(demand)
+        self._plan.steps.append(Unclaim(demand_id, was_taken_over))
         self._room_was_released = True
 
     def _run(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
         self._leave_queue(demand)
         holding = Holding(demand, gpu_type, placements, Phase.RUNNING, self._now_ms)
         self._plan.steps.append(Start(self._state.hold(holding)))
+        self._finder.note_entered(holding)
 
     def _leave_queue(self, demand: Demand) -> None:
         state = self._state
@@ -217,8 +245,7 @@ class _Decision:
             return
         own = next((name for name, hold in state.holds.items() if hold.demand.ask == ask), None)
         if own is not None:
-            stale_ms = state.holds[own].chosen_ms + max(state.rules.hold_after_ms, MINUTE_MS)
-            if self._now_ms < stale_ms and not _is_limit(verdict):
+            if self._now_ms < self._stale_ms(state.holds[own]) and not _is_limit(verdict):
                 return
             del state.holds[own]
             self._room_was_released = True
@@ -229,7 +256,7 @@ class _Decision:
             if state.account(ask.team, gpu_type).excess_later(ask.total_gpus):
                 continue
             if hold := choose_hold(state, demand, gpu_type, self._now_ms):
-                state.holds[gpu_type] = hold
+                state.holds[gpu_type], self._known = hold, {}
                 return
 
 

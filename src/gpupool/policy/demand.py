@@ -31,7 +31,8 @@ class Ask(NamedTuple):
     time_limit_ms: int | None = None
     grace_ms: int = 30 * SECOND_MS
     restart_ms: int = MINUTE_MS
-    was_evicted: bool = False
+    has_given_way: bool = False
+    """It was evicted once, or had its claim taken over."""
 
     @property
     def total_gpus(self) -> int:

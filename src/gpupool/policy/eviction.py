@@ -1,44 +1,18 @@
-"""Rules 5 and 6: who may be evicted, and who is."""
+"""Rule 6: which victims to take."""
 
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
-from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding, Phase
+from gpupool.policy.demand import SERVING, Ask, Demand, Holding, Phase
 from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
+from gpupool.policy.reach import Reach
 from gpupool.policy.space import Room, Space, covers, with_freed
+from gpupool.policy.standing import Standing, ground_for, standing_of
 from gpupool.policy.state import PoolState
 
 MAX_LOST_MS = HOUR_MS
-
-
-class Standing(NamedTuple):
-    ask: Ask
-    inside_quota: bool
-
-
-def standing_of(state: PoolState, holding: Holding) -> Standing:
-    demand = holding.demand
-    return Standing(demand.ask, state.account(demand.ask.team, holding.gpu_type).is_inside(demand))
-
-
-def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:
-    """`Ground.QUOTA` holds only once the victim has run for `min_runtime`."""
-    ask, other = newcomer.ask, victim.ask
-    same_team = ask.team == other.team
-    if ask.priority > other.priority:
-        if ask.priority == BLOCK:
-            return Ground.GUARANTEE
-        if ask.priority == SERVING or newcomer.inside_quota or not victim.inside_quota:
-            return Ground.PRIORITY
-        # Borrowed work may push out its own team's work within quota, but not after being evicted itself:
-        # two teams would otherwise reclaim and displace in turn for ever.
-        return Ground.PRIORITY if same_team and not ask.was_evicted else None
-    borrows = other.gpus > 0 and not victim.inside_quota
-    if newcomer.inside_quota and borrows and not same_team and other.priority < SERVING:
-        return Ground.QUOTA
-    return None
 
 
 def loss_of(holding: Holding, now_ms: int) -> int:
@@ -72,23 +46,45 @@ class VictimFinder:
         self._state = state
         self._now_ms = now_ms
         self._by_loss: dict[tuple[str, int], list[Holding]] = {}
+        self._reach: dict[str, Reach] = {}
         self.next_reclaim_ms: int | None = None
-        """When the first run that the last search spared for its youth may be reclaimed."""
+        """When the last search would succeed, if it failed only for `min_runtime`."""
 
     def find(
         self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
     ) -> Clearance | None:
         self.next_reclaim_ms = None
+        if gpu_type in self._reach and self._reach[gpu_type].rules_out(newcomer):
+            return None
+        clearance = self._search(demand, newcomer, gpu_type, barred)
+        if clearance is None and gpu_type not in self._reach:
+            # Worked out only after a failure, since a burst of successes would outdate it each time.
+            self._reach[gpu_type] = Reach(self._state, gpu_type)
+        return clearance
+
+    def note_entered(self, holding: Holding) -> None:
+        self._by_loss.pop((holding.gpu_type, holding.demand.ask.priority), None)
+        account = self._state.account(holding.demand.ask.team, holding.gpu_type)
+        may_have_made_borrowers = account.active_gpus > account.quota and account.is_inside(holding.demand)
+        if holding.phase is Phase.CLAIMED or may_have_made_borrowers:
+            self.note_room_made()
+
+    def note_room_made(self) -> None:
+        self._reach.clear()
+
+    def _search(
+        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
+    ) -> Clearance | None:
         trial = _Trial(self._state, demand.ask, gpu_type, barred)
         chosen: list[Victim] = []
-        if not trial.fits:
-            for victim in self._candidates(newcomer, gpu_type):
-                trial.move(victim.holding, 1)
-                chosen.append(victim)
-                if trial.fits:
-                    break
-            else:
+        too_young: list[Holding] = []
+        candidates = self._candidates(newcomer, gpu_type, too_young)
+        while not trial.fits:
+            if (victim := next(candidates, None)) is None:
+                self._note_when_it_would_fit(trial, too_young)
                 return None
+            trial.move(victim.holding, 1)
+            chosen.append(victim)
         victims: list[Victim] = []
         for victim in reversed(chosen):
             trial.move(victim.holding, -1)
@@ -101,24 +97,28 @@ class VictimFinder:
         nodes = choose_nodes(self._state, demand.ask, trial.fullest_first()) or []
         return Clearance(gpu_type, victims, nodes, (highest, loss))
 
-    def _candidates(self, newcomer: Standing, gpu_type: str) -> Iterator[Victim]:
+    def _candidates(self, newcomer: Standing, gpu_type: str, too_young: list[Holding]) -> Iterator[Victim]:
         """Lowest priority first, then least loss."""
         state = self._state
+        ripe_since_ms = self._now_ms - state.rules.min_runtime_ms
         for level in range(max(newcomer.ask.priority, SERVING if newcomer.inside_quota else 0)):
             for holding in self._sorted(gpu_type, level):
                 if state.holdings.get(holding.demand.id) is not holding:
                     continue
                 ground = ground_for(newcomer, standing_of(state, holding))
-                if ground is not None and (ground is not Ground.QUOTA or self._has_had_its_turn(holding)):
+                if ground is None or (ground is Ground.QUOTA and holding.phase is Phase.CLAIMED):
+                    continue
+                if ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
+                    too_young.append(holding)
+                else:
                     yield Victim(holding, ground)
 
-    def _has_had_its_turn(self, holding: Holding) -> bool:
-        if holding.phase is Phase.CLAIMED:
-            return False
-        ripe_ms = holding.since_ms + self._state.rules.min_runtime_ms
-        if ripe_ms > self._now_ms:
-            self.next_reclaim_ms = min(ripe_ms, self.next_reclaim_ms or ripe_ms)
-        return ripe_ms <= self._now_ms
+    def _note_when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> None:
+        for holding in sorted(too_young, key=lambda one: one.since_ms):
+            trial.move(holding, 1)
+            if trial.fits:
+                self.next_reclaim_ms = holding.since_ms + self._state.rules.min_runtime_ms
+                return
 
     def _sorted(self, gpu_type: str, level: int) -> list[Holding]:
         if (gpu_type, level) not in self._by_loss:

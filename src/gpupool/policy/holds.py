@@ -3,9 +3,9 @@
 import math
 
 from gpupool.policy.demand import SERVING, Demand, Holding, Phase
-from gpupool.policy.eviction import Standing, ground_for, standing_of
 from gpupool.policy.plan import Ground
 from gpupool.policy.space import Space, covers, with_freed
+from gpupool.policy.standing import Standing, ground_for, standing_of
 from gpupool.policy.state import Hold, PoolState, is_shared
 
 

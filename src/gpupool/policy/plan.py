@@ -48,6 +48,7 @@ class Claim:
 @dataclass(frozen=True, slots=True)
 class Unclaim:
     demand_id: str
+    was_taken_over: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ class Account:
     it. So starting a borrowed run never makes another run borrowed, which is why evictions come to an end.
     """
 
-    __slots__ = ("_inside", "active", "active_gpus", "gpus_later", "gpus_now", "limit", "quota")
+    __slots__ = ("_filled", "active", "active_gpus", "gpus_later", "gpus_now", "limit", "quota")
 
     def __init__(self, quota: int, limit: int | None) -> None:
         self.quota = quota
@@ -21,7 +21,7 @@ class Account:
         self.active_gpus = 0
         self.gpus_now = 0
         self.gpus_later = 0
-        self._inside: set[str] | None = None
+        self._filled: tuple[set[str], list[int]] | None = None
 
     def enter(self, holding: Holding) -> None:
         if holding.is_active:
@@ -38,7 +38,7 @@ class Account:
         self.gpus_later += gpus if holding.stays else 0
         if holding.is_active:
             self.active_gpus += gpus
-            self._inside = None
+            self._filled = None
 
     def is_inside(self, demand: Demand) -> bool:
         """For work that is running or has a claim. Work without GPUs has no part in a quota."""
@@ -46,9 +46,7 @@ class Account:
             return False
         if self.active_gpus <= self.quota:
             return True
-        if self._inside is None:
-            self._inside, _ = self._fill(len(self.active))
-        return demand.id in self._inside
+        return demand.id in (self._filled or self._fill())[0]
 
     def would_be_inside(self, demand: Demand) -> bool:
         gpus = demand.ask.total_gpus
@@ -56,16 +54,18 @@ class Account:
             return False
         if self.active_gpus + gpus <= self.quota:
             return True
-        _, left = self._fill(bisect_left(self.active, (demand.rank, 0)))
-        return gpus <= left
+        return gpus <= (self._filled or self._fill())[1][bisect_left(self.active, (demand.rank, 0))]
 
-    def _fill(self, runs: int) -> tuple[set[str], int]:
-        inside, left = set(), self.quota
-        for (_, _, demand_id), gpus in self.active[:runs]:
-            if gpus <= left:
+    def _fill(self) -> tuple[set[str], list[int]]:
+        """The runs that are inside, and how much of the quota is left at each place in the order."""
+        inside, left = set(), [self.quota]
+        for (_, _, demand_id), gpus in self.active:
+            fits = gpus <= left[-1]
+            left.append(left[-1] - gpus if fits else left[-1])
+            if fits:
                 inside.add(demand_id)
-                left -= gpus
-        return inside, left
+        self._filled = inside, left
+        return self._filled
 
     def excess_now(self, gpus: int) -> int:
         """How far over its limit the team would be with this many more GPUs, right now."""

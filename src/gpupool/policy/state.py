@@ -45,9 +45,14 @@ class PoolState:
         self.holds: dict[str, Hold] = {}
         """At most one for each GPU type."""
         self.verdicts: dict[Ask, Verdict] = {}
+        self.is_settled = False
+        """The last decision did nothing, and since then work has at most joined the back of a line."""
+        self.next_ms: int | None = None
+        """When time alone unsettles it."""
 
     def set_rules(self, rules: Rules) -> None:
         self.rules = rules
+        self.is_settled = False
         self.accounts = {}
         self.holds.clear()
         for holding in self.holdings.values():
@@ -68,6 +73,7 @@ class PoolState:
 
     def remove_node(self, name: str) -> None:
         space = self.nodes.pop(name)
+        self.is_settled = False
         if space.tenants:
             raise RuntimeError(f"{name} was removed while {sorted(space.tenants)} held it")
         self.indexes[space.gpu_type].drop(name)
@@ -92,9 +98,12 @@ class PoolState:
 
     def enqueue(self, demand: Demand) -> None:
         self.queue.add(demand)
+        if demand.ask in self.verdicts and self.queue.head(demand.ask) is demand:
+            self.is_settled = False
 
     def remove(self, demand_id: str, at_ms: int) -> Demand:
         """Forgets a demand, whether it waits or holds. Work in a removed block goes on as shared work."""
+        self.is_settled = False
         if demand_id not in self.holdings:
             if self.holds:
                 self.holds = {name: hold for name, hold in self.holds.items() if hold.demand.id != demand_id}
@@ -200,6 +209,7 @@ class PoolState:
                 del self.sibling_nodes[ask.siblings]
 
     def _refile(self, space: Space) -> None:
+        self.is_settled = False
         if space.is_open:
             self.indexes[space.gpu_type].file(space.node, space.free_gpus)
         else:

@@ -44,6 +44,7 @@ workloads = Table(
     *_required(JSON, "spec", "inherited_env", "slots"),
     *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
+    *_required(Boolean, "has_given_way"),
     *_optional(Text, "stopped_by", "final_state", "reason_code", "reason"),
     *_optional(BigInteger, "moving_slot", "ended_ms", "exit_code"),
     Index("workloads_by_name", "name", "submitted_ms"),

@@ -144,6 +144,7 @@ def upgrade() -> None:
         sa.Column("not_before_ms", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("next_slot", sa.BigInteger(), nullable=False),
+        sa.Column("has_given_way", sa.Boolean(), nullable=False),
         sa.Column("stopped_by", sa.Text(), nullable=True),
         sa.Column("final_state", sa.Text(), nullable=True),
         sa.Column("reason_code", sa.Text(), nullable=True),
