@@ -78,4 +78,4 @@ def _settle(state: PoolState) -> None:
     while decide(state, NOW_MS).steps:
         for victim in sorted(state.stopping):
             demand = state.remove(victim, NOW_MS)
-            state.enqueue(demand._replace(ask=demand.ask._replace(was_evicted=True)))
+            state.enqueue(demand._replace(ask=demand.ask._replace(has_given_way=True)))

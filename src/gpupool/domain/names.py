@@ -15,7 +15,7 @@ def check_name(name: str) -> str:
         raise ValueError(f"a name has at most {MAX_NAME_LENGTH} characters, and this one has {len(name)}")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
         raise ValueError(
-            f"{name!r} is not a valid name. Use letters, digits, '.', '_' and '-', "
+            f"{name!r} is not a valid name. Use the letters a to z, digits, '.', '_' and '-', "
             "and begin with a letter or digit"
         )
     return name

@@ -1,6 +1,7 @@
 """Reads specs from YAML or JSON files, remembering the line of every key."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -100,7 +101,7 @@ def _decode(data: bytes, source: str) -> str:
 
 def _compose(text: str, source: str) -> list[Node]:
     try:
-        _check_brackets(text, source)
+        _check_lines(text, source)
         return list(YAML(typ="safe", pure=True).compose_all(text))
     except MarkedYAMLError as error:
         raise InvalidInput(_describe_syntax_error(error, text, source)) from None
@@ -111,11 +112,18 @@ def _compose(text: str, source: str) -> list[Node]:
         raise InvalidInput(f"{source}:1: nested more than {MAX_DEPTH} levels deep") from None
 
 
-def _check_brackets(text: str, source: str) -> None:
-    # The YAML scanner takes seconds over a long run of opening brackets, before any nesting is seen.
+def _check_lines(text: str, source: str) -> None:
     for number, line in enumerate(text.split("\n"), 1):
+        # The YAML scanner takes seconds over a long run of opening brackets, before any nesting is seen.
         if "[" * 64 in line.replace("{", "[").replace(" ", ""):
             raise InvalidInput(f"{source}:{number}: nested more than {MAX_DEPTH} levels deep")
+        # These two come from pasting, and YAML's own complaint would point elsewhere.
+        if re.match(r" *(-|[\w.-]+:)?\u00a0", line):
+            raise InvalidInput(
+                f"{source}:{number}: this line has a no-break space. Type a plain one in its place"
+            )
+        if line.startswith("```"):
+            raise InvalidInput(f"{source}:{number}: this line is a Markdown fence, not YAML. Delete it")
 
 
 def _describe_syntax_error(error: MarkedYAMLError, text: str, source: str) -> str:
