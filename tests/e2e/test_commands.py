@@ -62,7 +62,7 @@ def test_run_passes_on_output_and_status(pool):
     pool.gpupool("run", "--", "sh", "-c", "kill -9 $$", status=137)
 
 
-def test_run_says_once_why_it_could_not_start(pool):
+def test_run_says_why_it_could_not_start(pool):
     done = pool.gpupool("run", "--", "no-such-program", status=127)
     assert "no such program on PATH" in done.stderr
     done = pool.gpupool("run", "--workdir", "absent", "--", "true", status=126)
@@ -176,6 +176,10 @@ def test_a_closed_pipe_is_no_error_worth_a_word(pool, arguments):
         os.close(writing)
         assert command.communicate(timeout=60)[1] == ""
     assert command.returncode in (1, -signal.SIGPIPE)
+
+
+def test_no_stdout_at_all_is_fine(pool):
+    assert pool.gpupool("status", prefix=["sh", "-c", 'exec "$@" >&-', "-"]).stderr == ""
 
 
 def test_a_full_disk_under_stdout_is_one_line(pool):

@@ -119,3 +119,9 @@ def test_a_revoked_admin_token_does_not_lock_the_owner_out(fresh):
     fresh.gpupool("down")
     fresh.gpupool("up", "--detach")
     assert len(fresh.json("token", "list")) == 2
+
+
+def test_a_detached_start_says_what_broke_it(fresh):
+    fresh.write("sitecustomize.py", "import socket; socket.create_server = lambda *_, **__: 1 / 0")
+    done = fresh.gpupool("up", *VIRTUAL, *FREE_PORTS, env={"PYTHONPATH": str(fresh.folder)}, status=1)
+    assert "failed while starting: ZeroDivisionError" in done.stderr

@@ -46,6 +46,8 @@ def _options(
 
 
 def main() -> None:
+    # Python has none when it is started with `>&-`.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - for as long as the process lives
     # A log may hold any character, whatever the terminal's encoding.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

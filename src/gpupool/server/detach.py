@@ -68,7 +68,8 @@ def _serve_in_background(home: Home, request: UpRequest, writing: int) -> NoRetu
         serve(home, request, on_ready)
     except PoolError as error:
         say(_Word(None, [error.message], error.exit_status))
-    except BaseException:
+    except BaseException as error:
         logging.exception("the control plane failed")
+        say(_Word(None, [f"the control plane failed while starting: {error!r}"], PoolError.exit_status))
     finally:
         os._exit(0)
