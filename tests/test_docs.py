@@ -30,8 +30,7 @@ def test_every_key_of_a_spec_is_in_the_reference():
 
 
 def test_every_command_and_reason_code_is_in_the_reference():
-    commands = {command.callback.__name__ for command in app.registered_commands}
-    assert (commands | {group.name for group in app.registered_groups}) - words_in_code("commands.md") == set()
+    assert set(app.commands) - words_in_code("commands.md") == set()
     assert set(Obstacle) - words_in_code("policy.md") == set()
 
 
@@ -41,4 +40,6 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            }

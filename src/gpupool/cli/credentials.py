@@ -1,37 +1,27 @@
 """`token` and `key`."""
 
-from typing import Annotated
+import click
 
-import typer
+from gpupool.cli.terminal import connect, json_option, print_json, print_page, project_option, tell
 
-from gpupool.cli.terminal import AsJson, InProject, connect, print_json, print_page, tell
-
-tokens = typer.Typer(help="Create, list and revoke logins.", rich_markup_mode=None, no_args_is_help=True)
-keys = typer.Typer(
-    help="Create, list and revoke inference keys.", rich_markup_mode=None, no_args_is_help=True
-)
-
-_Id = Annotated[str, typer.Argument(metavar="ID", help="As `list` shows it.")]
+tokens = click.Group("token", help="Create, list and revoke logins.")
+keys = click.Group("key", help="Create, list and revoke inference keys.")
 
 
 @tokens.command("create")
-def create_token(
-    user: Annotated[str | None, typer.Option(help="Default: you.")] = None,
-    role: Annotated[
-        str | None, typer.Option(help="admin, member or viewer. Default: member with --user.")
-    ] = None,
-    expires: Annotated[
-        str | None, typer.Option(metavar="30d", help="A duration or a time. Default: never.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.option("--user", help="Default: you.")
+@click.option("--role", help="admin, member or viewer. Default: member with --user.")
+@click.option("--expires", metavar="30d", help="A duration or a time. Default: never.")
+@json_option
+def create_token(user: str | None, role: str | None, expires: str | None, as_json: bool) -> None:
     """Print a new token. It is not shown again."""
     token = connect().create_token(user=user, role=role, expires=expires)
     print_json(token) if as_json else print(token.secret)
 
 
 @tokens.command("list")
-def list_tokens(as_json: AsJson = False) -> None:
+@json_option
+def list_tokens(as_json: bool) -> None:
     """List tokens, without their secrets."""
     from gpupool.reports.tables import table
 
@@ -43,25 +33,26 @@ def list_tokens(as_json: AsJson = False) -> None:
 
 
 @tokens.command("revoke")
-def revoke_token(token_id: _Id) -> None:
+@click.argument("token_id", metavar="ID")
+def revoke_token(token_id: str) -> None:
     """Revoke a token, at once."""
     token = connect().revoke_token(token_id)
     tell(f"token {token.id} of {token.user} is revoked")
 
 
 @keys.command("create")
-def create_key(
-    endpoint: Annotated[str, typer.Option(help="The endpoint that it opens.")],
-    project: InProject = None,
-    as_json: AsJson = False,
-) -> None:
+@click.option("--endpoint", required=True, help="The endpoint that it opens.")
+@project_option
+@json_option
+def create_key(endpoint: str, project: str | None, as_json: bool) -> None:
     """Print a new key for the gateway. It is not shown again."""
     key = connect().create_key(endpoint, project=project)
     print_json(key) if as_json else print(key.secret)
 
 
 @keys.command("list")
-def list_keys(as_json: AsJson = False) -> None:
+@json_option
+def list_keys(as_json: bool) -> None:
     """List your projects' keys, without their secrets."""
     from gpupool.reports.tables import table
 
@@ -72,7 +63,8 @@ def list_keys(as_json: AsJson = False) -> None:
 
 
 @keys.command("revoke")
-def revoke_key(key_id: _Id) -> None:
+@click.argument("key_id", metavar="ID")
+def revoke_key(key_id: str) -> None:
     """Revoke a key, at once."""
     key = connect().revoke_key(key_id)
     tell(f"key {key.id} of endpoint {key.endpoint} is revoked")

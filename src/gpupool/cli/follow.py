@@ -3,8 +3,6 @@
 import sys
 from typing import NoReturn, TextIO
 
-import typer
-
 from gpupool.cli.terminal import tell
 from gpupool.client.client import Client
 from gpupool.domain.views import LogChunk, WorkloadDetail, WorkloadInfo
@@ -36,9 +34,9 @@ def print_log(
 def exit_with(workload: WorkloadInfo) -> NoReturn:
     """With the job's own status. A job that did not succeed never gives 0."""
     if workload.state not in ("failed", "stopped"):
-        raise typer.Exit(0)
+        sys.exit(0)
     tell(f"gpupool: {workload.name} {workload.state}: {workload.reason}")
-    raise typer.Exit(workload.exit_code or 1)
+    sys.exit(workload.exit_code or 1)
 
 
 class _Printer:

@@ -4,11 +4,11 @@ import os
 import signal
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from gpupool.cli.terminal import AsJson, connect, print_json, print_page, tell, warn
+from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
 from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
 
 if TYPE_CHECKING:
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from gpupool.home import Home
 
 _POLL_S = 0.05
+_PORT = click.IntRange(0, 65535)
 
 
+@click.command()
 def demo() -> None:
     """Show the whole story on this machine, in about a minute."""
     from gpupool.demo.story import play
@@ -25,24 +27,18 @@ def demo() -> None:
     play()
 
 
-def up(
-    file: Annotated[Path | None, typer.Option("--file", "-f", help="The pool's policy.")] = None,
-    virtual_gpus: Annotated[
-        str | None, typer.Option(metavar="2x4", help="Two virtual nodes of four GPUs, in place of real ones.")
-    ] = None,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The API's: 8470. 0 picks a free one.")
-    ] = None,
-    gateway_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The gateway's: 8480.")] = None,
-    host: Annotated[str | None, typer.Option(help="Where the API listens: 127.0.0.1.")] = None,
-    gateway_host: Annotated[str | None, typer.Option(help="Where the gateway listens: 127.0.0.1.")] = None,
-    shared: Annotated[
-        bool, typer.Option("--shared", help="Run each user's work as that user. Needs root.")
-    ] = False,
-    service_user: Annotated[str | None, typer.Option(help="Who a shared pool runs as: gpupool.")] = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the pool is ready.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option("--file", "-f", type=Path, metavar="FILE", help="The pool's policy.")
+@click.option("--virtual-gpus", metavar="2x4", help="Two virtual nodes of four GPUs, in place of real ones.")
+@click.option("--port", type=_PORT, metavar="N", help="The API's: 8470. 0 picks a free one.")
+@click.option("--gateway-port", type=_PORT, metavar="N", help="The gateway's: 8480.")
+@click.option("--host", help="Where the API listens: 127.0.0.1.")
+@click.option("--gateway-host", help="Where the gateway listens: 127.0.0.1.")
+@click.option("--shared", is_flag=True, help="Run each user's work as that user. Needs root.")
+@click.option("--service-user", help="Who a shared pool runs as: gpupool.")
+@click.option("--detach", "-d", is_flag=True, help="Return once the pool is ready.")
+@json_option
+def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
     """Start the pool. Options are remembered for the next time."""
     import logging
 
@@ -56,7 +52,7 @@ def up(
             f"{file}: `up` takes one pool, and this file has {len(specs)} specs. Use `gpupool apply`"
         )
     policy = specs[0] if specs else None
-    request = UpRequest(policy, virtual_gpus, host, port, gateway_host, gateway_port, shared, service_user)
+    request = UpRequest(policy, **settings)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def report(status: "PoolStatus", warnings: list[str]) -> None:
@@ -77,11 +73,9 @@ def up(
         _say_what_goes_on(left.running_jobs, left.waiting_jobs, left.endpoints)
 
 
-def down(
-    stop_work: Annotated[
-        bool, typer.Option("--stop-work", help="Stop every job and endpoint first.")
-    ] = False,
-) -> None:
+@click.command()
+@click.option("--stop-work", is_flag=True, help="Stop every job and endpoint first.")
+def down(stop_work: bool) -> None:
     """Stop the control plane. Jobs and endpoints go on, unless told."""
     from gpupool.home import Home
 

@@ -2,47 +2,40 @@
 
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from gpupool.cli import credentials, lifecycle, pool, submit, workloads
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
-app = typer.Typer(
-    help="Run training and inference together on one prioritized pool of GPUs.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order that a newcomer needs them, not the alphabet's."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-
-for _command in (lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply):
-    app.command()(_command)
-app.command(context_settings={"allow_interspersed_args": False})(submit.run)
-for _report in (workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop):
-    app.command()(_report)
-for _survey in (pool.nodes, pool.events, pool.usage, pool.verify):
-    app.command()(_survey)
-app.add_typer(credentials.tokens, name="token")
-app.add_typer(credentials.keys, name="key")
+@click.version_option(VERSION, message="gpupool %(version)s")
+def app() -> None:
+    """Run training and inference together on one prioritized pool of GPUs."""
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"gpupool {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+for _command in (
+    *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
+    *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
+    *(pool.nodes, pool.events, pool.usage, pool.verify, credentials.tokens, credentials.keys),
+):
+    app.add_command(_command)
 
 
 def main() -> None:

@@ -1,18 +1,20 @@
 """`status`, `nodes`, `events`, `usage` and `verify`."""
 
+import sys
 import time
 from contextlib import suppress
-from typing import Annotated
 
-import typer
+import click
 
-from gpupool.cli.terminal import AsJson, connect, print_json, print_page, say_outage, warn
+from gpupool.cli.terminal import connect, json_option, print_json, print_page, say_outage, warn
 from gpupool.domain.errors import Unavailable
 
 _EVENT_POLL_S = 0.3
 
 
-def status(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
     """Show the pool: its GPUs, guarantees, quotas and addresses."""
     answer = connect().status()
     if as_json:
@@ -24,7 +26,9 @@ def status(as_json: AsJson = False) -> None:
     warn(answer.warnings)
 
 
-def nodes(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def nodes(as_json: bool) -> None:
     """List the nodes, and who holds each GPU."""
     answer = connect().nodes()
     if as_json:
@@ -35,13 +39,13 @@ def nodes(as_json: AsJson = False) -> None:
         print_page(node_table(answer))
 
 
-def events(
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
-    limit: Annotated[int, typer.Option(min=1, help="How many of the latest.")] = 1000,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON; with -f, a line for each event.")
-    ] = False,
-) -> None:
+@click.command()
+@click.option("--follow", "-f", is_flag=True, help="Go on until Ctrl-C.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", default=1000, help="How many of the latest."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; with -f, a line for each event.")
+def events(follow: bool, limit: int, as_json: bool) -> None:
     """Show what happened, and who did it."""
     from gpupool.reports.pool import event_line
 
@@ -66,19 +70,18 @@ def events(
                 batch, is_reachable = [], False
 
 
-def usage(
-    by: Annotated[
-        str, typer.Option(help="Any of project, team, user, workload, gpu_type, commitment.")
-    ] = "project",
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="Default: the beginning.")
-    ] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="Not included. Default: now.")
-    ] = None,
-    month: Annotated[str | None, typer.Option(metavar="YYYY-MM", help="In place of --from and --to.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option(
+    "--by",
+    default="project",
+    metavar="KEY,...",
+    help="Any of project, team, user, workload, gpu_type, commitment.",
+)
+@click.option("--from", "start", metavar="TIME", help="Default: the beginning.")
+@click.option("--to", "end", metavar="TIME", help="Not included. Default: now.")
+@click.option("--month", metavar="YYYY-MM", help="In place of --from and --to.")
+@json_option
+def usage(by: str, start: str | None, end: str | None, month: str | None, as_json: bool) -> None:
     """Show where the GPU-hours went, and what they cost."""
     from gpupool.reports.usage import usage_document, usage_page
 
@@ -87,10 +90,12 @@ def usage(
     warn(report.warnings)
 
 
-def verify(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def verify(as_json: bool) -> None:
     """Check that guarantees were kept and the hours add up."""
     from gpupool.reports.usage import verification_page
 
     verification = connect().verify()
     print_json(verification) if as_json else print_page(verification_page(verification))
-    raise typer.Exit(0 if verification.passed else 1)
+    sys.exit(0 if verification.passed else 1)

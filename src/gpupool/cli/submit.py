@@ -1,12 +1,13 @@
 """`apply` and `run`."""
 
 import os
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from gpupool.cli.terminal import AsJson, connect, print_json, tell, warn
+from gpupool.cli.terminal import connect, json_option, print_json, tell, warn
 from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -18,16 +19,21 @@ _INHERITED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_P
 """So that `python` means in a run what it means in the shell that submits it."""
 
 
-def apply(
-    files: Annotated[
-        list[Path], typer.Option("--file", "-f", help="A spec, or - for standard input. Repeatable.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and change nothing.")] = False,
-    again: Annotated[
-        bool, typer.Option("--again", help="Run a job although an identical one has ended.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option(
+    "--file",
+    "-f",
+    "files",
+    type=Path,
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    help="A spec, or - for standard input. Repeatable.",
+)
+@click.option("--dry-run", is_flag=True, help="Check it, and change nothing.")
+@click.option("--again", is_flag=True, help="Run a job although an identical one has ended.")
+@json_option
+def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) -> None:
     """Create or update the pool's policy, a job or an endpoint."""
     from gpupool.readers.spec_file import read_specs
 
@@ -50,48 +56,36 @@ def apply(
         print_json(results[0] if len(results) == 1 else results)
 
 
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
+@click.option("--name", help="Default: made from the program's name.")
+@click.option("--gpus", metavar="[TYPE:]N", help="On each node. Default: 1.")
+@click.option("--nodes", type=int, metavar="N", help="Default: 1.")
+@click.option("--cpus", metavar="N", help="On each node. Default: the GPUs' share.")
+@click.option("--memory", metavar="64G", help="Default: the GPUs' share.")
+@click.option("--project", help="Default: your only one.")
+@click.option("--priority", help="low, normal (the default), high or serving.")
+@click.option("--guarantee", help="Run in this guarantee while it has room.")
+@click.option("--grace", metavar="30s", help="Time to save after SIGTERM.")
+@click.option("--time-limit", metavar="3d", help="For each run. Default: none.")
+@click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
+@click.option("--on-eviction", help="requeue (the default) or stop.")
+@click.option("--workdir", default=".", metavar="FOLDER", help="Default: this one.")
+@click.option("--env", "-e", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass yours on.")
+@click.option("--detach", "-d", is_flag=True, help="Print the job's id and return.")
+@click.option("--json", "as_json", is_flag=True, help="Print the job as JSON; its log goes to stderr.")
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The program and its arguments.")],
-    name: Annotated[str | None, typer.Option(help="Default: made from the program's name.")] = None,
-    gpus: Annotated[str | None, typer.Option(metavar="[TYPE:]N", help="On each node. Default: 1.")] = None,
-    nodes: Annotated[int | None, typer.Option(help="Default: 1.")] = None,
-    cpus: Annotated[float | None, typer.Option(help="On each node. Default: the GPUs' share.")] = None,
-    memory: Annotated[str | None, typer.Option(metavar="64G", help="Default: the GPUs' share.")] = None,
-    project: Annotated[str | None, typer.Option(help="Default: your only one.")] = None,
-    priority: Annotated[str | None, typer.Option(help="low, normal (the default), high or serving.")] = None,
-    guarantee: Annotated[str | None, typer.Option(help="Run in this guarantee while it has room.")] = None,
-    grace: Annotated[str | None, typer.Option(metavar="30s", help="Time to save after SIGTERM.")] = None,
-    time_limit: Annotated[str | None, typer.Option(metavar="3d", help="For each run. Default: none.")] = None,
-    retries: Annotated[int | None, typer.Option(help="Runs after a failure. Default: 0.")] = None,
-    on_eviction: Annotated[str | None, typer.Option(help="requeue (the default) or stop.")] = None,
-    workdir: Annotated[str, typer.Option(help="Default: this folder.", show_default=False)] = ".",
-    env: Annotated[
-        list[str] | None,
-        typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="Set a variable, or pass yours on."),
-    ] = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the job's id and return.")] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the job as JSON; its log goes to stderr.")
-    ] = False,
+    command: tuple[str, ...], workdir: str, env: tuple[str, ...], detach: bool, as_json: bool, **keys: object
 ) -> None:
-    """Run a job, follow its log, and exit with its status. Ctrl-C detaches."""
+    """Run a job, follow its log, and exit with its status.
+
+    Ctrl-C detaches, and the job goes on.
+    """
     is_a_line = len(command) == 1 and " " in command[0] and not os.path.exists(command[0])
-    spec = {
-        "name": name,
+    spec = keys | {
         "command": command[0] if is_a_line else command,
         "workdir": _absolute(workdir, None),
-        "env": dict(map(_variable, env or [])),
-        "gpus": gpus,
-        "nodes": nodes,
-        "cpus": cpus,
-        "memory": memory,
-        "project": project,
-        "priority": priority,
-        "guarantee": guarantee,
-        "grace": grace,
-        "time_limit": time_limit,
-        "retries": retries,
-        "on_eviction": on_eviction,
+        "env": dict(map(_variable, env)),
     }
     client = connect()
     job = client.submit(spec, inherited_env=_inherited_env())
@@ -109,7 +103,7 @@ def run(
             f"\nDetached; the job goes on. Follow it with `gpupool logs -f {job.name}`, "
             f"or end it with `gpupool stop {job.name}`."
         )
-        raise typer.Exit(130) from None
+        sys.exit(130)
     if as_json:
         print_json(job)
     exit_with(job)

@@ -1,9 +1,9 @@
 """What commands share: their usual options, the client, and how they print."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -13,11 +13,9 @@ if TYPE_CHECKING:
 
 _UNLIMITED_WIDTH = 10_000
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A job's or endpoint's name, or its id.")]
-InProject = Annotated[
-    str | None, typer.Option("--project", help="Pick among projects that use the same name.")
-]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+name_argument = click.argument("name")
+project_option = click.option("--project", help="Pick among projects that use the same name.")
 
 
 def connect() -> "Client":

@@ -1,23 +1,32 @@
 """`ps`, `show`, `logs`, `wait` and `stop`."""
 
 from contextlib import suppress
-from typing import Annotated
 
-import typer
+import click
 
-from gpupool.cli.terminal import AsJson, InProject, Name, connect, print_json, print_page, tell
+from gpupool.cli.terminal import (
+    connect,
+    json_option,
+    name_argument,
+    print_json,
+    print_page,
+    project_option,
+    tell,
+)
 from gpupool.domain.errors import InvalidInput, PoolError
 
 _EVENTS_SHOWN = 20
 _QUICK_STOP_S = 3.0
 
 
-def ps(
-    include_ended: Annotated[bool, typer.Option("--all", "-a", help="Also those that have ended.")] = False,
-    limit: Annotated[int, typer.Option(min=1, help="How many ended ones at most.")] = 10_000,
-    project: Annotated[str | None, typer.Option(help="Only this project's.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option("--all", "-a", "include_ended", is_flag=True, help="Also those that have ended.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", default=10_000, help="How many ended ones at most."
+)
+@click.option("--project", help="Only this project's.")
+@json_option
+def ps(include_ended: bool, limit: int, project: str | None, as_json: bool) -> None:
     """List jobs and endpoints, and why any of them wait."""
     workloads = connect().workloads(ended=limit if include_ended else 0, project=project)
     if sum(workload.ended_at is not None for workload in workloads) == limit:
@@ -32,7 +41,11 @@ def ps(
         tell("Nothing is running or waiting. Start a job with: gpupool run -- CMD")
 
 
-def show(name: Name, project: InProject = None, as_json: AsJson = False) -> None:
+@click.command()
+@name_argument
+@project_option
+@json_option
+def show(name: str, project: str | None, as_json: bool) -> None:
     """Show one job or endpoint, with its runs and events."""
     client = connect()
     workload = client.show(name, project=project)
@@ -44,12 +57,12 @@ def show(name: Name, project: InProject = None, as_json: AsJson = False) -> None
         print_page(workload_page(workload, client.events(limit=_EVENTS_SHOWN, workload_id=workload.id)))
 
 
-def logs(
-    name: Name,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the workload ends.")] = False,
-    project: InProject = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each piece.")] = False,
-) -> None:
+@click.command()
+@name_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the workload ends.")
+@project_option
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
+def logs(name: str, follow: bool, project: str | None, as_json: bool) -> None:
     """Print what a job or endpoint wrote, over all its runs."""
     from gpupool.cli.follow import print_log
 
@@ -63,12 +76,12 @@ def logs(
                 print_json(chunk, indent=0)
 
 
-def wait(
-    name: Name,
-    timeout: Annotated[str | None, typer.Option(metavar="10m", help="Give up after this long.")] = None,
-    project: InProject = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@name_argument
+@click.option("--timeout", metavar="10m", help="Give up after this long.")
+@project_option
+@json_option
+def wait(name: str, timeout: str | None, project: str | None, as_json: bool) -> None:
     """Wait for a job to end, or an endpoint to be ready.
 
     It exits with the job's status.
@@ -89,7 +102,11 @@ def wait(
     exit_with(workload)
 
 
-def stop(name: Name, project: InProject = None, as_json: AsJson = False) -> None:
+@click.command()
+@name_argument
+@project_option
+@json_option
+def stop(name: str, project: str | None, as_json: bool) -> None:
     """Stop a job or endpoint. It gets its grace to save."""
     client = connect()
     workload = client.stop(name, project=project)

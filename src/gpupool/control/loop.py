@@ -11,7 +11,7 @@ from gpupool.domain.report import RunReport
 from gpupool.domain.run import Run
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
-from gpupool.engines.protocol import Engine, Launch, Service
+from gpupool.engines.protocol import Engine, Launch, Observation, Service
 
 MARK_EVERY_MS = MINUTE_MS
 RETRY_AFTER_MS = SECOND_MS
@@ -39,20 +39,33 @@ class ControlLoop:
         pool.engine_problem = None
         return due_ms
 
+    def catch_up(self) -> None:
+        """Takes in what happened, and decides nothing."""
+        observation = self._engine.observe()
+        with self._pool.changing():
+            self._take(observation)
+            self._mark(observation)
+
+    def _take(self, observation: Observation) -> None:
+        runs.take_reports(self._pool, observation.runs)
+        nodes.take_nodes(self._pool, observation)
+
+    def _mark(self, observation: Observation) -> None:
+        self._pool.save_observed(max(self._pool.now_ms, observation.watching_since_ms))
+
     def _cycle(self, is_last: bool) -> int | None:
         pool = self._pool
         observation = self._engine.observe()
         is_new_watch = observation.watching_since_ms != self._watching_since_ms
         with pool.changing():
-            runs.take_reports(pool, observation.runs)
+            self._take(observation)
             if is_new_watch:
                 runs.restore_grace(pool)
                 self._sent_deadlines = {}
-            nodes.take_nodes(pool, observation)
             due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
             due.append(scheduling.schedule(pool))
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
-                pool.save_observed(max(pool.now_ms, observation.watching_since_ms))
+                self._mark(observation)
             absent = [run for run in pool.runs.values() if run.id not in observation.runs]
             launches = [self._launch_of(run) for run in absent if run.stop_cause is None]
             if len(launches) < len(absent):

@@ -20,6 +20,8 @@ from gpupool.server.settings import UpRequest
 from gpupool.server.startup import Parts, start
 
 _STOP_POLL_S = 0.1
+_LAST_LOOK_S = 0.7
+"""Longer than a client's slowest poll, so that whoever follows a job sees it end."""
 
 
 def serve(home: Home, request: UpRequest, on_ready: Callable[[PoolStatus, list[str]], None]) -> PoolStatus:
@@ -92,6 +94,7 @@ class _Process:
         def finish() -> None:
             if stop_work:
                 _stop_work(self._parts, caller)
+                time.sleep(_LAST_LOOK_S)
             self._server.should_exit = True
 
         self.announce("the control plane stops" + (", and all work with it" if stop_work else ""), caller)

@@ -28,6 +28,8 @@ from gpupool.server.gateway_keeper import GatewayKeeper
 from gpupool.server.settings import UpRequest
 from gpupool.store.store import Store
 
+_FIRST_CYCLE_TIMEOUT_S = 60.0
+
 
 @dataclass(frozen=True, slots=True)
 class Parts:
@@ -86,19 +88,20 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     if request.virtual_gpus:
         _check_new_layout(pool, machine, keeps_policy=policy is None)
     if set(pool.nodes.values()) != set(machine.nodes):
-        # The first cycle puts these nodes on record, so the next start must find them whatever follows.
+        # Catching up puts these nodes on record, so the next start must find them whatever follows.
         settings.save(settings_file, chosen)
 
     plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle)
     loop = ControlLoop(pool, engine, keeper.link)
+    loop.catch_up()
     if stop_work:
         plane.stop_all(owner)
-    loop.cycle()
+    with _located(request):
+        warnings = plane.apply(owner, policy, {}).warnings if policy else []
     stack.callback(loop_thread.close)
     engine.watch(loop_thread.wake)
     loop_thread.start(loop)
-    with _located(request):
-        warnings = plane.apply(owner, policy, {}).warnings if policy else []
+    loop_thread.settle(_FIRST_CYCLE_TIMEOUT_S)
     with settings_file:
         settings.save(settings_file, chosen)
     if (
