@@ -311,6 +311,15 @@ class TestVictims:
         bench.finish("victim")
         assert bench.running() == {"replica"}
 
+    def test_a_run_that_is_stopping_keeps_its_grace_against_work_that_does_not_outrank_it(self):
+        bench = Bench(make_nodes(1, 1))
+        bench.submit("leaving", grace_ms=HOUR_MS)
+        deadline_ms = bench.now_ms + HOUR_MS
+        bench.state.begin_stop("leaving", deadline_ms)
+        bench.submit("next")
+        assert bench.state.holdings["leaving"].deadline_ms == deadline_ms
+        assert bench.state.holdings["next"].deadline_ms == deadline_ms + EXIT_ALLOWANCE_MS
+
     def test_observe_mode_only_says_whom_it_would_evict(self):
         bench = Bench(make_nodes(1, 1), {"eviction": {"mode": "observe"}})
         bench.submit("victim")

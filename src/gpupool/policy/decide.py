@@ -206,12 +206,18 @@ class _Decision:
             state.begin_stop(holding.demand.id, deadline_ms)
             steps.append(Evict(holding.demand.id, demand.id, ground, deadline_ms))
         placements = tuple(space.carve(demand.ask) for space in clearance.nodes)
+        clear_ms = latest_ms
         for leaving in _in_the_way(state, placements):
-            if (state.holdings[leaving].deadline_ms or 0) > latest_ms:
+            holding = state.holdings[leaving]
+            if (holding.deadline_ms or 0) <= latest_ms:
+                continue
+            if state.rules.evicts and holding.demand.ask.priority < demand.ask.priority:
                 state.begin_stop(leaving, latest_ms)
                 steps.append(Hurry(leaving, latest_ms))
+            else:
+                clear_ms = max(clear_ms, holding.deadline_ms or 0)
         self._leave_queue(demand)
-        expires_ms = latest_ms + EXIT_ALLOWANCE_MS
+        expires_ms = clear_ms + EXIT_ALLOWANCE_MS
         claim = Holding(demand, clearance.gpu_type, placements, Phase.CLAIMED, self._now_ms, expires_ms)
         steps.append(Claim(state.hold(claim)))
         self._finder.note_entered(claim)
