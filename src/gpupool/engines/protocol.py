@@ -62,6 +62,7 @@ class LogSource:
     run_id: str
     rank: int
     unix_user: str
+    node: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,24 @@
+"""A place in a cluster's own queue, for a job, a replica or a guarantee's block."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """Kept after it has closed, since it tells the ledger whose a job of the cluster was."""
+
+    id: str
+    """The run, or the block's holder, that comes of it has the same id."""
+    demand_id: str
+    revision: int
+    secret: str
+    name: str
+    project: str
+    team: str
+    user: str
+    unix_user: str
+    guarantee: str | None
+    is_block: bool
+    created_ms: int
+    engine_id: str | None = None
+    closed_ms: int | None = None

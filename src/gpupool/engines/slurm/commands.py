@@ -1,0 +1,119 @@
+"""Runs Slurm's own commands: each with a deadline, and with none of this process's environment."""
+
+import os
+import pwd
+import re
+import secrets
+import shutil
+import subprocess
+from collections.abc import Sequence
+from typing import Protocol
+
+from gpupool.domain.errors import Unavailable
+
+DEADLINE_S = 20.0
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# What finds the cluster and its libraries. SBATCH_*, SQUEUE_* and the like would change what commands do.
+_KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH")
+_ASKS_THE_DATABASE = ("sacct", "sacctmgr")
+_NO_ANSWER = re.compile(
+    "unable to contact slurm controller|connection refused|socket timed out|zero bytes were transmitted"
+    "|problem talking to the database|failed to open persistent connection|communication connection failure"
+    "|protocol authentication error|could not establish a configuration source|controller is in standby mode"
+    "|resource temporarily unavailable|connection reset by peer|transport endpoint is not connected",
+    re.IGNORECASE,
+)
+
+
+class Refused(Exception):
+    """Slurm answered, and said no."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.output = output
+
+
+class Commands(Protocol):
+    def run(
+        self,
+        program: str,
+        *arguments: str,
+        stdin: str = "",
+        user: str | None = None,
+        deadline_s: float = DEADLINE_S,
+    ) -> str:
+        """Its output, with times as Unix seconds. Any thread may call it.
+
+        Raises `Refused`, or `Unavailable` when nobody answered: then it may or may not have taken effect.
+        """
+
+
+class DirectCommands:
+    """As this process's user, or if that is root, as any."""
+
+    def __init__(self) -> None:
+        self._path = os.environ.get("PATH", _SYSTEM_PATH)
+        kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+        self._env = {**kept, "PATH": _SYSTEM_PATH, "LC_ALL": "C", "TZ": "UTC", "SLURM_TIME_FORMAT": "%s"}
+
+    def run(
+        self,
+        program: str,
+        *arguments: str,
+        stdin: str = "",
+        user: str | None = None,
+        deadline_s: float = DEADLINE_S,
+    ) -> str:
+        if (path := shutil.which(program, path=self._path)) is None:
+            raise Unavailable(f"Slurm's command {program} is not on PATH. Run gpupool where it is")
+        account = pwd.getpwnam(user) if user else None
+        switch = account if account and account.pw_uid != os.geteuid() else None
+        daemon = "slurmdbd" if program in _ASKS_THE_DATABASE else "slurmctld"
+        try:
+            done = subprocess.run(
+                [path, *arguments],
+                input=stdin.encode(),
+                capture_output=True,
+                timeout=deadline_s,
+                env=self._env,
+                cwd="/",
+                # Ctrl-C at the control plane's terminal must not cut a submission short.
+                start_new_session=True,
+                user=switch.pw_uid if switch else None,
+                group=switch.pw_gid if switch else None,
+                extra_groups=os.getgrouplist(switch.pw_name, switch.pw_gid) if switch else None,
+                umask=0o022,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unavailable(f"{daemon} does not answer: {program} took over {deadline_s:g} s") from None
+        except OSError as error:
+            raise Unavailable(f"cannot run {path}: {error.strerror}") from None
+        output, complaints = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        # Some commands complain of a lost connection and still exit with 0.
+        if (done.returncode or not output) and _NO_ANSWER.search(complaints):
+            raise Unavailable(f"{daemon} does not answer: {_gist(complaints)}")
+        if done.returncode:
+            raise Refused(_gist(complaints or output) or f"{program} exited with {done.returncode}", output)
+        return output
+
+
+def new_separator() -> str:
+    """Slurm escapes nothing in names and comments, so fields are parted by what nobody can guess."""
+    return f"~{secrets.token_hex(6)}~"
+
+
+def split_records(output: str, separator: str, width: int) -> list[Sequence[str]]:
+    """Of output in which every field, also a line's last, is followed by the separator."""
+    fields = output.split(separator)
+    if len(fields) % width != 1 % width or fields.pop().strip():
+        raise Unavailable("Slurm's answer was cut short, or does not have the fields that were asked for")
+    fields[::width] = [first.lstrip("\n") for first in fields[::width]]
+    return list(zip(*[iter(fields)] * width, strict=True))
+
+
+def _gist(complaints: str) -> str:
+    lines = (re.sub(r"^(\w+: )?(error|fatal): ", "", line).strip() for line in complaints.splitlines())
+    return "; ".join(dict.fromkeys(line for line in lines if line))[-400:]

@@ -1,0 +1,93 @@
+"""Slurm's ways of writing lists of hosts, ranges and amounts."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+_MIB = {"K": 1 / 1024, "M": 1, "": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
+_NOTHING = ("", "(null)", "N/A", "None", "None assigned")
+UNTYPED = "gpu"
+"""The type of GPUs that the cluster gives none."""
+
+
+class Amounts(NamedTuple):
+    gpus: int = 0
+    gpu_type: str | None = None
+    """None if no type is named, or several are."""
+    cpus: int = 0
+    memory_mib: int = 0
+
+
+def is_nothing(text: str) -> bool:
+    return text in _NOTHING
+
+
+def expand_numbers(text: str) -> tuple[int, ...]:
+    """`0-2,5`. Anything else in it is passed over."""
+    ranges = re.findall(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", text)
+    return tuple(number for low, high in ranges for number in range(int(low), int(high or low) + 1))
+
+
+@lru_cache(maxsize=8192)
+def expand_hosts(text: str) -> tuple[str, ...]:
+    """`n[01-03,7],rack[1-2]n[1-4]`, in Slurm's order."""
+    if is_nothing(text):
+        return ()
+    return tuple(host for group in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text) for host in _expand(group))
+
+
+def _expand(group: str) -> Iterable[str]:
+    if not (match := re.fullmatch(r"([^\[]*)\[([0-9,-]+)\](.*)", group)):
+        return [group]
+    ranges = (part.partition("-") for part in match[2].split(",") if part)
+    numbers = [
+        str(number).zfill(len(low))
+        for low, _, high in ranges
+        for number in range(int(low), int(high or low) + 1)
+    ]
+    return [match[1] + number + rest for number in numbers for rest in _expand(match[3])]
+
+
+@lru_cache(maxsize=8192)
+def parse_tres(text: str) -> Amounts:
+    """`cpu=4,mem=8G,gres/gpu=2,gres/gpu:h100=2`. GPUs that are listed twice count once."""
+    values = dict(part.partition("=")[::2] for part in text.split(","))
+    typed = {
+        name.removeprefix("gres/gpu:"): _count(count)
+        for name, count in values.items()
+        if name.startswith("gres/gpu:")
+    }
+    return Amounts(
+        gpus=_count(values["gres/gpu"]) if "gres/gpu" in values else sum(typed.values()),
+        gpu_type=next(iter(typed)) if len(typed) == 1 else None,
+        cpus=_count(values.get("cpu", "")),
+        memory_mib=parse_mib(values.get("mem", "")),
+    )
+
+
+@lru_cache(maxsize=8192)
+def parse_gres(text: str) -> tuple[tuple[str | None, int], ...]:
+    """The GPU types and counts in `gpu:h100:8(S:0-1),nic:1`, `gres:gpu:2` or `gres/gpu:h100=2`."""
+    found: list[tuple[str | None, int]] = []
+    for part in re.sub(r"\([^)]*\)", "", text).split(","):
+        name, *rest = re.split("[:=]", re.sub("^gres[:/]", "", part))
+        if name == "gpu":
+            count = int(rest.pop()) if rest and rest[-1].isdigit() else 1
+            found.append((rest[0] if rest and rest[0] else None, count))
+    return tuple(found)
+
+
+def parse_mib(text: str) -> int:
+    match = re.match(r"([0-9]+(?:\.[0-9]+)?)([KMGTP]?)", text)
+    return round(float(match[1]) * _MIB[match[2]]) if match else 0
+
+
+def parse_time_ms(text: str) -> int | None:
+    """None for `None`, `Unknown` and `N/A`."""
+    return int(text) * 1000 if text.isdigit() and int(text) else None
+
+
+def _count(text: str) -> int:
+    match = re.match(r"([0-9]+(?:\.[0-9]+)?)(K?)", text)
+    return round(float(match[1]) * (1024 if match[2] else 1)) if match else 0
