@@ -6,7 +6,6 @@ import select
 import socket
 import threading
 from collections.abc import Callable
-from dataclasses import asdict
 
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.engines.local.inventory import Machine
@@ -129,7 +128,8 @@ class LocalEngine:
         names.checked_id(source.workload_id)
         names.checked_id(source.run_id)
         try:
-            fds = self._ask("open_log", **asdict(source))
+            which = {"workload_id": source.workload_id, "run_id": source.run_id, "rank": source.rank}
+            fds = self._ask("open_log", **which, unix_user=source.unix_user)
         except InvalidInput:
             return None  # work that was refused its user has no log
         return fds[0] if fds else None
