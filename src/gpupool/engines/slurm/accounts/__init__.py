@@ -1,0 +1,1 @@
+"""The policy as Slurm accounts, QOS and limits."""
