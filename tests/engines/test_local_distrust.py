@@ -99,7 +99,9 @@ def test_a_link_or_fifo_in_place_of_a_log_reads_as_empty(local):
 def test_a_command_starts_clean_and_secrets_stay_off_disk(local):
     status = local.start(("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"))
     local.ended(status)
-    assert local.log(status).split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    _, blocked, _, ignored = local.log(status).split()
+    # The C library keeps signals 32 and 33 to itself, and under `make` they arrive ignored.
+    assert (int(blocked, 16), int(ignored, 16) & ~(0b11 << 31)) == (0, 0)
 
     launch = local.start(("sleep", "600"), env={"TOKEN": SECRET}, service=service())
     runner = local.runner(launch)
