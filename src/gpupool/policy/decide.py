@@ -7,6 +7,7 @@ from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold
+from gpupool.policy.leaving import deadline_for, in_the_way
 from gpupool.policy.placement import choose_block, choose_nodes, nodes_with_room
 from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
 from gpupool.policy.space import Space, mask_of
@@ -116,7 +117,7 @@ class _Decision:
         if self._start_on_free_room(demand):
             return None
         verdict = self._make_room(demand)
-        if verdict is not None and demand.ask.priority != BLOCK:
+        if verdict is not None and demand.ask.priority != BLOCK and demand.ask.evicts:
             self._consider_hold(demand, verdict)
         return verdict
 
@@ -198,6 +199,7 @@ class _Decision:
     def _claim(self, demand: Demand, clearance: Clearance) -> None:
         state, steps = self._state, self._plan.steps
         latest_ms = self._now_ms + state.rules.max_grace_ms[demand.ask.priority]
+        ((_, standing),) = self._standings(demand, [clearance.gpu_type])
         for holding, ground in clearance.victims:
             if holding.phase is Phase.CLAIMED:
                 self._unclaim(holding.demand.id, was_taken_over=True)
@@ -207,15 +209,12 @@ class _Decision:
             steps.append(Evict(holding.demand.id, demand.id, ground, deadline_ms))
         placements = tuple(space.carve(demand.ask) for space in clearance.nodes)
         clear_ms = latest_ms
-        for leaving in _in_the_way(state, placements):
-            holding = state.holdings[leaving]
-            if (holding.deadline_ms or 0) <= latest_ms:
-                continue
-            if state.rules.evicts and holding.demand.ask.priority < demand.ask.priority:
-                state.begin_stop(leaving, latest_ms)
-                steps.append(Hurry(leaving, latest_ms))
-            else:
-                clear_ms = max(clear_ms, holding.deadline_ms or 0)
+        for leaving in in_the_way(state, placements):
+            deadline_ms = deadline_for(state, standing, state.holdings[leaving], self._now_ms)
+            if deadline_ms != state.holdings[leaving].deadline_ms:
+                state.begin_stop(leaving, deadline_ms)
+                steps.append(Hurry(leaving, deadline_ms))
+            clear_ms = max(clear_ms, deadline_ms)
         self._leave_queue(demand)
         expires_ms = clear_ms + EXIT_ALLOWANCE_MS
         claim = Holding(demand, clearance.gpu_type, placements, Phase.CLAIMED, self._now_ms, expires_ms)
@@ -274,15 +273,3 @@ def _is_vacant(space: Space, placement: Placement) -> bool:
     now = space.now
     has_gpus = not mask_of(placement.gpus) & ~now.mask
     return has_gpus and now.millicpus >= placement.millicpus and now.memory_mib >= placement.memory_mib
-
-
-def _in_the_way(state: PoolState, placements: tuple[Placement, ...]) -> list[str]:
-    """The stopping runs that a claim has to wait for."""
-    leaving: set[str] = set()
-    for placement in placements:
-        space = state.nodes[placement.node]
-        short = space.now.millicpus < placement.millicpus or space.now.memory_mib < placement.memory_mib
-        stopping = state.stopping.intersection(space.tenants)
-        overlapping = {one for one in stopping if set(space.tenants[one].gpus) & set(placement.gpus)}
-        leaving |= overlapping or (stopping if short else set())
-    return sorted(leaving)

@@ -33,6 +33,8 @@ class Ask(NamedTuple):
     restart_ms: int = MINUTE_MS
     has_given_way: bool = False
     """It was evicted once, or had its claim taken over."""
+    evicts: bool = True
+    """If not, it takes only free room: it never chooses victims, claims GPUs or holds nodes."""
 
     @property
     def total_gpus(self) -> int:

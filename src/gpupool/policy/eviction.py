@@ -54,7 +54,7 @@ class VictimFinder:
         self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
     ) -> Clearance | None:
         self.next_reclaim_ms = None
-        if gpu_type in self._reach and self._reach[gpu_type].rules_out(newcomer):
+        if not demand.ask.evicts or (gpu_type in self._reach and self._reach[gpu_type].rules_out(newcomer)):
             return None
         clearance = self._search(demand, newcomer, gpu_type, barred)
         if clearance is None and gpu_type not in self._reach:

@@ -29,7 +29,7 @@ def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:
         # Borrowed work may push out its own team's work within quota, but not after giving way itself:
         # two teams would otherwise reclaim and displace in turn for ever.
         return Ground.PRIORITY if same_team and not ask.has_given_way else None
-    borrows = other.gpus > 0 and not victim.inside_quota
-    if newcomer.inside_quota and borrows and not same_team and other.priority < SERVING:
+    # Work without GPUs borrows too: its CPUs and memory can keep a quota's GPUs idle.
+    if newcomer.inside_quota and not victim.inside_quota and not same_team and other.priority < SERVING:
         return Ground.QUOTA
     return None

@@ -1,0 +1,30 @@
+"""Runs that are already stopping: which of them a claim waits for, and for how long."""
+
+from gpupool.domain.node import Placement
+from gpupool.policy.demand import Holding
+from gpupool.policy.plan import Ground
+from gpupool.policy.standing import Standing, ground_for
+from gpupool.policy.state import PoolState
+
+
+def in_the_way(state: PoolState, placements: tuple[Placement, ...]) -> list[str]:
+    """The stopping runs that a claim has to wait for."""
+    leaving: set[str] = set()
+    for placement in placements:
+        space = state.nodes[placement.node]
+        short = space.now.millicpus < placement.millicpus or space.now.memory_mib < placement.memory_mib
+        stopping = state.stopping.intersection(space.tenants)
+        overlapping = {one for one in stopping if set(space.tenants[one].gpus) & set(placement.gpus)}
+        leaving |= overlapping or (stopping if short else set())
+    return sorted(leaving)
+
+
+def deadline_for(state: PoolState, newcomer: Standing, leaving: Holding, now_ms: int) -> int:
+    """Its own deadline, or the one that it would get if the newcomer evicted it, whichever is sooner."""
+    demand, own_ms = leaving.demand, leaving.deadline_ms or 0
+    inside_quota = state.account(demand.ask.team, leaving.gpu_type).would_be_inside(demand)
+    ground = ground_for(newcomer, Standing(demand.ask, inside_quota))
+    if ground is None or not state.rules.evicts:
+        return own_ms
+    ripe_ms = leaving.since_ms + state.rules.min_runtime_ms if ground is Ground.QUOTA else now_ms
+    return min(own_ms, max(now_ms, ripe_ms) + state.rules.max_grace_ms[newcomer.ask.priority])
