@@ -79,11 +79,19 @@ def _check_eviction(world, victim, causes_before):
     fresh = [one for one in pool.reservations.values() if one.since_ms == world.now_ms]
     fresh += [run for run in pool.runs.values() if run.id not in causes_before]
     assert fresh, f"{victim.id} was evicted for nobody"
+    for workload in pool.workloads.values():
+        if workload.kind == "job" and victim.detail.startswith(f"evicted by {workload.name} ("):
+            assert not _cannot_start(world, workload), f"{workload.name} cannot start, and evicted again"
     if "quota of team" in victim.detail:
         assert not victim.detail.endswith(f"team {victim.team})"), "a team reclaimed from itself"
         assert world.now_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
     elif "priority" in victim.detail:
         assert Priority(victim.detail.rpartition("(")[2].split()[0]).level > victim.priority.level
+
+
+def _cannot_start(world, job):
+    last = world.engine.history.get(f"{job.id}-{job.attempts - bool(world.pool.runs_of(job.id))}")
+    return last is not None and last.task.started_ms is None
 
 
 def check_state(world):
@@ -116,7 +124,12 @@ def check_at_rest(world):
     guaranteed = guaranteed_gpus(pool)
     shared = [run for run in pool.runs.values() if not gpus_of(run.placements) & guaranteed.keys()]
     for job in pool.workloads.values():
-        if job.kind != "job" or pool.runs_of(job.id) or job.spec.cpus is not None:
+        if (
+            job.kind != "job"
+            or pool.runs_of(job.id)
+            or job.spec.cpus is not None
+            or _cannot_start(world, job)
+        ):
             continue
         for gpu_type in {node.gpu_type for node in pool.nodes.values()}:
             if job.spec.gpus.gpu_type in (None, gpu_type):
@@ -137,9 +150,9 @@ def _could_reclaim(pool, job, gpu_type, runs, guaranteed):
         runs,
         key=lambda run: (-run.priority.level, pool.workloads[run.workload_id].submitted_ms, run.demand_id),
     ):
-        is_inside = run.gpus <= quota_left.get(run.team, 0)
+        is_inside = 0 < run.gpus <= quota_left.get(run.team, 0)
         quota_left[run.team] = quota_left.get(run.team, 0) - (run.gpus if is_inside else 0)
-        if is_inside or run.team == job.team or run.priority is Priority.SERVING or not run.gpus:
+        if is_inside or run.team == job.team or run.priority is Priority.SERVING:
             taken |= gpus_of(run.placements)
             if pool.workloads[run.workload_id].spec.cpus is not None:
                 hogged |= {placement.node for placement in run.placements}
@@ -169,7 +182,7 @@ def check_ledger(world, began_ms, blind_ms):
     truth = Counter()
     for process in world.engine.history.values():
         ended_ms = process.task.ended_ms or world.now_ms
-        truth[process.launch.name] += len(process.gpus) * (ended_ms - process.task.started_ms)
+        truth[process.launch.name] += len(process.gpus) * (ended_ms - (process.task.started_ms or ended_ms))
     report = world.usage(["workload"])
     used = {row.workload: round(row.used_gpu_hours * HOUR_MS) for row in report.rows if row.workload}
     assert used == +truth, "the ledger differs from what ran"

@@ -1,7 +1,7 @@
 """An engine whose processes are arithmetic on a simulated clock. It knows the truth, and objects to misuse.
 
 A job's behaviour is in its environment: WORK_MS to do (none: for ever), EXIT status, and SAVE_MS that it
-takes to save after SIGTERM (none: it ignores the signal).
+takes to save after SIGTERM (none: it ignores the signal). With CANNOT_START it ends before it begins.
 """
 
 from collections import Counter, defaultdict
@@ -22,6 +22,7 @@ class Process:
     finishes_ms: int | None
     deadline_ms: int | None = None
     hangs_ms: int = 0
+    restarted_ms: int | None = None
     report: RunReport | None = None
 
     @property
@@ -78,6 +79,8 @@ class SimulatedEngine:
             self.processes[launch.run_id] = self.history[launch.run_id] = process
             if any(self.nodes[placement.node].state is NodeState.DOWN for placement in launch.placements):
                 self.lose(process)
+            elif "CANNOT_START" in launch.env:
+                process.task = TaskReport(ended_ms=self.clock(), exit_code=127, problem="no such program")
         self.step("after start")
 
     def stop(self, run_id, deadline_ms):
@@ -115,6 +118,11 @@ class SimulatedEngine:
     def lose(self, process):
         process.task = replace(process.task, ended_ms=self.clock(), lost=True, ready=False)
 
+    def crash(self, process):
+        """A replica, which its runner starts again in place."""
+        task, process.restarted_ms = process.task, self.clock()
+        process.task = replace(task, ready=False, crashes=task.crashes + 1, problem="it crashed")
+
     def set_node(self, name, state):
         self.nodes[name] = replace(self.nodes[name], state=state)
         for process in self.live:
@@ -133,7 +141,7 @@ class SimulatedEngine:
             if launch.time_limit_ms is not None:
                 events.append((task.started_ms + launch.time_limit_ms, "timed out"))
             if launch.service and not task.ready and "NEVER_READY" not in launch.env:
-                events.append((task.started_ms + READY_AFTER_MS, "ready"))
+                events.append(((process.restarted_ms or task.started_ms) + READY_AFTER_MS, "ready"))
         return min(events, default=None)
 
     def _happen(self, process, at_ms, what):

@@ -64,12 +64,29 @@ class Scenario:
         world = self.world
         for name in world.engine.nodes:
             world.engine.set_node(name, NodeState.READY)
+        self._stop_what_cannot_start()
         world.advance(200 * HOUR_MS)
         evictions = len(world.events("evicted"))
         world.advance(50 * HOUR_MS)
         assert len(world.events("evicted")) == evictions, "evictions go on with fixed demand"
         checks.check_at_rest(world)
         checks.check_state(world)
+
+    def _stop_what_cannot_start(self):
+        """Such an endpoint tries for ever, which is too slow to play for days. It must evict no more."""
+        world = self.world
+        for endpoint in [world.pool.workloads[one] for one in world.pool.endpoint_ids]:
+            if "CANNOT_START" in endpoint.spec.env:
+                tried = len(world.engine.history)
+                world.advance(HOUR_MS)
+                launches = [one.launch for one in list(world.engine.history.values())[tried:]]
+                if any(one.workload_id == endpoint.id for one in launches):
+                    self.seen["could not start"] += 1
+                    before = len(world.events("evicted"))
+                    world.advance(HOUR_MS)
+                    later = world.events("evicted")[before:]
+                    assert not any("by api" in one.message for one in later), "it cannot start, and evicts"
+                world.plane.stop(ADMIN, endpoint.id)
 
     def _drain(self):
         """Once the endless work is stopped, all that can finish does."""
@@ -137,6 +154,7 @@ class Scenario:
             work_s=dice.choice((None, None, 1, 30, 600, 7200)),
             save_s=dice.choice((None, 1, 8, 60)),
             exit_code=dice.choice((0, 0, 0, 3)),
+            starts=dice.random() < 0.95,
             nodes=dice.choice((1, 1, 1, 2, 3)),
             retries=dice.choice((0, 2)),
             time_limit=dice.choice((None, None, "5m", "3h")),
@@ -152,7 +170,8 @@ class Scenario:
             "target_concurrency": 4,
             "scale_down_after": "1m",
         }
-        self.world.endpoint("api", env=dice.choice(({}, {}, {"NEVER_READY": 1})), **scaling, **self._work())
+        env = dice.choice(({}, {}, {}, {"NEVER_READY": 1}, {"CANNOT_START": 1}))
+        self.world.endpoint("api", env=env, **scaling, **self._work())
 
     def _change_load(self):
         loads = {endpoint: self.random.choice((0, 3, 9, 50)) for endpoint in self.world.pool.endpoint_ids}
@@ -199,7 +218,9 @@ class Scenario:
         if roll < 0.5 or not engine.live:
             state = dice.choice((NodeState.DOWN, NodeState.DRAINING, NodeState.READY, NodeState.READY))
             engine.set_node(dice.choice(list(engine.nodes)), state)
-        elif roll < 0.75:
+        elif roll < 0.6 and (ready := [one for one in engine.live if one.task.ready]):
+            engine.crash(dice.choice(ready))
+        elif roll < 0.8:
             engine.lose(dice.choice(engine.live))
         else:
             dice.choice(engine.live).hangs_ms = 5 * MINUTE_MS

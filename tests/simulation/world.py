@@ -67,6 +67,7 @@ class InterruptibleStore(Store):
 class World:
     def __init__(self, nodes, policy=None, seed=0):
         self.now_ms = BEGINNING_MS
+        self.shell = {}
         self.interrupt = lambda step: None
         self.on_cycle = lambda cycle: cycle()
         self.engine = SimulatedEngine(nodes, lambda: self.now_ms, self._step)
@@ -118,10 +119,11 @@ class World:
         self.engine.catch_up()
 
     def apply(self, document, caller=ADMIN, **options):
-        return self.plane.apply(caller, parse_spec(document), {}, **options)
+        return self.plane.apply(caller, parse_spec(document), self.shell, **options)
 
-    def job(self, name, work_s=None, save_s=1, exit_code=0, **spec):
+    def job(self, name, work_s=None, save_s=1, exit_code=0, starts=True, **spec):
         behaviour = {
+            "CANNOT_START": None if starts else 1,
             "WORK_MS": work_s and work_s * 1000,
             "SAVE_MS": save_s and save_s * 1000,
             "EXIT": exit_code,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
+from gpupool.control.revisions import revision_of
 from gpupool.control.rights import require_project, require_trusted_with_owner, unix_user_for
 from gpupool.domain.errors import Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.names import DEFAULT_PROJECT
@@ -54,6 +55,7 @@ def admit(
         inherited_env=dict(inherited_env),
         # Age breaks ties, so two workloads never have the same.
         submitted_ms=max(pool.now_ms, pool.last_submitted_ms + 1),
+        revision=revision_of(spec, inherited_env) if isinstance(spec, EndpointSpec) else 1,
     )
     _check_fits(pool.spec, pool.state, workload)
     return workload
@@ -63,9 +65,16 @@ def team_for(policy: PoolSpec, project: str) -> str:
     team = policy.team_of(project)
     if team is None:
         raise InvalidInput(
-            f"unknown project '{project}'.{did_you_mean(project, policy.projects)}", ("project",)
+            f"unknown project '{project[:80]}'.{did_you_mean(project, policy.projects)}", ("project",)
         )
     return team
+
+
+def capped_priority(policy: PoolSpec, team: str, spec: JobSpec | EndpointSpec) -> Priority:
+    highest = policy.max_priority_of(team)
+    spills = isinstance(spec, EndpointSpec) and spec.guarantee is not None
+    asked = spec.priority or (highest if spills else Priority.NORMAL)
+    return asked if asked.level <= highest.level else highest
 
 
 def check_guarantee_exists(policy: PoolSpec, name: str | None) -> None:
@@ -119,16 +128,13 @@ def _default_project(policy: PoolSpec, caller: Caller, guarantee: str | None) ->
 
 def _priority(policy: PoolSpec, team: str, spec: JobSpec | EndpointSpec) -> Priority:
     highest = policy.max_priority_of(team)
-    if spec.priority is None:
-        spills = isinstance(spec, EndpointSpec) and spec.guarantee is not None
-        return highest if spills or highest is Priority.LOW else Priority.NORMAL
-    if spec.priority.level > highest.level:
+    if spec.priority is not None and spec.priority.level > highest.level:
         raise InvalidInput(
             f"team '{team}' may use priorities up to {highest}, not {spec.priority}. "
             "An admin raises that with the team's `max_priority`",
             ("priority",),
         )
-    return spec.priority
+    return capped_priority(policy, team, spec)
 
 
 def _program_name(spec: JobSpec | EndpointSpec) -> str:

@@ -22,6 +22,7 @@ def ask_of(workload: Workload) -> Ask:
         guarantee=spec.guarantee,
         grace_ms=spec.grace_ms,
         restart_ms=spec.restart_time_ms,
+        evicts=not workload.could_not_start,
     )
     if isinstance(spec, JobSpec):
         return ask._replace(

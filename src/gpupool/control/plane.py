@@ -85,6 +85,7 @@ class ControlPlane:
         """The live ones, and this many of those that ended last, oldest first."""
         pool = self.pool
         with pool.reading():
+            workloads.check_project_is_known(pool, project)
             listed = [one for one in pool.workloads.values() if project in (None, one.project)]
             listed += pool.store.ended_workloads(ended, project) if ended else []
             return [workload_info(pool, one) for one in sorted(listed, key=lambda one: one.submitted_ms)]

@@ -55,7 +55,8 @@ def check_fits(
 
 def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     """Raises why the spec cannot be put in force, or returns warnings."""
-    trial = check_fits(spec, engine.name, pool.nodes.values(), blocks.survivors(pool, spec))
+    staying = blocks.survivors(pool, spec)
+    trial = check_fits(spec, engine.name, pool.nodes.values(), staying)
     for workload in pool.workloads.values():
         guarantee = workload.spec.guarantee
         try:
@@ -69,7 +70,7 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
             raise Conflict(
                 f"{workload.kind} '{workload.name}' is live, and must be stopped first: {refusal.message}"
             ) from None
-    return list(_warnings(pool, spec))
+    return [*_check_busy_blocks(pool, spec, staying), *_warnings(pool, spec)]
 
 
 def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
@@ -77,10 +78,31 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
     blocks.replace_policy(pool, spec)
     pool.state.set_rules(Rules.of(spec))
     for workload in list(pool.workloads.values()):
-        if (team := admission.team_for(spec, workload.project)) != workload.team:
-            waiting.requeue(pool, pool.save_workload(replace(workload, team=team)))
+        team = admission.team_for(spec, workload.project)
+        priority = admission.capped_priority(spec, team, workload.spec)
+        if (team, priority) != (workload.team, workload.priority):
+            waiting.requeue(pool, pool.save_workload(replace(workload, team=team, priority=priority)))
     changed = ", ".join(key for key in after if before[key] != after[key])
     pool.announce("policy", spec.name, f"changed {changed}", user)
+
+
+def _check_busy_blocks(pool: Pool, spec: PoolSpec, staying: list[Holding]) -> Iterator[str]:
+    """Blocks of a new shape would evict the work in the old ones. Fewer blocks only leave it shared."""
+    kept = {holding.placements[0] for holding in staying}
+    for name, spaces in pool.state.blocks.items():
+        lost = [space for space in spaces.values() if space.tenants and space.whole not in kept]
+        if not lost:
+            continue
+        names = ", ".join(sorted({f"'{pool.name_of(one)}'" for space in lost for one in space.tenants}))
+        after = spec.guarantees.get(name)
+        size, gpu_type = len(lost[0].whole.gpus), lost[0].gpu_type
+        if after is not None and (after.block != size or after.gpu_type not in (None, gpu_type)):
+            raise Conflict(
+                f"guarantee '{name}' cannot change its `block` or `gpu_type` while work runs in it: {names}. "
+                "Stop that first, or move it to a second guarantee",
+                ("guarantees", name),
+            )
+        yield f"guarantee '{name}' gives up GPUs in use by {names}: that work is now shared, and evictable"
 
 
 def _gpus_by_type(nodes: Iterable[Node]) -> dict[str, int]:

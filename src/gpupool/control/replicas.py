@@ -12,6 +12,7 @@ from gpupool.domain.specs.work import EndpointSpec
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
 from gpupool.policy.autoscaler import Autoscaler
+from gpupool.policy.demand import Phase
 from gpupool.policy.placement import choose_block
 
 
@@ -22,6 +23,10 @@ class Replica(NamedTuple):
     is_guaranteed: bool
     is_outgoing: bool
     """It runs an old spec, or is moving into the guarantee. It stays until its successor is ready."""
+
+    @property
+    def is_placed(self) -> bool:
+        return self.run is not None and self.run.stop_cause is None
 
 
 def replicas_of(pool: Pool, endpoint: Workload) -> list[Replica]:
@@ -72,11 +77,12 @@ def _reconcile(pool: Pool, before: Workload, wanted: int) -> None:
     replicas = sorted(replicas_of(pool, endpoint), key=_worth_keeping, reverse=True)
     current = [replica for replica in replicas if not replica.is_outgoing]
     serving = sum(replica.is_ready for replica in current)
-    outgoing = [one for one in replicas if one.is_outgoing and one.is_ready][: max(0, wanted - serving)]
+    outgoing = [one for one in replicas if _serves_until_replaced(endpoint, one)][: max(0, wanted - serving)]
     # One more than wanted while replicas are replaced, so that an update never takes capacity away.
     room = min(wanted, wanted - len(outgoing) + 1)
     kept = sorted(replica.slot for replica in current[:room] + outgoing)
-    added = range(endpoint.next_slot, endpoint.next_slot + max(0, room - len(current)))
+    missing = max(0, room - len(current))
+    added = range(endpoint.next_slot, endpoint.next_slot + _due_now(pool, endpoint, kept, missing))
     endpoint = replace(
         endpoint,
         slots=(*kept, *added),
@@ -97,6 +103,25 @@ def _reconcile(pool: Pool, before: Workload, wanted: int) -> None:
     waiting.enqueue(pool, endpoint)
 
 
+def _serves_until_replaced(endpoint: Workload, replica: Replica) -> bool:
+    """Also while it is restarted in place. One that was down already makes way for what may mend it."""
+    has_served = replica.slot in endpoint.serving_slots or replica.slot == endpoint.moving_slot
+    return replica.is_outgoing and replica.is_placed and (replica.is_ready or has_served)
+
+
+def _due_now(pool: Pool, endpoint: Workload, kept: list[int], missing: int) -> int:
+    """A successor waits for the block that an old replica is leaving, or it would spill and start twice."""
+    guarantee = endpoint.spec.guarantee
+    if guarantee is None or not missing:
+        return missing
+    staying, vacating = {endpoint.demand_id(slot) for slot in kept}, 0
+    for run in pool.runs_of(endpoint.id):
+        holding = pool.state.holdings[run.demand_id]
+        if run.guarantee == guarantee and run.revision != endpoint.revision and run.demand_id not in staying:
+            vacating += holding.block is not None and holding.phase is not Phase.STUCK
+    return max(missing - vacating, 0 if choose_block(pool.state, ask_of(endpoint)) is None else 1)
+
+
 def _choose_mover(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
     """A spilled replica can be evicted, so it moves into the guarantee when a block comes free."""
     if endpoint.spec.guarantee is None or len(endpoint.slots) != wanted:
@@ -112,5 +137,4 @@ def _choose_mover(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
 
 
 def _worth_keeping(replica: Replica) -> tuple[bool, bool, bool, int]:
-    is_placed = replica.run is not None and replica.run.stop_cause is None
-    return replica.is_ready, is_placed, replica.is_guaranteed, -replica.slot
+    return replica.is_ready, replica.is_placed, replica.is_guaranteed, -replica.slot

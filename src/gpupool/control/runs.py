@@ -101,6 +101,8 @@ def _announce_replica_news(pool: Pool, workload: Workload, run: Run, report: Run
 
 
 def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
+    if workload.could_not_start and run.revision == workload.revision:
+        waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
     gpu_ids = pool.gpu_ids(run.placements)
     fact = RunFact(
         gpu_ids, run.gpu_type, workload.name, workload.project, run.team, workload.user, run.guarantee
@@ -130,6 +132,10 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
     pool.state.remove(run.demand_id, ended_ms)
     workload = _count_setback(pool, pool.workloads[run.workload_id], run, ended_ms)
+    if outcome is Outcome.FAILED and telling.started_ms is None and run.revision == workload.revision:
+        workload = replace(workload, could_not_start=True)
+        for demand_id in workload.demand_ids:
+            waiting.withdraw(pool, demand_id)
     if isinstance(workload.spec, JobSpec) and (ending := _job_ending(workload, workload.spec, run)):
         end_workload(pool, replace(workload, exit_code=run.exit_code), *ending, ended_ms)
     elif workload.stopped_by is not None:
@@ -150,7 +156,8 @@ def _count_setback(pool: Pool, workload: Workload, run: Run, ended_ms: int) -> W
     setbacks = 1 if ran_well else workload.setbacks + 1
     failures = workload.failures + (run.outcome is Outcome.FAILED)
     not_before_ms = pool.now_ms + pause_after_ms(setbacks)
-    return replace(workload, setbacks=setbacks, failures=failures, not_before_ms=not_before_ms)
+    workload = replace(workload, setbacks=setbacks, failures=failures, not_before_ms=not_before_ms)
+    return replace(workload, last_problem=describe_end(run))
 
 
 def _job_ending(

@@ -95,10 +95,13 @@ def _job_condition(pool: Pool, job: Workload) -> _Condition:
 def _why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, str]:
     if not pool.state.knows(demand_id):
         wait_s = max(1, round((workload.not_before_ms - pool.now_ms) / 1000))
-        return "backoff", f"its last runs failed or were lost; the next is due in {wait_s} s"
+        return "backoff", f"the next run is due in {wait_s} s; the last ended badly: {workload.last_problem}"
     if pool.engine_problem is not None:
         return "engine_unavailable", pool.engine_problem
-    return explain(pool.state, demand_id, pool.name_of)
+    code, reason = explain(pool.state, demand_id, pool.name_of)
+    if workload.could_not_start:
+        reason += f"; it evicts nothing, since its last run could not start: {workload.last_problem}"
+    return code, reason
 
 
 def _endpoint_condition(
@@ -116,9 +119,8 @@ def _endpoint_condition(
     if any(
         one.run is not None and one.is_outgoing and one.run.revision != endpoint.revision for one in replicas
     ):
-        return _Condition(
-            WorkloadState.UPDATING, code, reason and f"the old replicas go on serving; {reason}"
-        )
+        serving = "the old replicas go on serving; " if ready else ""
+        return _Condition(WorkloadState.UPDATING, code, reason and serving + reason)
     if code is not None:
         has_run = ready or any(one.run for one in replicas) or endpoint.evictions or endpoint.setbacks
         return _Condition(WorkloadState.DEGRADED if has_run else WorkloadState.STARTING, code, reason)

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Literal
 
-from gpupool.control import runs, waiting
+from gpupool.control import admission, revisions, runs, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on
 from gpupool.domain.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from gpupool.domain.role import Caller
 from gpupool.domain.run import StopCause
-from gpupool.domain.specs.work import EndpointSpec
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
 
@@ -40,11 +39,11 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
         if wanted.kind == "job" and not again and ended and ended[0].spec == wanted.spec:
             return "unchanged", ended[0]
         return "created", wanted if dry_run else submit(pool, wanted)
-    if live.stopped_by is None and live.spec == wanted.spec:
-        return "unchanged", live
     if live.stopped_by is not None or wanted.kind != live.kind:
         _check_name_is_free(pool, wanted)
-    if not isinstance(live.spec, EndpointSpec) or not isinstance(wanted.spec, EndpointSpec):
+    if live.kind == "job":
+        if live.spec == wanted.spec:
+            return "unchanged", live
         before, after = live.spec.document(), wanted.spec.document()
         differing = [key for key in after if before[key] != after[key]]
         raise Conflict(
@@ -52,22 +51,12 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
             f"Stop it first (`gpupool stop {live.name}`), or choose another name",
             (differing[0],),
         )
-    updated = replace(live, spec=wanted.spec)
-    if not live.spec.runs_like(wanted.spec):
-        if wanted.unix_user != live.unix_user:
-            raise Conflict(
-                f"endpoint '{live.name}' runs as Unix user {live.unix_user}, and this change would run as "
-                f"{wanted.unix_user}. Stop it, and apply again"
-            )
-        updated = replace(updated, priority=wanted.priority, inherited_env=wanted.inherited_env)
-        updated = replace(updated, revision=live.revision + 1, setbacks=0, not_before_ms=0)
+    revised = revisions.revise(pool, live, wanted)
+    if revised == live:
+        return "unchanged", live
     if not dry_run:
-        pool.save_workload(updated)
-        if updated.revision != live.revision:
-            waiting.requeue(pool, updated)
-        what = "its replicas are replaced" if updated.revision != live.revision else "its replicas stay"
-        pool.announce("updated", updated, f"new spec; {what}", wanted.user)
-    return "updated", updated
+        revisions.put_in_force(pool, live, revised, wanted.user)
+    return "updated", revised
 
 
 def stop(pool: Pool, workload: Workload, user: str) -> None:
@@ -94,11 +83,18 @@ def find(pool: Pool, caller: Caller, reference: str, project: str | None = None)
         choices = ", ".join(f"{one.id} in {one.project}" for one in named)
         raise InvalidInput(f"several projects have a '{reference}': {choices}. Give the id, or --project")
     if not named:
+        check_project_is_known(pool, project)
         names = {one.name for one in [*pool.workloads.values(), *pool.store.ended_workloads(200, project)]}
         where = f" in project '{project}'" if project else ""
         hint = did_you_mean(reference, names - {reference})
         raise NotFound(f"no job or endpoint{where} is called '{reference[:80]}'.{hint}")
     return named[0]
+
+
+def check_project_is_known(pool: Pool, project: str | None) -> None:
+    """One that has left the policy can still be asked about, if it ever ran anything."""
+    if project and pool.spec.team_of(project) is None and not pool.store.ended_workloads(1, project):
+        admission.team_for(pool.spec, project)
 
 
 def _check_name_is_free(pool: Pool, workload: Workload) -> None:

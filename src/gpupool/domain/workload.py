@@ -28,14 +28,21 @@ class Workload:
     setbacks: int = 0
     """Failures and losses in a row, which set the pause before the next run."""
     not_before_ms: int = 0
+    last_problem: str = ""
+    """What the last setback was."""
+    could_not_start: bool = False
+    """The last run of this revision never began. It evicts nothing more until one does."""
     stopped_by: str | None = None
 
     revision: int = 1
+    """For an endpoint, a digest of what its replicas run. It has no order."""
     slots: tuple[int, ...] = ()
     """A number for each replica that an endpoint should have."""
     next_slot: int = 1
     moving_slot: int | None = None
     """A spilled replica that is being replaced by one in the guarantee."""
+    serving_slots: tuple[int, ...] = ()
+    """Those that were ready when the revision changed. They stay through a crash, until replaced."""
 
     ended_ms: int | None = None
     final_state: WorkloadState | None = None

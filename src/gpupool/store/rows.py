@@ -32,6 +32,7 @@ def workload_from_row(row: RowMapping) -> Workload:
         spec=(JobSpec if row["spec"]["kind"] == "job" else EndpointSpec).model_validate(row["spec"]),
         priority=Priority(row["priority"]),
         slots=tuple(row["slots"]),
+        serving_slots=tuple(row["serving_slots"]),
         final_state=row["final_state"] and WorkloadState(row["final_state"]),
     )
 

@@ -23,6 +23,21 @@ from gpupool.domain.units import MINUTE_MS, SECOND_MS, GpuRequest
 
 MAX_REPLICAS = 4096
 
+_SET_BY_THE_POOL = {
+    "CUDA_VISIBLE_DEVICES": "Ask for GPUs with `gpus`",
+    "PWD": "Choose the folder with `workdir`",
+    **dict.fromkeys(
+        (
+            *("CUDA_DEVICE_ORDER", "MASTER_ADDR", "MASTER_PORT"),
+            *("GPUPOOL_ID", "GPUPOOL_NAME", "GPUPOOL_NODE", "GPUPOOL_NODE_RANK", "GPUPOOL_NNODES"),
+            *("GPUPOOL_RESTARTS", "GPUPOOL_CHECKPOINT_DIR", "GPUPOOL_TASK"),
+            *("PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE"),
+            *("PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_LOCAL_ADDR"),
+        ),
+        "Leave it out, and let the command read it",
+    ),
+}
+
 
 class WorkSpec(Section):
     version: Version = 1
@@ -55,8 +70,8 @@ class WorkSpec(Section):
         if not isinstance(env, dict):
             return env
         for name in env:
-            if name == "CUDA_VISIBLE_DEVICES":
-                raise ValueError(f"{name} is set by the pool. Ask for GPUs with `gpus`")
+            if name in _SET_BY_THE_POOL:
+                raise ValueError(f"{name} is set by the pool. {_SET_BY_THE_POOL[name]}")
         return {
             name: "" if value is None else str(value).lower() if isinstance(value, bool) else value
             for name, value in env.items()
@@ -116,6 +131,13 @@ class EndpointSpec(WorkSpec):
     max_queue: int = Field(1000, ge=1, le=100_000)
     queue_timeout_ms: DurationMs = Field(5 * MINUTE_MS, alias="queue_timeout")
 
+    @field_validator("env")
+    @classmethod
+    def _check_port(cls, env: dict[str, str]) -> dict[str, str]:
+        if "PORT" in env:
+            raise ValueError("PORT is set by the pool. Leave it out, and let the server listen on $PORT")
+        return env
+
     @field_validator("ready")
     @classmethod
     def _check_path(cls, path: str | None) -> str | None:
@@ -130,8 +152,8 @@ class EndpointSpec(WorkSpec):
             raise ValueError("it must be longer than 0")
         return timeout_ms
 
-    def runs_like(self, other: "EndpointSpec") -> bool:
-        """Whether replicas of one can stay when the other is applied."""
+    def replica_settings(self) -> dict[str, object]:
+        """All that cannot change without replacing the replicas."""
         live = {"models", "replicas", "target_concurrency", "scale_down_after_ms"}
         live |= {"max_queue", "queue_timeout_ms"}
-        return self.model_dump(exclude=live) == other.model_dump(exclude=live)
+        return self.model_dump(exclude=live)
