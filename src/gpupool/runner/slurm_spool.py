@@ -14,3 +14,4 @@ RUNS_MODE = 0o1733
 JOBS_FOLDER = "jobs"
 SPOOL_SUFFIX = ".spool"
 LOG_SUFFIX = ".log"
+PROLOG_PATH = __file__.rsplit("/", 2)[0] + "/agent/prolog"
