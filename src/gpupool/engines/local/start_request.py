@@ -7,9 +7,8 @@ from gpupool.domain.node import Placement
 from gpupool.engines.local.inventory import GpuDevice
 from gpupool.engines.local.launcher.messages import StartRequest, TaskRequest
 from gpupool.engines.protocol import Launch, Service
+from gpupool.runner.environment import node_variables, run_variables
 from gpupool.runner.spec import ServiceSpec
-
-_LOOPBACK = "127.0.0.1"
 
 
 def start_request(
@@ -21,10 +20,18 @@ def start_request(
         unix_user=launch.unix_user,
         command=list(launch.command),
         workdir=launch.workdir,
-        env=_run_environment(launch),
+        env=run_variables(
+            launch.env,
+            launch.workload_id,
+            launch.name,
+            len(launch.placements),
+            launch.restarts,
+            launch.grace_ms,
+            is_one_machine=True,
+        ),
         grace_ms=launch.grace_ms,
         time_limit_ms=launch.time_limit_ms,
-        service=_service_spec(launch.service) if launch.service else None,
+        service=service_spec(launch.service) if launch.service else None,
         tasks=[
             _task_request(rank, placement, devices, is_confined)
             for rank, placement in enumerate(launch.placements)
@@ -32,34 +39,13 @@ def start_request(
     )
 
 
-def _service_spec(service: Service) -> ServiceSpec:
+def service_spec(service: Service) -> ServiceSpec:
     return ServiceSpec(
         ready_path=service.ready_path,
         ready_timeout_ms=service.ready_timeout_ms,
         drain_timeout_ms=service.drain_timeout_ms,
         secret=service.secret,
     )
-
-
-def _run_environment(launch: Launch) -> dict[str, str]:
-    return {
-        "LANG": "C.UTF-8",
-        "PYTHONUNBUFFERED": "1",
-        # Every node is this machine, and its host name need not resolve.
-        "GLOO_SOCKET_IFNAME": "lo",
-        # Otherwise torchrun kills its workers 30 s after SIGTERM, whatever the grace.
-        "PET_SHUTDOWN_TIMEOUT": str(launch.grace_ms // 1000 + 1),
-        **launch.env,
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        "GPUPOOL_ID": launch.workload_id,
-        "GPUPOOL_NAME": launch.name,
-        "GPUPOOL_NNODES": str(len(launch.placements)),
-        "GPUPOOL_RESTARTS": str(launch.restarts),
-        "MASTER_ADDR": _LOOPBACK,
-        "PET_MASTER_ADDR": _LOOPBACK,
-        "PET_LOCAL_ADDR": _LOOPBACK,
-        "PET_NNODES": str(len(launch.placements)),
-    }
 
 
 def _task_request(
@@ -72,12 +58,6 @@ def _task_request(
     # CUDA numbers only the GPUs that it can open.
     visible = map(str, range(len(given))) if is_confined else (device.cuda_name for device in given)
     return TaskRequest(
-        env={
-            "CUDA_VISIBLE_DEVICES": ",".join(visible),
-            "GPUPOOL_NODE": placement.node,
-            "GPUPOOL_NODE_RANK": str(rank),
-            "PET_NODE_RANK": str(rank),
-            "PET_NPROC_PER_NODE": str(max(len(given), 1)),
-        },
+        env=node_variables(placement.node, rank, list(visible)),
         device_minors=[device.minor for device in given if device.minor is not None] if is_confined else None,
     )

@@ -16,18 +16,17 @@ from gpupool.engines.local.launcher.messages import StartRequest
 from gpupool.engines.local.launcher.record import RunRecord
 
 # Importing the runner here also compiles it, which its users may have no right to do.
-from gpupool.runner import replica
+from gpupool.runner import environment, replica
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.spec import ReplicaSpec, TaskSpec
 from gpupool.runner.spool import Spool
 from gpupool.runner.syscalls import become_subreaper
 
-MARKER_VARIABLE = "GPUPOOL_TASK"
+MARKER_VARIABLE = environment.MARKER_VARIABLE
 ISOLATED_PYTHON = (sys.executable, "-I", "-S", "-X", "utf8")
 RUNNER_SCRIPT = str(Path(replica.__file__).with_name("__main__.py"))
 
 _LOG_KEEP_BYTES = 256 << 20
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Read before the launcher raises its own.
 _OPEN_FILES_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
 
@@ -49,18 +48,11 @@ def task_spec(
     workdir = request["workdir"] or account.home
     checkpoint_dir = str(folder / names.CHECKPOINT_FOLDER)
     env = {
-        "HOME": account.home,
-        "USER": account.name,
-        "LOGNAME": account.name,
-        "SHELL": account.shell,
-        "PATH": _DEFAULT_PATH,
+        **environment.account_variables(account.name, account.home, account.shell),
         **request["env"],
         **request["tasks"][rank]["env"],
-        "PWD": workdir,
-        "GPUPOOL_CHECKPOINT_DIR": checkpoint_dir,
-        "MASTER_PORT": str(record.ports["master"]),
-        "PET_MASTER_PORT": str(record.ports["master"]),
-        MARKER_VARIABLE: record.marker(rank),
+        **environment.master_variables(environment.LOOPBACK, record.ports["master"], is_here=True),
+        **environment.task_variables(workdir, checkpoint_dir, record.marker(rank)),
     }
     replica_spec: ReplicaSpec | None = None
     if request["service"] and lifeline_fd is not None:

@@ -1,0 +1,73 @@
+"""The batch scripts that Slurm runs, and the orders that a holder takes. A user's text is always encoded."""
+
+import os
+import shlex
+import shutil
+
+from gpupool.engines.local.launcher.names import checked_id
+from gpupool.engines.local.start_request import service_spec
+from gpupool.engines.protocol import Launch
+from gpupool.runner.environment import run_variables
+from gpupool.runner.slurm import work
+from gpupool.runner.slurm.interpreter import PROGRAM
+
+STOP_SIGNAL = "URG"
+KILL_SIGNAL = "WINCH"
+"""For `scancel --batch`. Until the runner has started, both are ignored."""
+
+COURIER: tuple[str, ...] = (*PROGRAM, "courier")
+COURIER_OPTIONS: tuple[str, ...] = ("--overlap", "--gres=none", "-N1", "-n1", "--mem=0", "--quiet")
+"""For `srun --jobid=HOLDER`, as the holder's user, with an order on stdin."""
+
+
+def job_script(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) -> str:
+    """`gpus` is per node. The runner reads the script's last line, which the shell never reaches."""
+    return _script('job "$0"') + _encoded(launch, nodes, gpus, listens_everywhere) + "\n"
+
+
+def holder_script(gpus: int) -> str:
+    return _script(f"holder {gpus:d}")
+
+
+def start_order(launch: Launch, gpus: int, cpus: int, memory_mib: int, listens_everywhere: bool) -> str:
+    encoded = _encoded(launch, 1, gpus, listens_everywhere)
+    return f"start {launch.run_id} {gpus:d} {cpus:d} {memory_mib:d} {encoded}\n"
+
+
+def stop_order(run_id: str, within_ms: int) -> str:
+    return f"stop {checked_id(run_id)} {max(within_ms, 0):d}\n"
+
+
+def _script(arguments: str) -> str:
+    lines = ["#!/bin/sh"]
+    if srun := shutil.which("srun"):
+        # A site's Slurm need not be in the system's folders, but those come first.
+        lines.append(f'PATH="$PATH":{shlex.quote(os.path.dirname(srun))}')
+    return "\n".join([*lines, f"exec {shlex.join(PROGRAM)} {arguments}", ""])
+
+
+def _encoded(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) -> str:
+    env = run_variables(
+        launch.env,
+        launch.workload_id,
+        launch.name,
+        nodes,
+        launch.restarts,
+        launch.grace_ms,
+        is_one_machine=not listens_everywhere,
+    )
+    return work.encode(
+        {
+            "run_id": checked_id(launch.run_id),
+            "workload_id": checked_id(launch.workload_id),
+            "command": list(launch.command),
+            "workdir": launch.workdir,
+            "env": env,
+            "nodes": nodes,
+            "gpus": gpus,
+            "grace_ms": launch.grace_ms,
+            "time_limit_ms": launch.time_limit_ms,
+            "service": service_spec(launch.service) if launch.service else None,
+            "listens_everywhere": listens_everywhere,
+        }
+    )
