@@ -23,7 +23,7 @@ import psutil
 from tests.support.needs import missing, need_root
 
 SERVICE_USER = "gpupool"
-UIDS = {SERVICE_USER: 961, "alice": 61001, "bob": 61002, "chat": 61003}
+UIDS = {SERVICE_USER: 961, "alice": 61001, "bob": 61002, "chat": 61003, "carol": 61004}
 SHARED_GROUP, SHARED_GID = "research", 61100
 """A supplementary group of alice and bob."""
 
@@ -84,8 +84,8 @@ def unix_users():
                 missing("needs a private mount namespace")
             world = UnixUsers(holder.pid, base / "scratch")
             try:
-                _add_users(world, base)
-                _open_the_way(world, base)
+                add_users(world, base)
+                open_the_way(world, base)
                 yield world
             finally:
                 while inside := world.processes():
@@ -105,7 +105,8 @@ def _mount(world, *arguments):
     world.run(["mount", "--no-mtab", *arguments], check=True)
 
 
-def _add_users(world, base):
+def add_users(world, base):
+    """`world` is anything with the `run`, `scratch` and `home` of `UnixUsers`."""
     passwd = ["root:x:0:0::/root:/bin/sh", "daemon:x:1:1::/:/bin/false", "nobody:x:65534:65534::/:/bin/false"]
     group = ["root:x:0:", "daemon:x:1:", "nogroup:x:65534:", f"{SHARED_GROUP}:x:{SHARED_GID}:alice,bob"]
     for folder in (world.scratch, world.scratch / "home"):
@@ -122,7 +123,8 @@ def _add_users(world, base):
         _mount(world, "--bind", base / name, f"/etc/{name}")
 
 
-def _open_the_way(world, base):
+def open_the_way(world, base, covers=None):
+    """Python and the checkout get mounted below `covers`, so never delete that folder from inside."""
     wanted = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, _CHECKOUT, base)}
     behind = {}
     for path in sorted(wanted):
@@ -130,7 +132,7 @@ def _open_the_way(world, base):
         if closed and not wanted.intersection(path.parents):
             behind.setdefault(closed[-1], []).append(path)
     for number, (closed, paths) in enumerate(behind.items()):
-        cover = base / f"cover-{number}"
+        cover = (covers or base) / f"cover-{number}"
         for path in paths:
             way_down = cover / path.relative_to(closed)
             world.run(["sh", "-c", 'umask 022; mkdir -p "$0"', way_down], check=True)

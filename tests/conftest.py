@@ -1,0 +1,43 @@
+"""The Slurm test cluster as fixtures. GPUPOOL_TEST_SLURM=22.05 leaves out the other versions."""
+
+import contextlib
+import functools
+import os
+
+import pytest
+
+from tests.support.slurm.lab import VERSIONS, slurm_lab
+
+_CHOSEN = os.environ.get("GPUPOOL_TEST_SLURM", "").replace(",", " ").split() or VERSIONS
+
+
+def pytest_itemcollected(item):
+    if "slurm_labs" in getattr(item, "fixturenames", ()):
+        item.add_marker("slurm")
+    if item.get_closest_marker("slurm"):
+        item.add_marker("slow")
+
+
+@pytest.fixture(scope="session")
+def slurm_labs():
+    """Gives the lab of a version, started on first use and kept for the whole run."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda version: stack.enter_context(slurm_lab(version)))
+
+
+@pytest.fixture(params=_CHOSEN)
+def slurm(request, slurm_labs):
+    yield from _lend(slurm_labs(request.param))
+
+
+@pytest.fixture
+def slurm_22(slurm_labs):
+    if "22.05" not in _CHOSEN:
+        pytest.skip("GPUPOOL_TEST_SLURM leaves out 22.05")
+    yield from _lend(slurm_labs("22.05"))
+
+
+def _lend(lab):
+    with lab.entered():
+        yield lab
+    lab.reset()

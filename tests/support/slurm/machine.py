@@ -1,0 +1,47 @@
+"""Makes fresh namespaces look like a cluster's machines: network, names, users, folders and GPU files."""
+
+import os
+import stat
+
+from tests.support import unix_users
+from tests.support.slurm.config import CONTROLLER, RUN, gpu_device
+
+SPOOL = "/var/spool/gpupool"
+
+
+def furnish(lab):
+    # The private /run also hides the host's own munge, database and name service sockets.
+    for folder in ("/run", "/var/spool"):
+        lab.run(["mount", "--no-mtab", "-t", "tmpfs", "-o", "mode=755", "lab", folder], cwd="/")
+    folders = [RUN / name for name in ("dev", "hosts", "spool", "state", "tmp")]
+    lab.run(["mkdir", "-p", SPOOL, "/run/munge", *folders], cwd="/")
+    unix_users.add_users(lab, lab.folder)
+    unix_users.open_the_way(lab, lab.folder, covers=RUN)
+    _add_network(lab)
+    for index in range(max(node.gpus for node in lab.nodes)):
+        # The numbers of /dev/null, so that no job can reach a real GPU through these.
+        os.mknod(lab.namespaces.outside(gpu_device(index)), stat.S_IFCHR | 0o666, os.makedev(1, 3))
+
+
+def host_name_file(node):
+    """Holds the node's UTS namespace, which is also how its processes are told from the rest."""
+    return RUN / "hosts" / node
+
+
+def _add_network(lab):
+    lab.run(["ip", "link", "set", "lo", "up"])
+    # getaddrinfo(AI_ADDRCONFIG) finds nothing on a machine whose only address is 127.0.0.1.
+    lab.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"])
+    names = [node.name for node in lab.nodes]
+    files = {
+        "hosts": [f"127.0.0.1 {name}" for name in ("localhost", CONTROLLER, *names)],
+        "nsswitch.conf": [f"{database}: files" for database in ("passwd", "group", "shadow", "hosts")],
+    }
+    for name, lines in files.items():
+        (lab.folder / name).write_text("\n".join(lines) + "\n")
+        (lab.folder / name).chmod(0o644)
+        lab.run(["mount", "--no-mtab", "--bind", lab.folder / name, f"/etc/{name}"])
+    lab.run(["hostname", CONTROLLER])
+    for name in names:
+        lab.namespaces.outside(host_name_file(name)).touch()
+        lab.run(["unshare", f"--uts={host_name_file(name)}", "hostname", name])
