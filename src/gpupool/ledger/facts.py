@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Condition = Literal["up", "down", "unknown"]
+WITHDRAWAL_MS = -1
+"""An entry of None at this time withdraws all that was recorded of its subject before it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +77,8 @@ def derive_spans(entries: Iterable[Entry]) -> list[Span]:
     """Entries come in the order they were recorded; a late one takes its place by its time."""
     by_subject: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
+        if entry.at_ms == WITHDRAWAL_MS and entry.fact is None:
+            by_subject[entry.subject].clear()
         by_subject[entry.subject].append(entry)
     spans = []
     for subject, history in by_subject.items():

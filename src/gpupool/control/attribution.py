@@ -1,0 +1,45 @@
+"""Whose a job is that was submitted straight to the cluster."""
+
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM
+from gpupool.domain.slurm_names import PREFIX, guarantee_account, project_account
+from gpupool.domain.specs.pool import PoolSpec
+
+
+class Owner(NamedTuple):
+    project: str
+    team: str
+    user: str
+
+
+def attribute(spec: PoolSpec, account: str, unix_user: str) -> Owner:
+    users = [name for name, user in spec.users.items() if user.unix_user == unix_user]
+    return Owner(*_project_and_team(spec, account), users[0] if len(users) == 1 else unix_user)
+
+
+def _project_and_team(spec: PoolSpec, account: str) -> tuple[str, str]:
+    lowered = account.lower()
+    if not account or lowered.startswith(PREFIX):
+        project = _own_project(spec, lowered)
+        return project, spec.team_of(project) or DEFAULT_TEAM
+    for name, team in spec.teams.items():
+        for project in team.projects:
+            if project.lower() == lowered:
+                return project, name
+    for name, team in spec.teams.items():
+        if any(fnmatchcase(lowered, pattern.lower()) for pattern in team.accounts):
+            return account, name
+    return account, DEFAULT_TEAM
+
+
+def _own_project(spec: PoolSpec, account: str) -> str:
+    # In a pool without teams, projects have their users' names.
+    for project in spec.projects if spec.teams else spec.users:
+        if project_account(project) == account:
+            return project
+    for name, guarantee in spec.guarantees.items():
+        if guarantee_account(name) == account:
+            return guarantee.project
+    return account.removeprefix(PREFIX) or DEFAULT_PROJECT

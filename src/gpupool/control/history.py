@@ -1,0 +1,153 @@
+"""Turns a cluster's own accounting into ledger entries. Taking in the same history again adds none."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+
+from gpupool.control.attribution import Owner, attribute
+from gpupool.domain.history import Allocation, History
+from gpupool.domain.names import DEFAULT_TEAM
+from gpupool.domain.node import Node
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.ticket import Ticket
+from gpupool.domain.units import MINUTE_MS
+from gpupool.engines.slurm.notation import UNTYPED
+from gpupool.ledger.facts import BlockFact, Entry, Fact, NodeFact, RunFact, Span, subject_of
+from gpupool.ledger.catching_up import catch_up
+from gpupool.ledger.restating import restate
+from gpupool.ledger.seating import gpu_ids_of
+
+MAX_NAME_LENGTH = 200
+_CLOCK_SLACK_MS = 5 * MINUTE_MS
+_FIRST_SIGHT_MS = MINUTE_MS
+"""A node that went on record later than this after joining was not in the cluster before."""
+
+
+def subjects_of(history: History) -> list[str]:
+    return list(dict.fromkeys(subject for one in history.allocations for subject in _subjects(one)))
+
+
+def entries_for(
+    history: History,
+    spec: PoolSpec,
+    nodes: Mapping[str, Node],
+    tickets: Sequence[Ticket],
+    recorded: Sequence[Span],
+    joined_ms: int,
+) -> list[Entry]:
+    """`recorded` are the spans of `subjects_of(history)`, and those of nodes that overlap the period."""
+    spans: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in dict.fromkeys(recorded):
+        spans[span.subject].append(span)
+    return [
+        *_job_entries(history, spec, nodes, tickets, spans),
+        *_entries_before_joining(history, nodes, spans, joined_ms),
+        *catch_up(history, [span for span in recorded if isinstance(span.fact, NodeFact)], joined_ms),
+    ]
+
+
+def _subjects(allocation: Allocation) -> tuple[str, str]:
+    """As a run and as a block. Without the start, which Slurm moves when the job's nodes have to boot."""
+    name = f"sacct/{allocation.engine_id}-{allocation.submitted_ms // 1000}"
+    return subject_of(RunFact, name), subject_of(BlockFact, name)
+
+
+def _job_entries(
+    history: History,
+    spec: PoolSpec,
+    nodes: Mapping[str, Node],
+    tickets: Sequence[Ticket],
+    spans: Mapping[str, list[Span]],
+) -> Iterator[Entry]:
+    owner_of = cache(partial(attribute, spec))
+    tickets_by_job: defaultdict[str | None, list[Ticket]] = defaultdict(list)
+    for ticket in tickets:
+        tickets_by_job[ticket.engine_id].append(ticket)
+    jobs: defaultdict[tuple[str, str], list[Allocation]] = defaultdict(list)
+    for allocation in history.allocations:
+        jobs[_subjects(allocation)].append(allocation)
+    for (as_run, as_block), allocations in jobs.items():
+        known = [*spans.get(as_run, ()), *spans.get(as_block, ())]
+        wanted = [span for span in known if not any(_is_of(span, one) for one in allocations)]
+        for one in allocations:
+            earlier = next((span.fact for span in known if _is_of(span, one)), None)
+            matched = _ticket_of(one, tickets_by_job.get(one.engine_id, ()))
+            fact = _fact(one, matched, earlier, nodes, owner_of)
+            subject = as_block if isinstance(fact, BlockFact) else as_run
+            wanted.append(Span(subject, one.start_ms, one.end_ms, fact))
+        for subject in (as_run, as_block):
+            own = [span for span in wanted if span.subject == subject]
+            yield from restate(subject, spans.get(subject, ()), own)
+
+
+def _is_of(span: Span, allocation: Allocation) -> bool:
+    """Whether a span of the same submission is an earlier reading of this allocation."""
+    began_after = allocation.end_ms is not None and span.start_ms >= allocation.end_ms
+    ended_before = span.end_ms is not None and span.end_ms <= allocation.start_ms
+    return span.start_ms == allocation.start_ms or not (began_after or ended_before)
+
+
+def _ticket_of(allocation: Allocation, tickets: Sequence[Ticket]) -> Ticket | None:
+    """Slurm reuses job ids, so the ticket must have been open when the job was submitted."""
+    at_ms = allocation.submitted_ms
+    matching = (
+        ticket
+        for ticket in tickets
+        if ticket.unix_user == allocation.unix_user
+        and ticket.created_ms <= at_ms + _CLOCK_SLACK_MS
+        and (ticket.closed_ms is None or at_ms <= ticket.closed_ms + _CLOCK_SLACK_MS)
+    )
+    return max(matching, key=lambda ticket: ticket.created_ms, default=None)
+
+
+def _fact(
+    allocation: Allocation,
+    ticket: Ticket | None,
+    earlier: Fact | None,
+    nodes: Mapping[str, Node],
+    owner_of: Callable[[str, str], Owner],
+) -> Fact:
+    gpu_ids = gpu_ids_of(allocation, nodes, earlier.gpu_ids if earlier else ())
+    gpu_type = earlier.gpu_type if isinstance(earlier, RunFact) else _gpu_type(allocation, nodes)
+    if ticket is not None:
+        if ticket.is_block:
+            return BlockFact(gpu_ids, ticket.guarantee or ticket.name, ticket.project, ticket.team)
+        return RunFact(gpu_ids, gpu_type, ticket.name, ticket.project, ticket.team, ticket.user)
+    if isinstance(earlier, BlockFact):
+        return BlockFact(gpu_ids, earlier.guarantee, earlier.project, earlier.team)
+    owner = owner_of(allocation.account, allocation.unix_user)
+    # People join first and write their teams later, so the default team is not final.
+    if isinstance(earlier, RunFact) and (earlier.team != DEFAULT_TEAM or owner.team == DEFAULT_TEAM):
+        owner = Owner(earlier.project, earlier.team, earlier.user)
+    return RunFact(gpu_ids, gpu_type, allocation.name[:MAX_NAME_LENGTH], *owner)
+
+
+def _gpu_type(allocation: Allocation, nodes: Mapping[str, Node]) -> str:
+    """Reports use it only where the node is not on record."""
+    types = (nodes[name].gpu_type for name in allocation.nodes if name in nodes and nodes[name].gpu_ids)
+    return allocation.gpu_type or next(types, UNTYPED)
+
+
+def _entries_before_joining(
+    history: History, nodes: Mapping[str, Node], spans: Mapping[str, list[Span]], joined_ms: int
+) -> Iterator[Entry]:
+    # What lies before the period is out of sight here, and was dealt with when the allocation was new.
+    starts = (
+        max(one.start_ms, history.start_ms) if any(name in spans for name in _subjects(one)) else one.start_ms
+        for one in history.allocations
+        if one.end_ms != one.start_ms
+    )
+    first_ms = min(starts, default=joined_ms)
+    if first_ms >= joined_ms:
+        return
+    seen_by_ms = joined_ms + _FIRST_SIGHT_MS
+    for node in nodes.values():
+        subject = subject_of(NodeFact, node.name)
+        since_ms = min((span.start_ms for span in spans.get(subject, ())), default=None)
+        if since_ms is None:
+            is_due = history.end_ms <= seen_by_ms and first_ms < history.end_ms
+        else:
+            is_due = first_ms < since_ms <= seen_by_ms
+        if is_due and node.gpu_ids:
+            # It holds until the node's next entry, which is its first sighting at the latest.
+            yield Entry(first_ms, subject, NodeFact(node.gpu_ids, node.gpu_type, "unknown", node.virtual))
