@@ -62,6 +62,8 @@ def _check_claims_are_kept(world, claims):
     for demand_id, claim in claims.items():
         if demand_id not in pool.state.queue.demands or claim.expires_ms <= world.now_ms:
             continue
+        if not pool.state.queue.demands[demand_id].ask.evicts:
+            continue  # A sibling could not start, so the endpoint gave up its claims.
         nodes = {placement.node for placement in claim.placements}
         if any(pool.nodes[node].state is not NodeState.READY for node in nodes):
             continue
@@ -154,14 +156,18 @@ def _could_reclaim(pool, job, gpu_type, runs, guaranteed):
         quota_left[run.team] = quota_left.get(run.team, 0) - (run.gpus if is_inside else 0)
         if is_inside or run.team == job.team or run.priority is Priority.SERVING:
             taken |= gpus_of(run.placements)
-            if pool.workloads[run.workload_id].spec.cpus is not None:
-                hogged |= {placement.node for placement in run.placements}
+            hogged |= {one.node for one in run.placements if _has_more_than_its_share(pool, one)}
     held = _held_against(pool, job, gpu_type)
     nodes = [
         node for node in pool.nodes.values() if node.gpu_type == gpu_type and node.name not in hogged | held
     ]
     free = [sum((node.name, index) not in taken for index in range(len(node.gpu_ids))) for node in nodes]
     return sum(count >= job.spec.gpus.gpus for count in free) >= job.spec.nodes
+
+
+def _has_more_than_its_share(pool, placement):
+    node = pool.nodes[placement.node]
+    return placement.millicpus * len(node.gpu_ids) > node.millicpus * len(placement.gpus)
 
 
 def _held_against(pool, job, gpu_type):

@@ -85,7 +85,7 @@ class Scenario:
                     before = len(world.events("evicted"))
                     world.advance(HOUR_MS)
                     later = world.events("evicted")[before:]
-                    assert not any("by api" in one.message for one in later), "it cannot start, and evicts"
+                    assert not [one for one in later if f"by {endpoint.name} " in one.message]
                 world.plane.stop(ADMIN, endpoint.id)
 
     def _drain(self):
@@ -171,7 +171,8 @@ class Scenario:
             "scale_down_after": "1m",
         }
         env = dice.choice(({}, {}, {}, {"NEVER_READY": 1}, {"CANNOT_START": 1}))
-        self.world.endpoint("api", env=env, **scaling, **self._work())
+        work = self._work()
+        self.world.endpoint(f"api-{work['project']}", env=env, **scaling, **work)
 
     def _change_load(self):
         loads = {endpoint: self.random.choice((0, 3, 9, 50)) for endpoint in self.world.pool.endpoint_ids}
