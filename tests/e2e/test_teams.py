@@ -79,10 +79,11 @@ def test_a_bad_file_is_refused_at_its_line_and_changes_nothing(pool, text, words
     assert refused(pool, "apply", "-f", pool.write("bad.yaml", text)).startswith(f"error: bad.yaml:{words}")
 
 
-def test_a_dry_run_says_that_it_judges_work_by_the_present_policy(pool):
+def test_a_dry_run_also_refuses_a_policy_together_with_work(pool):
     file = pool.write("both.yaml", f"{POLICY.replace('[llm]', '[llm, new]')}---\n{JOB}project: new")
     said = pool.gpupool("apply", "--dry-run", "-f", file, status=2).stderr
-    assert ("against the present policy" in said, "unknown project 'new'" in said) == (True, True)
+    assert said.startswith("error: both.yaml:")
+    assert "a pool's spec must be applied alone" in said
 
 
 @pytest.mark.parametrize(

@@ -38,18 +38,16 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
     from gpupool.readers.spec_file import read_specs
 
     specs = [written for file in files for written in read_specs(file)]
+    _refuse_company_for_a_pool(specs)
     _refuse_repeats(specs)
     client = connect()
-    # Work that follows a new policy can be judged only once that policy is in force.
-    if len(specs) > 1 and not dry_run and all(written.spec.kind != "pool" for written in specs):
+    if len(specs) > 1 and not dry_run:
         for written in specs:
             _apply(client, written, True, again)
     results = []
     for written in specs:
         results.append(result := _apply(client, written, dry_run, again))
         warn(result.warnings)
-        if dry_run and result.kind == "pool" and result.action == "updated" and written is not specs[-1]:
-            warn(["a dry run checks the specs that follow against the present policy, not this one"])
         if not as_json:
             print(_describe(result), flush=True)
     if as_json:
@@ -107,6 +105,17 @@ def run(
     if as_json:
         print_json(job)
     exit_with(job)
+
+
+def _refuse_company_for_a_pool(specs: list["WrittenSpec"]) -> None:
+    """What follows a policy can be judged only once that is in force, which is too late to refuse both."""
+    for written in specs:
+        if written.spec.kind == "pool" and len(specs) > 1:
+            with written.located():
+                raise InvalidInput(
+                    "a pool's spec must be applied alone. Put it in a file of its own, and apply that first",
+                    ("kind",),
+                )
 
 
 def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
