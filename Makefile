@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo test quick check bench
+.PHONY: setup demo test slurm quick check bench
 
 setup: .venv/.product
 
 demo: .venv/.product
 	$(BIN)/gpupool demo
 
-test: .venv/.programs
+test: .venv/.programs slurm
 	$(BIN)/pytest
+
+# Where this fails, the tests that need Slurm say so themselves.
+slurm: .venv/.dev
+	-$(BIN)/python -m tests.support.slurm install
 
 quick: .venv/.dev
 	$(BIN)/pytest -m "not slow"

@@ -2,13 +2,10 @@
 
 import contextlib
 import functools
-import os
 
 import pytest
 
-from tests.support.slurm.lab import VERSIONS, slurm_lab
-
-_CHOSEN = os.environ.get("GPUPOOL_TEST_SLURM", "").replace(",", " ").split() or VERSIONS
+from tests.support.slurm.lab import chosen_versions, slurm_lab
 
 
 def pytest_itemcollected(item):
@@ -25,14 +22,14 @@ def slurm_labs():
         yield functools.cache(lambda version: stack.enter_context(slurm_lab(version)))
 
 
-@pytest.fixture(params=_CHOSEN)
+@pytest.fixture(params=chosen_versions())
 def slurm(request, slurm_labs):
     yield from _lend(slurm_labs(request.param))
 
 
 @pytest.fixture
 def slurm_22(slurm_labs):
-    if "22.05" not in _CHOSEN:
+    if "22.05" not in chosen_versions():
         pytest.skip("GPUPOOL_TEST_SLURM leaves out 22.05")
     yield from _lend(slurm_labs("22.05"))
 

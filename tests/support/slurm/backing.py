@@ -25,5 +25,5 @@ def start_database(lab):
     lab.run(["mariadb-install-db", "--no-defaults", _DATA, "--skip-test-db", open_root, *_SMALL])
     server = ["mariadbd", "--no-defaults", "--user=root", "--bind-address=127.0.0.1"]
     lab.spawn("mariadb", [*server, _DATA, _SOCKET, *_SMALL])
-    ping = ["mariadb-admin", "--no-defaults", _SOCKET, "ping"]
+    ping = ["mariadb", "--no-defaults", _SOCKET, "--execute=SELECT 1"]
     eventually(lambda: lab.run(ping, check=False).returncode == 0, "MariaDB")

@@ -8,6 +8,8 @@ CONTROLLER = "ctl"
 PROLOG = Path(__file__).resolve().parents[3] / "src" / "gpupool" / "agent" / "prolog"
 RUN = Path("/run/lab")
 """In memory, and only inside the lab."""
+PROGRAMS = RUN / "programs"
+PLUGINS = PROGRAMS / "plugins"
 
 SITE = (
     "add qos low Priority=10",
@@ -58,6 +60,7 @@ def _slurm(logs, nodes, prolog):
         "ClusterName": CLUSTER,
         "SlurmctldHost": CONTROLLER,
         "SlurmUser": "root",
+        "PluginDir": PLUGINS,
         "StateSaveLocation": RUN / "state",
         "SlurmctldPidFile": RUN / "slurmctld.pid",
         "SlurmctldLogFile": logs / "slurmctld.log",
@@ -123,6 +126,7 @@ def _slurmdbd(logs):
         {
             "DbdHost": CONTROLLER,
             "SlurmUser": "root",
+            "PluginDir": PLUGINS,
             "PidFile": RUN / "slurmdbd.pid",
             "LogFile": logs / "slurmdbd.log",
             "StorageType": "accounting_storage/mysql",

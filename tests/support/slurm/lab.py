@@ -20,15 +20,20 @@ from pathlib import Path
 import psutil
 
 from tests.support.needs import need_root
-from tests.support.slurm import backing, config, keeper, machine, usage
+from tests.support.slurm import backing, config, keeper, machine, programs, usage
 from tests.support.slurm.namespaces import private_namespaces
 from tests.support.unix_users import UIDS
 from tests.support.waiting import eventually
 
-VERSIONS = ("22.05",)
+VERSIONS = tuple(programs.RELEASES)
 DAEMONS = ("slurmdbd", "slurmctld")
 _PATH = f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin"
 _PORTS = {"slurmctld": 6817, "slurmdbd": 6819}
+
+
+def chosen_versions():
+    """GPUPOOL_TEST_SLURM=22.05 leaves out the others."""
+    return os.environ.get("GPUPOOL_TEST_SLURM", "").replace(",", " ").split() or VERSIONS
 
 
 @contextlib.contextmanager
@@ -37,13 +42,14 @@ def slurm_lab(version="22.05", conf="", nodes=config.NODES, prolog=True):
     if version not in VERSIONS:
         raise ValueError(f"the lab runs Slurm {' or '.join(VERSIONS)}, not {version}")
     need_root("to run a Slurm cluster")
+    tree = programs.unpacked(version)
     with private_namespaces() as namespaces:
         lab = Lab(namespaces, version, tuple(nodes))
         for folder in (lab.conf.parent, lab.logs):
             folder.mkdir()
             folder.chmod(0o755)
         config.write(lab.conf.parent, lab.logs, version, lab.nodes, prolog, conf)
-        machine.furnish(lab)
+        machine.furnish(lab, tree)
         try:
             lab.boot()
         except AssertionError as error:
@@ -172,7 +178,8 @@ class Lab:
         return usage.sreport_gpu_seconds(self)
 
     def log_tails(self):
-        tails = {log.name: log.read_text(errors="replace").splitlines()[-8:] for log in self.logs.iterdir()}
+        logs = self.logs.glob("*.out")
+        tails = {log.stem: log.read_text(errors="replace").splitlines()[-8:] for log in logs}
         return "\n".join(f"{name}: {line}" for name, lines in sorted(tails.items()) for line in lines)
 
     def _is_up(self, name):

@@ -1,20 +1,21 @@
-"""Makes fresh namespaces look like a cluster's machines: network, names, users, folders and GPU files."""
+"""Makes fresh namespaces look like a cluster's machines: network, names, users, programs and GPU files."""
 
 import os
 import stat
 
 from tests.support import unix_users
-from tests.support.slurm.config import CONTROLLER, RUN, gpu_device
+from tests.support.slurm.config import CONTROLLER, PROGRAMS, RUN, gpu_device
 
 SPOOL = "/var/spool/gpupool"
 
 
-def furnish(lab):
+def furnish(lab, programs):
     # The private /run also hides the host's own munge, database and name service sockets.
     for folder in ("/run", "/var/spool"):
-        lab.run(["mount", "--no-mtab", "-t", "tmpfs", "-o", "mode=755", "lab", folder], cwd="/")
+        _mount(lab, "-t", "tmpfs", "-o", "mode=755", "lab", folder)
     folders = [RUN / name for name in ("dev", "hosts", "spool", "state", "tmp")]
-    lab.run(["mkdir", "-p", SPOOL, "/run/munge", *folders], cwd="/")
+    lab.run(["mkdir", "-p", SPOOL, "/run/munge", PROGRAMS, *folders], cwd="/")
+    _add_programs(lab, programs)
     unix_users.add_users(lab, lab.folder)
     unix_users.open_the_way(lab, lab.folder, covers=RUN)
     _add_network(lab)
@@ -26,6 +27,16 @@ def furnish(lab):
 def host_name_file(node):
     """Holds the node's UTS namespace, which is also how its processes are told from the rest."""
     return RUN / "hosts" / node
+
+
+def _mount(lab, *arguments):
+    lab.run(["mount", "--no-mtab", *arguments], cwd="/")
+
+
+def _add_programs(lab, programs):
+    _mount(lab, "--bind", programs, PROGRAMS)
+    for name in ("bin", "sbin"):
+        _mount(lab, "-t", "overlay", "-o", f"lowerdir={PROGRAMS / name}:/usr/{name}", "lab", f"/usr/{name}")
 
 
 def _add_network(lab):
@@ -40,7 +51,7 @@ def _add_network(lab):
     for name, lines in files.items():
         (lab.folder / name).write_text("\n".join(lines) + "\n")
         (lab.folder / name).chmod(0o644)
-        lab.run(["mount", "--no-mtab", "--bind", lab.folder / name, f"/etc/{name}"])
+        _mount(lab, "--bind", lab.folder / name, f"/etc/{name}")
     lab.run(["hostname", CONTROLLER])
     for name in names:
         lab.namespaces.outside(host_name_file(name)).touch()
