@@ -8,26 +8,30 @@ from gpupool.runner.processes import own_descendants
 
 _LISTEN_STATE = "0A"
 # Those that take a connection to 127.0.0.1, as a little-endian kernel prints them:
-# 127.0.0.1, 0.0.0.0, ::ffff:127.0.0.1 and ::.
-_LOOPBACK_ADDRESSES = ("0100007F", "00000000", "0000000000000000FFFF00000100007F", "0" * 32)
+# 0.0.0.0 and ::, then 127.0.0.1 and ::ffff:127.0.0.1.
+_WILDCARD_ADDRESSES = ("00000000", "0" * 32)
+_LOOPBACK_ADDRESSES = (*_WILDCARD_ADDRESSES, "0100007F", "0000000000000000FFFF00000100007F")
 
 
 class Listener:
     def __init__(self, port: int) -> None:
         self._addresses = {f"{address}:{port:04X}" for address in _LOOPBACK_ADDRESSES}
         self._held: dict[str, str] = {}
+        self.is_everywhere = False
+        """Whether the socket that `is_ours` found takes connections from other machines."""
 
     def is_ours(self) -> bool:
         """Once the socket is found, one `readlink` shows that it is still held."""
         if self._held and all(_target(path) == name for name, path in self._held.items()):
             return True
         listening = self._listening_sockets()
-        held = _find_descriptors(listening) if listening else {}
+        self.is_everywhere = any(address in _WILDCARD_ADDRESSES for address in listening.values())
+        held = _find_descriptors(set(listening)) if listening else {}
         self._held = held if len(held) == len(listening) else {}
         return bool(self._held)
 
-    def _listening_sockets(self) -> set[str]:
-        names = set()
+    def _listening_sockets(self) -> dict[str, str]:
+        addresses = {}
         for table in ("/proc/net/tcp", "/proc/net/tcp6"):
             if not os.path.exists(table):
                 continue
@@ -38,8 +42,8 @@ class Listener:
                     if fields[3] != _LISTEN_STATE:
                         break  # listeners come first, and a busy machine has a great many others
                     if fields[1] in self._addresses:
-                        names.add(f"socket:[{fields[9]}]")
-        return names
+                        addresses[f"socket:[{fields[9]}]"] = fields[1].partition(":")[0]
+        return addresses
 
 
 def _find_descriptors(sockets: set[str]) -> dict[str, str]:

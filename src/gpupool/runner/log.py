@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+KEEP_BYTES = 256 << 20
+
 _HOLE_STEP_BYTES = 1 << 20
 
 

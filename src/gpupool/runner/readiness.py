@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpupool.runner.loop import Loop
+    from gpupool.runner.spec import ReplicaSpec
 
 _QUICKEST_INTERVAL_S = 0.025
 _RETRY_INTERVAL_S = 1.0
@@ -24,12 +25,20 @@ _MAX_ANSWER_BYTES = 65536
 
 
 class Readiness:
-    def __init__(self, loop: Loop, port: int, path: str | None, on_change: Callable[[bool], None]) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        replica: ReplicaSpec,
+        on_change: Callable[[bool], None],
+        on_unreachable: Callable[[str], None],
+    ) -> None:
         self._loop = loop
-        self._port = port
-        self._path = path
+        self._port = replica["port"]
+        self._path = replica["ready_path"]
+        self._must_listen_everywhere = replica["listens_everywhere"]
         self._on_change = on_change
-        self._listener = Listener(port)
+        self._on_unreachable = on_unreachable
+        self._listener = Listener(self._port)
         self._probe_timer = loop.timer(self._connect)
         self._timeout_timer = loop.timer(self._conclude_from_answer)
         self._connection: socket.socket | None = None
@@ -110,6 +119,11 @@ class Readiness:
         is_ours = (was_ready or not obstacle) and self._listener.is_ours()
         if not obstacle and not is_ours:
             obstacle = f"port {self._port} is held by a process that the command did not start"
+        elif is_ours and self._must_listen_everywhere and not self._listener.is_everywhere:
+            is_ours = False
+            obstacle = f"the server listens on loopback only: make it listen on 0.0.0.0:{self._port}"
+            if obstacle != self.obstacle:
+                self._on_unreachable(obstacle)
         self.obstacle = obstacle
         self._failures = self._failures + 1 if obstacle else 0
         self._is_ready = is_ours and self._failures < _FAILURES_UNTIL_UNREADY

@@ -12,7 +12,10 @@ from gpupool.runner.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from gpupool.runner.log import Log
+    from gpupool.runner.loop import Loop
     from gpupool.runner.spec import ReplicaSpec, TaskSpec
     from gpupool.runner.spool import Spool
 
@@ -25,11 +28,19 @@ _LONGEST_UNREADY_GRACE_S = 10.0
 
 
 class ReplicaTask(Task):
-    def __init__(self, spec: TaskSpec, replica: ReplicaSpec, spool: Spool, log: Log) -> None:
-        super().__init__(spec, spool, log)
+    def __init__(
+        self,
+        loop: Loop,
+        spec: TaskSpec,
+        replica: ReplicaSpec,
+        spool: Spool,
+        log: Log,
+        on_finished: Callable[[], None],
+    ) -> None:
+        super().__init__(loop, spec, spool, log, on_finished)
         self._replica = replica
         self._lifelines = Lifelines(self._loop, replica["lifeline_fd"], replica["secret"], self._on_unused)
-        self._readiness = Readiness(self._loop, replica["port"], replica["ready_path"], self._on_readiness)
+        self._readiness = Readiness(self._loop, replica, self._on_readiness, self._on_unreachable)
         self._ready_timer = self._loop.timer(self._on_ready_timeout)
         self._restart_timer = self._loop.timer(self._restart)
         self._drain_timer = self._loop.timer(self._end_drain)
@@ -57,6 +68,11 @@ class ReplicaTask(Task):
             self._ready_timer.cancel()
         else:
             self._ready_timer.set(self._replica["ready_timeout_ms"] / 1000)
+
+    def _on_unreachable(self, problem: str) -> None:
+        # Said at once, since waiting for the ready timeout will not help.
+        self._log.note(problem)
+        self._spool.update(problem=problem)
 
     def _on_ready_timeout(self) -> None:
         timeout_s = self._replica["ready_timeout_ms"] / 1000

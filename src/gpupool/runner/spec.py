@@ -17,6 +17,8 @@ class ReplicaSpec(ServiceSpec):
     port: int
     lifeline_fd: int
     """Already listening, so that no other process can take the port first."""
+    listens_everywhere: bool
+    """Gateways are on other machines, so a server on loopback alone is not ready."""
 
 
 class TaskSpec(TypedDict):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from gpupool.runner.loop import now_ms
+
 MAX_PROBLEM_CHARS = 500
 MAX_SPOOL_BYTES = 32 * 1024
 
@@ -20,15 +22,20 @@ def _as_json(value: int | str) -> str:
 
 
 class Spool:
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, status: dict[str, int | str] | None = None, size_bytes: int = 0) -> None:
+        """`status` and `size_bytes` are what the file holds already."""
         self._fd = fd
-        self._size_bytes = 0
-        self._status: dict[str, int | str] = {}
+        self._size_bytes = size_bytes
+        self.status = status or {}
         self.is_behind = False
 
+    def finish(self, **changes: int | str) -> None:
+        """No process of the task is left."""
+        self.update(**changes, ended_ms=now_ms(), finished=True)
+
     def update(self, **changes: int | str) -> None:
-        self._status.update(changes)
-        fields = ",".join(f'"{key}":{_as_json(value)}' for key, value in self._status.items())
+        self.status.update(changes)
+        fields = ",".join(f'"{key}":{_as_json(value)}' for key, value in self.status.items())
         line = f"{{{fields}}}\n".encode()
         try:
             self._write(line)

@@ -16,6 +16,7 @@ from gpupool.runner.spool import Spool
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections.abc import Callable
 
     from gpupool.runner.spec import TaskSpec
 else:
@@ -27,47 +28,41 @@ _HEARTBEAT_TICKS = 60
 
 
 class Task:
-    """A job's task, which ends with its command."""
+    """A job's task, which ends with its command. Whoever owns the loop calls `reap` on each SIGCHLD."""
 
-    def __init__(self, spec: TaskSpec, spool: Spool, log: Log) -> None:
+    def __init__(
+        self, loop: Loop, spec: TaskSpec, spool: Spool, log: Log, on_finished: Callable[[], None]
+    ) -> None:
+        self._loop = loop
         self._spec = spec
         self._spool = spool
         self._log = log
-        self._loop = Loop()
+        self._on_finished = on_finished
         self._command: Command | None = None
         self._is_stopping = False
         self._ticks = 0
         self._saved_mtime_ns = 0
         self._tick_timer = self._loop.timer(self._tick)
 
-    def run(self) -> None:
-        self._loop.handle_signals(
-            {
-                signal.SIGCHLD: self._reap,
-                signal.SIGTERM: self._stop,
-                signal.SIGQUIT: self._kill,
-                signal.SIGINT: lambda: None,
-                signal.SIGHUP: lambda: None,
-            }
-        )
+    def start(self) -> None:
         if self._is_stopping:
             return
         try:
             self._start_command()
         except CannotStart as failure:
             self._log.note(failure.problem)
-            self._spool.update(exit_code=failure.exit_code, problem=failure.problem, finished=True)
+            self._spool.update(exit_code=failure.exit_code, problem=failure.problem)
+            self._finish()
             return
         self._spool.update(started_ms=now_ms())
         if (time_limit_ms := self._spec["time_limit_ms"]) is not None:
-            self._loop.timer(lambda: self._stop(timed_out=True)).set(time_limit_ms / 1000)
+            self._loop.timer(lambda: self.stop(timed_out=True)).set(time_limit_ms / 1000)
         self._tick()
-        self._loop.run()
 
     def _start_command(self) -> None:
         self._command = Command(self._loop, self._spec, self._log.fd, self._on_exit, self._on_gone)
 
-    def _reap(self) -> None:
+    def reap(self) -> None:
         if self._command:
             self._command.reap()
 
@@ -81,9 +76,17 @@ class Task:
     def _has_result(self) -> bool:
         return self._command is not None and self._command.has_exited
 
-    def _stop(self, timed_out: bool = False) -> None:
+    def stop(self, timed_out: bool = False) -> None:
         # A command that finished a moment ago must not read as stopped, or it would be run again.
-        self._reap()
+        self.reap()
+        self._stop(timed_out)
+
+    def stop_after_shared_signal(self) -> None:
+        """For a signal that may have reached the command too, and so be why it has just exited."""
+        self._stop(timed_out=False)
+        self.reap()
+
+    def _stop(self, timed_out: bool) -> None:
         if self._is_stopping or self._has_result():
             return
         self._is_stopping = True
@@ -98,8 +101,8 @@ class Task:
         else:
             self._finish()
 
-    def _kill(self) -> None:
-        self._stop()
+    def kill(self) -> None:
+        self.stop()
         if self._command:
             self._command.kill()
 
@@ -107,8 +110,9 @@ class Task:
         self._is_stopping = True
         self._look_for_checkpoint()
         self._log.trim()
-        self._spool.update(finished=True)
-        self._loop.stop()
+        self._tick_timer.cancel()
+        self._spool.finish()
+        self._on_finished()
 
     def _tick(self) -> None:
         self._tick_timer.set(_TICK_S)
@@ -128,27 +132,42 @@ class Task:
             self._spool.update(checkpoint_ms=min(mtime_ns // 1_000_000, now_ms()))
 
 
-def main(spec_fd: int) -> None:
-    with open(spec_fd, "rb") as file:
-        spec: TaskSpec = marshal.loads(file.read())
-    os.set_inheritable(spec["spool_fd"], False)
-    spool = Spool(spec["spool_fd"])
+def new_task(loop: Loop, spec: TaskSpec, spool: Spool, log: Log, on_finished: Callable[[], None]) -> Task:
+    """This process becomes its runner."""
     if not spec["is_subreaper"]:
         from gpupool.runner.syscalls import become_subreaper
 
         become_subreaper()
-    try:
-        log = Log(spec["log_path"], spec["log_keep_bytes"])
-        os.makedirs(spec["checkpoint_dir"], 0o700, exist_ok=True)
-    except OSError as error:
-        problem = f"cannot create {error.filename}: {error.strerror}"
-        spool.update(exit_code=CANNOT_RUN, problem=problem, finished=True)
-        return
     # A fault of the runner itself then shows in the log.
     os.dup2(log.fd, 2)
     if replica := spec["replica"]:
         from gpupool.runner.replica import ReplicaTask
 
-        ReplicaTask(spec, replica, spool, log).run()
-    else:
-        Task(spec, spool, log).run()
+        return ReplicaTask(loop, spec, replica, spool, log, on_finished)
+    return Task(loop, spec, spool, log, on_finished)
+
+
+def main(spec_fd: int) -> None:
+    with open(spec_fd, "rb") as file:
+        spec: TaskSpec = marshal.loads(file.read())
+    os.set_inheritable(spec["spool_fd"], False)
+    spool = Spool(spec["spool_fd"])
+    try:
+        log = Log(spec["log_path"], spec["log_keep_bytes"])
+        os.makedirs(spec["checkpoint_dir"], 0o700, exist_ok=True)
+    except OSError as error:
+        spool.finish(exit_code=CANNOT_RUN, problem=f"cannot create {error.filename}: {error.strerror}")
+        return
+    loop = Loop()
+    task = new_task(loop, spec, spool, log, loop.stop)
+    loop.handle_signals(
+        {
+            signal.SIGCHLD: task.reap,
+            signal.SIGTERM: task.stop,
+            signal.SIGQUIT: task.kill,
+            signal.SIGINT: lambda: None,
+            signal.SIGHUP: lambda: None,
+        }
+    )
+    task.start()
+    loop.run()

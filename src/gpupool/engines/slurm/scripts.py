@@ -8,8 +8,11 @@ from gpupool.engines.local.launcher.names import checked_id
 from gpupool.engines.local.start_request import service_spec
 from gpupool.engines.protocol import Launch
 from gpupool.runner.environment import run_variables
-from gpupool.runner.slurm import work
+
+# Importing the runner here also compiles it, which its users may have no right to do.
+from gpupool.runner.slurm import courier, holder, job, leader, step, work  # noqa: F401
 from gpupool.runner.slurm.interpreter import PROGRAM
+from gpupool.runner.slurm.orders import Start, Stop
 
 STOP_SIGNAL = "URG"
 KILL_SIGNAL = "WINCH"
@@ -31,11 +34,11 @@ def holder_script(gpus: int) -> str:
 
 def start_order(launch: Launch, gpus: int, cpus: int, memory_mib: int, listens_everywhere: bool) -> str:
     encoded = _encoded(launch, 1, gpus, listens_everywhere)
-    return f"start {launch.run_id} {gpus:d} {cpus:d} {memory_mib:d} {encoded}\n"
+    return Start(launch.run_id, gpus, cpus, memory_mib, encoded).line()
 
 
 def stop_order(run_id: str, within_ms: int) -> str:
-    return f"stop {checked_id(run_id)} {max(within_ms, 0):d}\n"
+    return Stop(checked_id(run_id), max(within_ms, 0)).line()
 
 
 def _script(arguments: str) -> str:

@@ -16,7 +16,7 @@ from gpupool.engines.local.launcher.messages import StartRequest
 from gpupool.engines.local.launcher.record import RunRecord
 
 # Importing the runner here also compiles it, which its users may have no right to do.
-from gpupool.runner import environment, replica
+from gpupool.runner import environment, log, replica
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.spec import ReplicaSpec, TaskSpec
 from gpupool.runner.spool import Spool
@@ -26,7 +26,6 @@ MARKER_VARIABLE = environment.MARKER_VARIABLE
 ISOLATED_PYTHON = (sys.executable, "-I", "-S", "-X", "utf8")
 RUNNER_SCRIPT = str(Path(replica.__file__).with_name("__main__.py"))
 
-_LOG_KEEP_BYTES = 256 << 20
 # Read before the launcher raises its own.
 _OPEN_FILES_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
 
@@ -56,14 +55,19 @@ def task_spec(
     }
     replica_spec: ReplicaSpec | None = None
     if request["service"] and lifeline_fd is not None:
-        replica_spec = {**request["service"], "port": record.ports["service"], "lifeline_fd": lifeline_fd}
+        replica_spec = {
+            **request["service"],
+            "port": record.ports["service"],
+            "lifeline_fd": lifeline_fd,
+            "listens_everywhere": False,
+        }
         env["PORT"] = str(record.ports["service"])
     return TaskSpec(
         command=request["command"],
         workdir=workdir,
         env=env,
         log_path=str(folder / names.log_name(record.run_id, rank)),
-        log_keep_bytes=_LOG_KEEP_BYTES,
+        log_keep_bytes=log.KEEP_BYTES,
         checkpoint_dir=checkpoint_dir,
         grace_ms=request["grace_ms"],
         time_limit_ms=request["time_limit_ms"],

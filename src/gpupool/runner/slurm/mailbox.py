@@ -1,0 +1,36 @@
+"""Where a holder takes orders: an abstract Unix socket, which leaves no file behind.
+
+Anyone can bind such a name, so it ends at random, and each side checks the other's uid.
+An order is one line, and so is its answer: ACCEPTED, or why not.
+"""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+
+from gpupool.runner.slurm import allocation
+
+ACCEPTED = "accepted"
+
+_UCRED_BYTES = 12
+
+
+def new_address() -> str:
+    return f"\0{_prefix()}{os.urandom(8).hex()}"
+
+
+def find_addresses() -> set[str]:
+    with open("/proc/net/unix", errors="replace") as table:
+        names = {row.rstrip("\n").rpartition(" ")[2] for row in table}
+    return {f"\0{name[1:]}" for name in names if name.startswith(f"@{_prefix()}")}
+
+
+def is_own_user(connection: _socket.socket) -> bool:
+    pid_uid_gid = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, _UCRED_BYTES)
+    return int.from_bytes(pid_uid_gid[4:8], sys.byteorder) == os.geteuid()
+
+
+def _prefix() -> str:
+    return f"gpupool-holder-{allocation.job_id()}-"
