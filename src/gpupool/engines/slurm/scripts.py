@@ -15,7 +15,7 @@ from gpupool.runner.slurm.interpreter import PROGRAM
 from gpupool.runner.slurm.orders import Start, Stop
 
 STOP_SIGNAL = "URG"
-KILL_SIGNAL = "WINCH"
+KILL_SIGNAL = "28"  # SIGWINCH, which scancel does not know by name
 """For `scancel --batch`. Until the runner has started, both are ignored."""
 
 COURIER: tuple[str, ...] = (*PROGRAM, "courier")
