@@ -12,8 +12,8 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.slurm.notation import UNTYPED
-from gpupool.ledger.facts import BlockFact, Entry, Fact, NodeFact, RunFact, Span, subject_of
 from gpupool.ledger.catching_up import catch_up
+from gpupool.ledger.facts import BlockFact, Entry, Fact, NodeFact, RunFact, Span, subject_of
 from gpupool.ledger.restating import restate
 from gpupool.ledger.seating import gpu_ids_of
 
@@ -39,10 +39,12 @@ def entries_for(
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     for span in dict.fromkeys(recorded):
         spans[span.subject].append(span)
+    backdated = list(_nodes_before_joining(history, nodes, spans, joined_ms))
     return [
         *_job_entries(history, spec, nodes, tickets, spans),
-        *_entries_before_joining(history, nodes, spans, joined_ms),
-        *catch_up(history, [span for span in recorded if isinstance(span.fact, NodeFact)], joined_ms),
+        # Each holds until the node's next entry, which is its first sighting at the latest.
+        *(Entry(span.start_ms, span.subject, span.fact) for span in backdated),
+        *catch_up(history, [*backdated, *recorded], joined_ms),
     ]
 
 
@@ -128,9 +130,9 @@ def _gpu_type(allocation: Allocation, nodes: Mapping[str, Node]) -> str:
     return allocation.gpu_type or next(types, UNTYPED)
 
 
-def _entries_before_joining(
+def _nodes_before_joining(
     history: History, nodes: Mapping[str, Node], spans: Mapping[str, list[Span]], joined_ms: int
-) -> Iterator[Entry]:
+) -> Iterator[Span]:
     # What lies before the period is out of sight here, and was dealt with when the allocation was new.
     starts = (
         max(one.start_ms, history.start_ms) if any(name in spans for name in _subjects(one)) else one.start_ms
@@ -149,5 +151,5 @@ def _entries_before_joining(
         else:
             is_due = first_ms < since_ms <= seen_by_ms
         if is_due and node.gpu_ids:
-            # It holds until the node's next entry, which is its first sighting at the latest.
-            yield Entry(first_ms, subject, NodeFact(node.gpu_ids, node.gpu_type, "unknown", node.virtual))
+            fact = NodeFact(node.gpu_ids, node.gpu_type, "unknown", node.virtual)
+            yield Span(subject, first_ms, since_ms, fact)

@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC
+from itertools import chain
 
 from gpupool.domain.instants import to_datetime
+from gpupool.domain.units import count_of
 from gpupool.domain.views import Check
-from gpupool.ledger.buckets import Bucket, tally
+from gpupool.ledger.buckets import Bucket, Reckoning, reckon
 from gpupool.ledger.charges import bill
 from gpupool.ledger.contracts import Contract
 from gpupool.ledger.facts import BlockFact, Entry, EvictionFact, NodeFact, RunFact, Span, clip, derive_spans
+from gpupool.ledger.gpu_ids import is_placeholder
 
 MAX_BREACHES_SHOWN = 50
 
@@ -23,19 +26,31 @@ def audit(
     spans = derive_spans(entries)
     start_ms = min((span.start_ms for span in spans), default=now_ms)
     clipped = clip(spans, start_ms, now_ms)
-    kinds = Counter(type(span.fact) for _, _, span in clipped)
+    reckoning = reckon(spans, contracts, start_ms, now_ms, start_ms)
     overlaps = list(_overlaps(clipped))
     differing = sorted({span.subject for span in set(spans) ^ set(stored)})
     findings = [
-        (1, "no other work ran on a guarantee's GPUs", kinds[RunFact], _trespasses(overlaps)),
-        (1, "no work was evicted from a guarantee", kinds[EvictionFact], _evictions_from_blocks(overlaps)),
-        (2, "no GPU was given out twice at once", kinds[RunFact] + kinds[BlockFact], _doubles(overlaps)),
+        (
+            1,
+            *_scope("no other work ran on a guarantee's GPUs", clipped, RunFact),
+            chain(_trespasses(overlaps), _trespasses_by_count(reckoning)),
+        ),
+        (
+            1,
+            *_scope("no work was evicted from a guarantee", clipped, EvictionFact),
+            _evictions_from_blocks(overlaps),
+        ),
+        (
+            2,
+            *_scope("no GPU was given out twice at once", clipped, RunFact, BlockFact),
+            chain(_doubles(overlaps), _doubles_by_count(reckoning)),
+        ),
         (2, "reports follow from the observations", len(entries), (f"{one} differs" for one in differing)),
         (
             2,
             "every GPU-hour is in one bucket, and charges add up",
             len(clipped),
-            _imbalances(clipped, contracts, start_ms, now_ms),
+            _imbalances(clipped, reckoning, contracts, start_ms, now_ms),
         ),
     ]
     return [
@@ -44,13 +59,22 @@ def audit(
     ]
 
 
+def _scope(claim: str, clipped: list[_Clipped], *kinds: type) -> tuple[str, int]:
+    """The claim, which owns up to the records that could not be examined, and how many could."""
+    facts = [span.fact for _, _, span in clipped if isinstance(span.fact, kinds)]
+    if blind := sum(any(map(is_placeholder, fact.gpu_ids)) for fact in facts):
+        claim += f", leaving aside {count_of(blind, 'record')} without GPU ids"
+    return claim, len(facts) - blind
+
+
 def _overlaps(clipped: list[_Clipped]) -> Iterator[tuple[str, Span, Span]]:
     """Each pair of spans that share a GPU at some moment, the earlier one first."""
     by_gpu: defaultdict[str, list[_Clipped]] = defaultdict(list)
     for piece in sorted(clipped, key=lambda piece: piece[0]):
         if not isinstance(piece[2].fact, NodeFact):
             for gpu_id in piece[2].fact.gpu_ids:
-                by_gpu[gpu_id].append(piece)
+                if not is_placeholder(gpu_id):
+                    by_gpu[gpu_id].append(piece)
     for gpu_id, history in by_gpu.items():
         ongoing: list[_Clipped] = []
         for piece in history:
@@ -60,7 +84,11 @@ def _overlaps(clipped: list[_Clipped]) -> Iterator[tuple[str, Span, Span]]:
 
 
 def _when(span: Span) -> str:
-    return to_datetime(span.start_ms, UTC).isoformat(timespec="milliseconds")
+    return _instant(span.start_ms)
+
+
+def _instant(at_ms: int) -> str:
+    return to_datetime(at_ms, UTC).isoformat(timespec="milliseconds")
 
 
 def _trespasses(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
@@ -68,6 +96,13 @@ def _trespasses(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
         for block, run in ((earlier.fact, later.fact), (later.fact, earlier.fact)):
             if isinstance(block, BlockFact) and isinstance(run, RunFact) and run.guarantee != block.guarantee:
                 yield f"{run.workload} was on {gpu_id} of guarantee {block.guarantee} at {_when(later)}"
+
+
+def _trespasses_by_count(reckoning: Reckoning) -> Iterator[str]:
+    for at_ms, node, workload, guarantee in reckoning.crowdings:
+        if guarantee is not None:
+            when = _instant(at_ms)
+            yield f"with {workload}, {node} ran more than fits beside guarantee {guarantee} at {when}"
 
 
 def _evictions_from_blocks(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
@@ -83,14 +118,20 @@ def _doubles(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
             yield f"{earlier.subject} and {later.subject} both held {gpu_id} at {_when(later)}"
 
 
+def _doubles_by_count(reckoning: Reckoning) -> Iterator[str]:
+    for at_ms, node, workload, guarantee in reckoning.crowdings:
+        if guarantee is None:
+            yield f"with {workload}, {node} gave out more GPUs than it has at {_instant(at_ms)}"
+
+
 def _imbalances(
-    clipped: list[_Clipped], contracts: Sequence[Contract], start_ms: int, end_ms: int
+    clipped: list[_Clipped], reckoning: Reckoning, contracts: Sequence[Contract], start_ms: int, end_ms: int
 ) -> Iterator[str]:
     """Holds the buckets against plain sums of GPUs times time."""
     plain: Counter[type] = Counter()
     for first_ms, last_ms, span in clipped:
         plain[type(span.fact)] += len(span.fact.gpu_ids) * (last_ms - first_ms)
-    lines = tally([span for _, _, span in clipped], contracts, start_ms, end_ms, start_ms)
+    lines = reckoning.lines
     buckets: Counter[Bucket] = Counter()
     committed: Counter[str] = Counter()
     for line, gpu_ms in lines.items():
@@ -98,7 +139,8 @@ def _imbalances(
         committed[line.commitment] += gpu_ms
     if buckets[Bucket.USED] != plain[RunFact]:
         yield f"runs held {plain[RunFact]} GPU-ms, but {buckets[Bucket.USED]} are in `used`"
-    if (on_nodes := buckets.total() - buckets[Bucket.UNPROVISIONED]) != plain[NodeFact]:
+    on_nodes = buckets.total() - buckets[Bucket.UNPROVISIONED] - reckoning.off_record_ms
+    if on_nodes != plain[NodeFact]:
         yield f"the nodes had {plain[NodeFact]} GPU-ms, but the buckets hold {on_nodes}"
     for contract in contracts:
         if committed[contract.name] != contract.gpu_ms(start_ms, end_ms):

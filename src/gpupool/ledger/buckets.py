@@ -2,50 +2,44 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
 from gpupool.domain.names import UNCOMMITTED
 from gpupool.ledger.contracts import Contract
 from gpupool.ledger.facts import BlockFact, Fact, NodeFact, RunFact, Span, clip
+from gpupool.ledger.gpu_ids import is_placeholder, node_of
+from gpupool.ledger.lines import Bucket, Line, line_with
+from gpupool.ledger.stretches import stretches
+from gpupool.ledger.unseated import Crowding, Guest, Slot, Turn, Vacancy, fill, seat
+
+__all__ = ["Bucket", "Line", "Reckoning", "reckon", "tally"]
+
+_Piece = tuple[int, int, Span | Contract]
 
 
-class Bucket(StrEnum):
-    USED = "used"
-    DOWN = "down"
-    STANDBY = "standby"
-    FREE = "free"
-    UNPROVISIONED = "unprovisioned"
-    UNKNOWN = "unknown"
-
-
-class Line(NamedTuple):
-    """The finest grain of the account. A line without a project is overhead."""
-
-    bucket: Bucket
-    commitment: str
-    gpu_type: str | None
-    project: str | None = None
-    team: str | None = None
-    user: str | None = None
-    workload: str | None = None
-
-
-_Piece = tuple[int, int, Fact | Contract]
+class Reckoning(NamedTuple):
+    lines: Counter[Line]
+    off_record_ms: int
+    """The part of `used` that no node on record had room for."""
+    crowdings: list[Crowding]
 
 
 def tally(
     spans: Sequence[Span], contracts: Sequence[Contract], start_ms: int, end_ms: int, record_begins_ms: int
 ) -> Counter[Line]:
     """GPU-milliseconds by line."""
-    lines: Counter[Line] = Counter()
-    pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
+    return reckon(spans, contracts, start_ms, end_ms, record_begins_ms).lines
+
+
+def reckon(
+    spans: Sequence[Span], contracts: Sequence[Contract], start_ms: int, end_ms: int, record_begins_ms: int
+) -> Reckoning:
     clipped = clip(spans, start_ms, end_ms)
-    for first_ms, last_ms, span in clipped:
-        for gpu_id in span.fact.gpu_ids:
-            pieces[gpu_id].append((first_ms, last_ms, span.fact))
+    pieces, guests = _by_gpu_and_node(clipped)
     nodes = [(first, last, span.fact) for first, last, span in clipped if isinstance(span.fact, NodeFact)]
+    lines: Counter[Line] = Counter()
+    vacancies = []
     for first_ms, last_ms, present in _inventories(nodes, contracts, start_ms, end_ms, record_begins_ms):
         for contract in contracts:
             if contract.start_ms <= first_ms < contract.end_ms:
@@ -55,10 +49,45 @@ def tally(
                     del present[gpu_id]
                 if (lacking := contract.gpus - len(matching)) > 0:
                     bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
-                    lines[Line(bucket, contract.name, contract.gpu_type)] += lacking * (last_ms - first_ms)
-    for history in pieces.values():
-        _tally_gpu(history, lines)
-    return lines
+                    line = Line(bucket, contract.name, contract.gpu_type)
+                    lines[line] += lacking * (last_ms - first_ms)
+                    vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
+    slots: dict[str, list[Slot]] = {node: [] for node in guests}
+    off_record: list[Guest] = []
+    for gpu_id, history in pieces.items():
+        off_record += _tally_gpu(gpu_id, history, lines, slots.get(node_of(gpu_id)))
+    crowdings: list[Crowding] = []
+    for node, visitors in guests.items():
+        beyond, crowded = seat(node, slots[node], visitors, lines)
+        off_record += beyond
+        crowdings += crowded
+    fill(vacancies, off_record, lines)
+    off_record_ms = sum(guest.gpus * (guest.last_ms - guest.first_ms) for guest in off_record)
+    return Reckoning(Counter({line: ms for line, ms in lines.items() if ms}), off_record_ms, crowdings)
+
+
+def _by_gpu_and_node(
+    clipped: list[tuple[int, int, Span]],
+) -> tuple[defaultdict[str, list[_Piece]], dict[str, list[Guest]]]:
+    pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
+    guests: defaultdict[str, list[Guest]] = defaultdict(list)
+    for piece in clipped:
+        first_ms, last_ms, span = piece
+        fact = span.fact
+        unseated = []
+        for gpu_id in dict.fromkeys(fact.gpu_ids):
+            if is_placeholder(gpu_id):
+                unseated.append(gpu_id)
+            else:
+                pieces[gpu_id].append(piece)
+        if unseated and isinstance(fact, RunFact | BlockFact):
+            # Slurm does not keep how a job's GPUs were divided among its nodes.
+            turn = Turn(isinstance(fact, RunFact), len(unseated) > 1, span.start_ms, span.subject)
+            for gpu_id in unseated:
+                guests[node_of(gpu_id)].append(
+                    Guest(turn, first_ms, last_ms, fact.gpu_ids.count(gpu_id), fact)
+                )
+    return pieces, guests
 
 
 def _inventories(
@@ -83,32 +112,34 @@ def _inventories(
         yield first_ms, last_ms, dict(sorted((gpu, node.gpu_type) for node in there for gpu in node.gpu_ids))
 
 
-def _tally_gpu(history: list[_Piece], lines: Counter[Line]) -> None:
-    edges = [(first_ms, False, position) for position, (first_ms, _, _) in enumerate(history)]
-    edges += [(last_ms, True, position) for position, (_, last_ms, _) in enumerate(history)]
-    edges.sort()
-    current: dict[int, Fact | Contract] = {}
-    previous_ms = 0
-    for at_ms, closes, position in edges:
-        if at_ms > previous_ms and (line := _line_for({type(one): one for one in current.values()})):
-            lines[line] += at_ms - previous_ms
-        previous_ms = at_ms
-        if closes:
-            del current[position]
-        else:
-            current[position] = history[position][2]
-
-
-def _line_for(known: dict[type, Fact | Contract]) -> Line | None:
-    """The first bucket that applies."""
-    contract, run, node, block = (known.get(kind) for kind in (Contract, RunFact, NodeFact, BlockFact))
-    commitment = contract.name if isinstance(contract, Contract) else UNCOMMITTED
-    if isinstance(run, RunFact):
-        return Line(Bucket.USED, commitment, run.gpu_type, run.project, run.team, run.user, run.workload)
-    if not isinstance(node, NodeFact):
-        return None
-    if node.condition != "up":
-        return Line(Bucket(node.condition), commitment, node.gpu_type)
-    if isinstance(block, BlockFact):
-        return Line(Bucket.STANDBY, commitment, node.gpu_type, block.project, block.team)
-    return Line(Bucket.FREE, commitment, node.gpu_type)
+def _tally_gpu(
+    gpu_id: str, history: list[_Piece], lines: Counter[Line], slots: list[Slot] | None
+) -> list[Guest]:
+    """Adds to `lines`, and to `slots` if given. Returns the runs from when its node was not on record."""
+    off_record = []
+    for first_ms, last_ms, current in stretches([piece[:2] for piece in history]):
+        commitment = UNCOMMITTED
+        known: dict[type[Fact], Span] = {}
+        for position in current:
+            if isinstance(one := history[position][2], Span):
+                known[type(one.fact)] = one
+            else:
+                commitment = one.name
+        node, block, run = (span and span.fact for span in map(known.get, (NodeFact, BlockFact, RunFact)))
+        if isinstance(node, NodeFact):
+            bucket = Bucket.FREE if node.condition == "up" else Bucket(node.condition)
+            line = Line(bucket, commitment, node.gpu_type)
+            guarantee = None
+            if isinstance(holder := run or block, RunFact | BlockFact):
+                line = line_with(line, holder)
+                guarantee = None if run and block else holder.guarantee
+            lines[line] += last_ms - first_ms
+            if slots is not None:
+                slots.append(Slot(gpu_id, first_ms, last_ms, line, guarantee, bucket is not Bucket.UNKNOWN))
+        elif isinstance(run, RunFact) and node_of(gpu_id):
+            # A cluster's node can be at work before it is first seen.
+            turn = Turn(True, False, known[RunFact].start_ms, known[RunFact].subject)
+            off_record.append(Guest(turn, first_ms, last_ms, 1, run))
+        elif isinstance(run, RunFact):
+            lines[line_with(Line(Bucket.FREE, commitment, run.gpu_type), run)] += last_ms - first_ms
+    return off_record

@@ -8,14 +8,14 @@ from gpupool.domain.history import History, Outage
 from gpupool.ledger.facts import Condition, Entry, NodeFact, Span, clip, subject_of
 
 
-def catch_up(history: History, node_spans: Sequence[Span], joined_ms: int) -> Iterator[Entry]:
+def catch_up(history: History, spans: Sequence[Span], joined_ms: int) -> Iterator[Entry]:
     if not history.is_complete:
         return
     outages: defaultdict[str, list[Outage]] = defaultdict(list)
     for outage in history.outages:
         outages[subject_of(NodeFact, outage.node)].append(outage)
     period = max(history.start_ms, joined_ms), history.end_ms
-    for first_ms, last_ms, span in clip(dict.fromkeys(node_spans), *period):
+    for first_ms, last_ms, span in clip(dict.fromkeys(spans), *period):
         # A span that is still open is the live word on the node.
         if isinstance(span.fact, NodeFact) and span.fact.condition == "unknown" and span.end_ms is not None:
             for at_ms, condition in _changes(outages[span.subject], first_ms, last_ms):

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpupool.ledger.buckets import Bucket, Line
 from gpupool.ledger.contracts import Contract, apportion
+from gpupool.ledger.lines import Bucket, Line
 
 GROUPINGS = ("project", "team", "user", "workload", "gpu_type", "commitment")
 

@@ -1,0 +1,38 @@
+"""The buckets, and the lines of the account."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpupool.ledger.facts import BlockFact, RunFact
+
+
+class Bucket(StrEnum):
+    USED = "used"
+    DOWN = "down"
+    STANDBY = "standby"
+    FREE = "free"
+    UNPROVISIONED = "unprovisioned"
+    UNKNOWN = "unknown"
+
+
+class Line(NamedTuple):
+    """The finest grain of the account. A line without a project is overhead."""
+
+    bucket: Bucket
+    commitment: str
+    gpu_type: str | None
+    project: str | None = None
+    team: str | None = None
+    user: str | None = None
+    workload: str | None = None
+
+
+def line_with(line: Line, fact: RunFact | BlockFact) -> Line:
+    """The line of a GPU once the run or the block has it: the first bucket that applies."""
+    if isinstance(fact, RunFact):
+        return Line(
+            Bucket.USED, line.commitment, line.gpu_type, fact.project, fact.team, fact.user, fact.workload
+        )
+    if line.bucket is Bucket.FREE:
+        return Line(Bucket.STANDBY, line.commitment, line.gpu_type, fact.project, fact.team)
+    return line
