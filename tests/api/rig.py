@@ -35,6 +35,7 @@ class Api:
     def __init__(self, folder):
         self.now_ms = 1_800_000_000_000
         self.shutdowns = []
+        self.agent_contact = None
         self.store = Store(folder / "pool.db")
         self._pool = Pool(self.store, lambda: self.now_ms, secrets.token_hex)
         engine = self._engine()
@@ -42,6 +43,7 @@ class Api:
         process = SimpleNamespace(
             whereabouts=lambda: Whereabouts(1, "http://127.0.0.1:1", "http://127.0.0.1:2", None),
             warnings=list,
+            agent_contact=lambda: self.agent_contact,
             shut_down=lambda caller, stop_work: self.shutdowns.append(caller.user),
         )
         loop = ControlLoop(self._pool, engine, gateway)
@@ -57,6 +59,9 @@ class Api:
     def token(self, user, role, expires=None):
         with self._pool.changing():
             return credentials.create_token(self._pool, "admin", user, role, expires)
+
+    def authenticate_node(self, secret):
+        return credentials.authenticate_node(self._pool, secret)
 
     def call(self, user, request, **options):
         method, path = request.split()

@@ -5,6 +5,8 @@ from fastapi import APIRouter
 from fastapi.routing import iter_route_contexts
 
 from gpupool.api.access import Admin, Rule
+from gpupool.domain.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.errors import Unauthenticated
 from gpupool.domain.role import Role
 from tests.api.rig import JOB, refusal
 
@@ -124,6 +126,7 @@ def test_a_route_serves_only_its_roles(api, route):
         (f"Basic {api.secrets['admin']}", "needs a token"),
         (f"Bearer {api.secrets['admin'][:-1]}", "does not know the token"),
         (f"Bearer {key['secret']}", "inference key"),
+        (f"Bearer {api.secrets['node']}", "a node's credential"),
         (f"Bearer {expired.secret}", "expired"),
         (f"Bearer {revoked.secret}", "revoked"),
     ]:
@@ -131,7 +134,7 @@ def test_a_route_serves_only_its_roles(api, route):
         assert (error.status, error.code) == (401, "unauthenticated")
         assert words in error.message
         assert answer.headers["www-authenticate"] == "Bearer"
-    for role in sorted(set(Role) - ACCESS[route]):
+    for role in sorted(ANYONE - ACCESS[route]):
         error = refusal(ask(f"Bearer {api.secrets[role]}"))
         assert (error.status, error.code) == (403, "forbidden")
     assert api.trace() == before
@@ -144,3 +147,40 @@ def test_only_liveness_needs_no_token(api):
     assert api.http.get("/healthz").json() == {"status": "ok"}
     for path in ("/", "/docs", "/redoc", "/healthz/", "/healthz/%2e%2e/api/v1/status", "/api/v1/nothing"):
         assert api.http.get(path).status_code == 401, path
+
+
+def test_a_nodes_credential_speaks_for_that_node_until_it_is_revoked(api, tmp_path):
+    api.agent_contact = AgentContact("::1", 8471, "ab" * 32)
+    node = api.call("admin", "GET /nodes").json()[0]["name"]
+    token = api.call("admin", "POST /tokens", json={"node": node}).json()
+    credential = AgentCredential.parse(token["secret"])
+    assert (credential.contact, credential.node) == (api.agent_contact, node)
+    assert api.authenticate_node(credential.secret) == node
+    assert not any(credential.secret.encode() in path.read_bytes() for path in tmp_path.glob("pool.db*"))
+    assert token | {"secret": None} in api.call("admin", "GET /tokens").json()
+    assert (token["user"], token["role"]) == (node, "node")
+    api.secrets["line"] = token["secret"]
+    assert "a node's credential" in refusal(api.call("line", "GET /status")).message
+
+    api.secrets["namesake"] = api.token(node, Role.MEMBER).secret
+    assert [one["role"] for one in api.call("namesake", "GET /tokens").json()] == ["member"]
+    assert refusal(api.call("namesake", f"DELETE /tokens/{token['id']}")).status == 403
+
+    api.call("admin", f"DELETE /tokens/{token['id']}").raise_for_status()
+    for secret, words in ((credential.secret, "revoked"), (api.secrets["admin"], "a user's token")):
+        with pytest.raises(Unauthenticated, match=words):
+            api.authenticate_node(secret)
+
+
+def test_a_nodes_credential_is_refused_with_the_reason(api):
+    node = api.call("admin", "GET /nodes").json()[0]["name"]
+    before = api.trace()
+    assert "takes no agents" in refusal(api.call("admin", "POST /tokens", json={"node": node})).message
+    api.agent_contact = AgentContact("head", 8471, "ab" * 32)
+    for body, words in [
+        ({"node": node + "x"}, f"Did you mean '{node}'?"),
+        ({"node": node, "role": "admin"}, "no user or role"),
+        ({"user": node, "role": "node"}, "it must be 'admin', 'member' or 'viewer'"),
+    ]:
+        assert words in refusal(api.call("admin", "POST /tokens", json=body)).message
+    assert api.trace() == before

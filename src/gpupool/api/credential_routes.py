@@ -1,12 +1,14 @@
 """Routes for API tokens and inference keys."""
 
+from typing import Literal
+
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Admin, Anyone, Member
-from gpupool.api.services import Plane
+from gpupool.api.services import Plane, ThisProcess
 from gpupool.control import credentials, workloads
-from gpupool.domain.errors import Unavailable
+from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Role
 from gpupool.domain.specs.fields import Label, UserName
 from gpupool.domain.views import KeyInfo, TokenInfo
@@ -18,7 +20,10 @@ class TokenRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     user: UserName | None = Field(None, description="The caller, unless given.")
-    role: Role | None = Field(None, description="Unless given: admin for the caller, member for anyone else.")
+    role: Literal["admin", "member", "viewer"] | None = Field(
+        None, description="Unless given: admin for the caller, member for anyone else."
+    )
+    node: Label | None = Field(None, description="For this node's agent, instead of for a user.")
     expires: Label | None = Field(None, description="A duration from now, or a time.")
 
 
@@ -30,8 +35,16 @@ class KeyRequest(BaseModel):
 
 
 @router.post("/tokens", status_code=201)
-def create_token(caller: Admin, plane: Plane, request: TokenRequest) -> TokenInfo:
-    role = request.role or (Role.MEMBER if request.user else caller.role)
+def create_token(caller: Admin, plane: Plane, process: ThisProcess, request: TokenRequest) -> TokenInfo:
+    if request.node is not None:
+        if request.user or request.role:
+            raise InvalidInput("a node's credential has no user or role. Leave those out", ("node",))
+        contact = process.agent_contact()
+        with plane.pool.changing():
+            return credentials.create_node_token(
+                plane.pool, caller.user, request.node, contact, request.expires
+            )
+    role = Role(request.role or (Role.MEMBER if request.user else caller.role))
     with plane.pool.changing():
         return credentials.create_token(
             plane.pool, caller.user, request.user or caller.user, role, request.expires

@@ -6,6 +6,7 @@ from fastapi import Depends, Request
 
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool_views import Whereabouts
+from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Caller
 
 
@@ -15,6 +16,9 @@ class Process(Protocol):
     def whereabouts(self) -> Whereabouts: ...
 
     def warnings(self) -> list[str]: ...
+
+    def agent_contact(self) -> AgentContact | None:
+        """None in a pool that takes no agents."""
 
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         """Returns at once. The process ends afterwards."""

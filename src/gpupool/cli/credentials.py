@@ -11,11 +11,14 @@ keys = click.Group("key", help="Create, list and revoke inference keys.")
 @tokens.command("create")
 @click.option("--user", help="Default: you.")
 @click.option("--role", help="admin, member or viewer. Default: member with --user.")
+@click.option("--node", help="Make the credential of this node's agent instead.")
 @click.option("--expires", metavar="30d", help="A duration or a time. Default: never.")
 @json_option
-def create_token(user: str | None, role: str | None, expires: str | None, as_json: bool) -> None:
+def create_token(
+    user: str | None, role: str | None, node: str | None, expires: str | None, as_json: bool
+) -> None:
     """Print a new token. It is not shown again."""
-    token = connect().create_token(user=user, role=role, expires=expires)
+    token = connect().create_token(user=user, role=role, expires=expires, node=node)
     print_json(token) if as_json else print(token.secret)
 
 

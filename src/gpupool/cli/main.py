@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from gpupool.cli import credentials, lifecycle, pool, submit, workloads
+from gpupool.cli import agent, credentials, lifecycle, pool, submit, workloads
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
@@ -34,6 +34,7 @@ for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(pool.nodes, pool.events, pool.usage, pool.verify, credentials.tokens, credentials.keys),
+    agent.agent,
 ):
     app.add_command(_command)
 

@@ -140,11 +140,16 @@ class Client:
         return self._call(views.Verification, "GET", "/verify")
 
     def create_token(
-        self, *, user: str | None = None, role: str | None = None, expires: str | None = None
+        self,
+        *,
+        user: str | None = None,
+        role: str | None = None,
+        expires: str | None = None,
+        node: str | None = None,
     ) -> views.TokenInfo:
-        return self._call(
-            views.TokenInfo, "POST", "/tokens", body={"user": user, "role": role, "expires": expires}
-        )
+        """With `node`, the secret is the line that this node's agent needs."""
+        body = {"user": user, "role": role, "expires": expires, "node": node}
+        return self._call(views.TokenInfo, "POST", "/tokens", body=body)
 
     def tokens(self) -> list[views.TokenInfo]:
         return self._call(list[views.TokenInfo], "GET", "/tokens")

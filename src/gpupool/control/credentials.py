@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
-from gpupool.domain.credentials import KEY_PREFIX, TOKEN_PREFIX, Key, Token, digest_of
-from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from gpupool.domain.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.credentials import KEY_PREFIX, NODE_PREFIX, TOKEN_PREFIX, Key, Token, digest_of
+from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.units import parse_duration_ms
@@ -17,23 +18,22 @@ _SECRET_BYTES = 32
 
 def authenticate(pool: Pool, secret: str) -> Caller:
     """Needs no lock, so a stranger's requests never hold up the pool."""
-    token = pool.tokens.get(digest_of(secret))
-    if token is None:
-        hint = (
-            " That is an inference key, which only the gateway takes."
-            if secret.startswith(KEY_PREFIX)
-            else ""
-        )
-        raise Unauthenticated(f"this pool does not know the token.{hint}")
-    if token.revoked_ms is not None:
-        raise Unauthenticated("the token was revoked. Ask an admin for a new one")
-    if token.expires_ms is not None and token.expires_ms <= pool.clock():
-        raise Unauthenticated("the token has expired. Ask an admin for a new one")
+    token = _valid_token(pool, secret)
+    if token.role is Role.NODE:
+        raise Unauthenticated("that is a node's credential, which only the agents' port takes")
     return Caller(token.user, token.role)
 
 
+def authenticate_node(pool: Pool, secret: str) -> str:
+    """The name of the one node that this secret speaks for. Needs no lock either."""
+    token = _valid_token(pool, secret)
+    if token.role is not Role.NODE:
+        raise Unauthenticated("that is a user's token, and this port takes only a node's credential")
+    return token.user
+
+
 def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | None) -> TokenInfo:
-    secret = TOKEN_PREFIX + pool.random_hex(_SECRET_BYTES)
+    secret = (NODE_PREFIX if role is Role.NODE else TOKEN_PREFIX) + pool.random_hex(_SECRET_BYTES)
     expires_ms = None if expires is None else _expiry_ms(pool, expires)
     token = Token(f"t-{pool.random_hex(6)}", digest_of(secret), user, role, pool.now_ms, expires_ms)
     pool.save_token(token)
@@ -41,10 +41,20 @@ def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | N
     return replace(_token_info(pool, token), secret=secret)
 
 
+def create_node_token(
+    pool: Pool, actor: str, node: str, contact: AgentContact | None, expires: str | None
+) -> TokenInfo:
+    """Its `secret` is the whole line that the agent needs."""
+    if contact is None:
+        raise Conflict("this pool takes no agents. Only the nodes of a Slurm pool have them")
+    if node not in pool.nodes:
+        raise InvalidInput(f"this pool has no node {node!r}.{did_you_mean(node, pool.nodes)}", ("node",))
+    token = create_token(pool, actor, node, Role.NODE, expires)
+    return replace(token, secret=AgentCredential(contact, node, token.secret or "").line)
+
+
 def list_tokens(pool: Pool, caller: Caller) -> list[TokenInfo]:
-    tokens = (
-        token for token in pool.tokens.values() if caller.role is Role.ADMIN or token.user == caller.user
-    )
+    tokens = (token for token in pool.tokens.values() if caller.role is Role.ADMIN or _is_own(token, caller))
     return [_token_info(pool, token) for token in tokens]
 
 
@@ -52,7 +62,7 @@ def revoke_token(pool: Pool, caller: Caller, token_id: str) -> TokenInfo:
     token = next((token for token in pool.tokens.values() if token.id == token_id), None)
     if token is None:
         raise NotFound("no token has that id. `gpupool token list` shows them")
-    if caller.role is not Role.ADMIN and (token.user != caller.user or token.role is Role.ADMIN):
+    if caller.role is not Role.ADMIN and (not _is_own(token, caller) or token.role is Role.ADMIN):
         raise Forbidden("only an admin may revoke an admin's token, or someone else's")
     if token.revoked_ms is None:
         token = replace(token, revoked_ms=pool.now_ms)
@@ -93,6 +103,27 @@ def revoke_key(pool: Pool, caller: Caller, key_id: str) -> KeyInfo:
         pool.save_key(key)
         pool.announce("key", key.endpoint, f"key {key.id} revoked", caller.user)
     return _key_info(pool, key)
+
+
+def _valid_token(pool: Pool, secret: str) -> Token:
+    token = pool.tokens.get(digest_of(secret))
+    if token is None:
+        hint = ""
+        if secret.startswith(KEY_PREFIX):
+            hint = " That is an inference key, which only the gateway takes."
+        elif NODE_PREFIX in secret[1:]:
+            hint = " That is a node's credential, which only `gpupool agent` takes."
+        raise Unauthenticated(f"this pool does not know the token.{hint}")
+    if token.revoked_ms is not None:
+        raise Unauthenticated("the token was revoked. Ask an admin for a new one")
+    if token.expires_ms is not None and token.expires_ms <= pool.clock():
+        raise Unauthenticated("the token has expired. Ask an admin for a new one")
+    return token
+
+
+def _is_own(token: Token, caller: Caller) -> bool:
+    """A user may have the same name as a node."""
+    return token.user == caller.user and token.role is not Role.NODE
 
 
 def _expiry_ms(pool: Pool, expires: str) -> int:

@@ -1,4 +1,4 @@
-"""API tokens and inference keys. Only their digests are stored."""
+"""API tokens, nodes' secrets and inference keys. Only their digests are stored."""
 
 import hashlib
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpupool.domain.role import Role
 
 TOKEN_PREFIX = "gpupool_token_"
+NODE_PREFIX = "gpupool_node_"
 KEY_PREFIX = "gpupool_key_"
 
 

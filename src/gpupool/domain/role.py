@@ -8,6 +8,8 @@ class Role(StrEnum):
     ADMIN = "admin"
     MEMBER = "member"
     VIEWER = "viewer"
+    NODE = "node"
+    """An agent's. Its token's user is the node's name, and it is never a `Caller`."""
 
 
 @dataclass(frozen=True, slots=True)

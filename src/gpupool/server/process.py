@@ -12,6 +12,7 @@ import uvicorn
 from gpupool.api.app import create_app
 from gpupool.control import credentials
 from gpupool.control.pool_views import Whereabouts, pool_status
+from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.views import PoolStatus
@@ -89,6 +90,9 @@ class _Process:
         return [
             *filter(None, [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem])
         ]
+
+    def agent_contact(self) -> AgentContact | None:
+        return None
 
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         def finish() -> None:

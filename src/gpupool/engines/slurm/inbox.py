@@ -131,7 +131,7 @@ class Inbox:
             return TaskReceipt(offset=offset)
         if not progress.has_room_for(update):
             return TaskReceipt(is_unwanted=True)
-        if update.log:
+        if update.log or update.offset < update.after:
             self._copies.append(node, update, progress)
         return TaskReceipt(is_taken=True, offset=progress.offsets.get(update.tag, 0))
 

@@ -1,0 +1,75 @@
+"""The agent's one connection to the control plane."""
+
+import hashlib
+import http.client
+import socket
+import ssl
+
+import msgspec
+
+from gpupool.domain.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.agent_messages import DELIVERY_PATH, Delivery, Receipt
+from gpupool.domain.errors import Unauthenticated, Unavailable
+
+_CONNECT_TIMEOUT_S = 1.0
+"""Short, since TCP's own retries grow further and further apart."""
+_ANSWER_TIMEOUT_S = 30.0
+_LONGEST_ANSWER_BYTES = 64 * 1024
+
+
+class _PinnedConnection(http.client.HTTPConnection):
+    def __init__(self, contact: AgentContact) -> None:
+        super().__init__(contact.host, contact.port)
+        self._fingerprint = contact.fingerprint
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        # No authority vouches for the certificate. Its fingerprint does.
+        self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
+
+    def connect(self) -> None:
+        with socket.create_connection((self.host, self.port), _CONNECT_TIMEOUT_S) as plain:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            plain.settimeout(_ANSWER_TIMEOUT_S)
+            secured = self._tls.wrap_socket(plain)
+        if hashlib.sha256(secured.getpeercert(binary_form=True) or b"").hexdigest() != self._fingerprint:
+            secured.close()
+            raise Unavailable("its certificate is not the one in this node's credential, so nothing was sent")
+        self.sock = secured
+
+
+class Uplink:
+    def __init__(self, credential: AgentCredential) -> None:
+        self._connection = _PinnedConnection(credential.contact)
+        self._headers = {
+            "Authorization": f"Bearer {credential.secret}",
+            "Content-Type": "application/msgpack",
+        }
+
+    def fileno(self) -> int:
+        """Between deliveries it is readable only when the other end has gone."""
+        return int(self._connection.sock.fileno())
+
+    def deliver(self, delivery: Delivery) -> Receipt:
+        """Raises `Unauthenticated` if the credential is refused, and `Unavailable` for anything else."""
+        try:
+            self._connection.request("POST", DELIVERY_PATH, msgspec.msgpack.encode(delivery), self._headers)
+            answer = self._connection.getresponse()
+            body = answer.read(_LONGEST_ANSWER_BYTES)
+            if answer.status == Unauthenticated.http_status:
+                raise Unauthenticated(f"the control plane refuses this node: {_message_in(body)}")
+            if answer.status != http.client.OK or answer.will_close:
+                raise Unavailable(_message_in(body))
+            return msgspec.msgpack.decode(body, type=Receipt)
+        except (OSError, UnicodeError, http.client.HTTPException, msgspec.DecodeError) as error:
+            raise Unavailable(getattr(error, "strerror", None) or str(error)) from None
+
+    def close(self) -> None:
+        """The next delivery connects again."""
+        self._connection.close()
+
+
+def _message_in(refusal: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(refusal)["error"]["message"])
+    except (msgspec.DecodeError, LookupError, TypeError):
+        return "it ended the connection"

@@ -1,0 +1,65 @@
+"""The one route of the agents' port."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from gpupool.api.refusals import refusal_of
+from gpupool.domain.agent_messages import DELIVERY_PATH, Delivery, Receipt
+from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated
+
+MAX_DELIVERY_BYTES = 1024 * 1024
+
+
+class _TooLarge(InvalidInput):
+    http_status = 413
+
+
+class AgentApp:
+    """No body is read before its credential is checked, and that alone says which node is speaking."""
+
+    def __init__(
+        self, authenticate: Callable[[str], str], receive: Callable[[str, Delivery], Receipt]
+    ) -> None:
+        self._authenticate = authenticate
+        self._receive = receive
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._answer(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        except PoolError as error:
+            response = refusal_of(error)
+            response.headers["Connection"] = "close"
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated("this port is for agents, and needs a node's credential")
+        node = self._authenticate(secret.strip())
+        if (request.method, request.scope["path"]) != ("POST", DELIVERY_PATH):
+            raise NotFound(f"this port has only POST {DELIVERY_PATH}. Run one version of gpupool everywhere")
+        try:
+            delivery = msgspec.msgpack.decode(await _body_of(request), type=Delivery)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise InvalidInput(f"that is not a delivery: {error}") from None
+        receipt = await asyncio.to_thread(self._receive, node, delivery)
+        return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
+
+
+async def _body_of(request: Request) -> bytearray:
+    body = bytearray()
+    too_large = _TooLarge(f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > MAX_DELIVERY_BYTES:
+        raise too_large
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_DELIVERY_BYTES:
+            raise too_large
+    return body

@@ -1,0 +1,43 @@
+"""`agent`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from gpupool.cli.terminal import warn
+from gpupool.domain.errors import InvalidInput
+
+_LONGEST_CREDENTIAL_CHARS = 4096
+
+
+@click.command()
+@click.option(
+    "--credential",
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Holds the line from `gpupool token create --node NODE`.",
+)
+@click.option("--spool", hidden=True, type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
+def agent(credential: Path, spool: Path | None) -> None:
+    """Carry this Slurm node's statuses and logs to the control plane."""
+    import logging
+    import signal
+
+    from gpupool.agent.loop import Agent
+    from gpupool.domain.agent_credential import AgentCredential
+    from gpupool.runner.slurm_spool import ROOT
+
+    try:
+        with credential.open(errors="replace") as file:
+            parsed = AgentCredential.parse(file.read(_LONGEST_CREDENTIAL_CHARS))
+    except InvalidInput as error:
+        raise InvalidInput(f"{credential}: {error.message}") from None
+    if spool is None and os.geteuid() != 0:
+        raise InvalidInput("the agent reads every user's logs, so it must run as root")
+    if credential.stat().st_mode & 0o044:
+        warn([f"whoever can read {credential} can speak for this node. Run `chmod 600` on it"])
+    logging.basicConfig(level=logging.INFO, format="gpupool agent: %(message)s")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    Agent(parsed, spool or Path(ROOT)).run()

@@ -1,0 +1,106 @@
+"""A real agent process and a real listener on loopback, with spool files that the tests write."""
+
+import os
+import pwd
+import socket
+import subprocess
+import sys
+
+from gpupool.domain.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.errors import Unauthenticated
+from gpupool.engines.protocol import LogSource
+from gpupool.engines.slurm.inbox import Inbox
+from gpupool.server.agent_listener import AgentListener
+from tests.support.waiting import eventually
+
+ME = pwd.getpwuid(os.geteuid()).pw_name
+MIB = 1 << 20
+FINISHED = b'{"exit_code":0,"finished":true}'
+
+
+class Task:
+    def __init__(self, folder, run_id, rank=0, tag="abc", uid=None):
+        self.log, self.spool = (folder / f"{run_id}.{rank}.{tag}{suffix}" for suffix in (".log", ".spool"))
+        for path in (self.log, self.spool):
+            draft = folder.parent / path.name
+            draft.touch(0o600)
+            if uid is not None:
+                os.chown(draft, uid, -1)
+            draft.rename(path)
+
+    def print(self, data):
+        with self.log.open("ab") as file:
+            file.write(data)
+
+    def say(self, line, end=b"\n"):
+        with self.spool.open("ab") as file:
+            file.write(line + end)
+
+    def wait_until_removed(self):
+        eventually(lambda: not self.spool.exists(), "the spool's removal", 10)
+        assert not self.log.exists()
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder, self.root = folder, folder / "spool"
+        self.runs, self.jobs = self.root / "n1" / "runs", self.root / "n1" / "jobs"
+        self.nodes = {"secret1": "n1", "secret2": "n2"}
+        self.presented, self.wakes, self.port = [], 0, 0
+        self.agent = self.listener = None
+        self.start_plane()
+        self.contact = AgentContact("127.0.0.1", self.port, self.listener.fingerprint)
+
+    def start_plane(self):
+        self.inbox = Inbox(self.folder / "inbox")
+        self.inbox.watch(self._wake)
+        listening = socket.create_server(("127.0.0.1", self.port))
+        self.port = listening.getsockname()[1]
+        self.listener = AgentListener(listening, self.folder / "inbox", self.inbox, self._authenticate)
+
+    def stop_plane(self):
+        if self.listener:
+            self.listener.close()
+            self.inbox.close()
+            self.listener = None
+
+    def agent_command(self, line=None):
+        path = self.folder / "credential"
+        path.touch(0o600)
+        path.write_text((line or AgentCredential(self.contact, "n1", "secret1").line) + "\n")
+        return [sys.executable, "-m", "gpupool", "agent", "--credential", path, "--spool", self.root]
+
+    def start_agent(self, line=None):
+        with (self.folder / "stderr").open("w") as stderr:
+            self.agent = subprocess.Popen(self.agent_command(line), stderr=stderr)
+        eventually(self.said, "the agent's first words", 10)
+
+    def kill_agent(self):
+        if self.agent:
+            self.agent.kill()
+            self.agent.wait()
+
+    def said(self):
+        return (self.folder / "stderr").read_text()
+
+    def task(self, run_id, **options):
+        self.inbox.expect(run_id, ME, 1)
+        return Task(self.runs, run_id, **options)
+
+    def log(self, run_id, node="n1"):
+        return self.inbox.read_log(LogSource("w", run_id, 0, ME, node), 0, 300 * MIB)
+
+    def wait_for_log(self, run_id, data):
+        eventually(lambda: self.log(run_id).data == data, "the log", 10)
+
+    def wait_for_status(self, run_id, line):
+        eventually(lambda: self.inbox.statuses(run_id).get((0, "n1")) == line, "the status", 10)
+
+    def _wake(self):
+        self.wakes += 1
+
+    def _authenticate(self, secret):
+        self.presented.append(secret)
+        if secret not in self.nodes:
+            raise Unauthenticated("the token was revoked")
+        return self.nodes[secret]
