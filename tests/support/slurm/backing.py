@@ -25,5 +25,10 @@ def start_database(lab):
     lab.run(["mariadb-install-db", "--no-defaults", _DATA, "--skip-test-db", open_root, *_SMALL])
     server = ["mariadbd", "--no-defaults", "--user=root", "--bind-address=127.0.0.1"]
     lab.spawn("mariadb", [*server, _DATA, _SOCKET, *_SMALL])
-    ping = ["mariadb", "--no-defaults", _SOCKET, "--execute=SELECT 1"]
-    eventually(lambda: lab.run(ping, check=False).returncode == 0, "MariaDB")
+    eventually(lambda: query(lab, "SELECT 1", check=False), "MariaDB")
+
+
+def query(lab, sql, check=True):
+    return lab.run(
+        ["mariadb", "--no-defaults", _SOCKET, "--skip-column-names"], check=check, input=sql
+    ).stdout

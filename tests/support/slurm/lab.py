@@ -11,6 +11,7 @@ The Unix users are those of `unix_users`. The site's accounts and QOS are in `co
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -172,6 +173,9 @@ class Lab:
             if line.startswith("ReservationName="):
                 self.run(["scontrol", "delete", line.split()[0]])
         eventually(self._resume_nodes, "all nodes to be idle", timeout_s=60)
+        # 22.05 can go on counting the GPUs of a job that started just after slurmctld did.
+        if re.search(r":[1-9]\d*\(IDX", self.run(["sinfo", "-hN", "--Format=GresUsed:99"]).stdout):
+            self.run(["scontrol", "reconfigure"])
 
     def sreport_gpu_seconds(self):
         """{(account, user): seconds} since the lab started. Exact only while no job runs."""

@@ -4,6 +4,7 @@ import os
 import stat
 
 from tests.support import unix_users
+from tests.support.needs import missing
 from tests.support.slurm.config import CONTROLLER, PROGRAMS, RUN, gpu_device
 
 SPOOL = "/var/spool/gpupool"
@@ -36,7 +37,11 @@ def _mount(lab, *arguments):
 def _add_programs(lab, programs):
     _mount(lab, "--bind", programs, PROGRAMS)
     for name in ("bin", "sbin"):
-        _mount(lab, "-t", "overlay", "-o", f"lowerdir={PROGRAMS / name}:/usr/{name}", "lab", f"/usr/{name}")
+        layers = f"lowerdir={PROGRAMS / name}:/usr/{name}"
+        try:
+            _mount(lab, "-t", "overlay", "-o", layers, "lab", f"/usr/{name}")
+        except AssertionError as error:
+            missing(f"needs overlay mounts: {error}")
 
 
 def _add_network(lab):

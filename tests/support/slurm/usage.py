@@ -3,13 +3,20 @@
 import re
 import time
 
+from tests.support.slurm import backing
+from tests.support.slurm.config import CLUSTER
 from tests.support.waiting import eventually
 
 _HOUR = 3600
+# On 22.05 a run can lack its eligible time for some seconds, and until then a roll-up passes over it.
+_HALF_STORED = (
+    f"SELECT id_job FROM slurm_acct_db.{CLUSTER}_job_table"
+    " WHERE time_eligible = 0 AND time_start > 0 AND time_end != time_start"
+)
 
 
 def sreport_gpu_seconds(lab):
-    eventually(lambda: _is_stored(lab), "slurmdbd to hold the end of every job")
+    eventually(lambda: _is_stored(lab), "slurmdbd to hold every run in full")
     # A roll-up may end in the future, which brings in the unfinished hour.
     start, end = _whole_hour(lab.started_at), _whole_hour(time.time() + 2 * _HOUR)
     lab.run(["sacctmgr", "--immediate", "rollup", start, end])
@@ -26,4 +33,4 @@ def _whole_hour(moment):
 
 def _is_stored(lab):
     queued = re.search(r"DBD Agent queue size: *(\d+)", lab.run(["sdiag"]).stdout)[1]
-    return queued == "0"
+    return queued == "0" and not backing.query(lab, _HALF_STORED)
