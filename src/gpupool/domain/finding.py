@@ -12,5 +12,5 @@ class Finding:
     subject: str
     message: str
     file: str | None = None
-    """Where `lines` go, each in place of the line with the same key. With no file, they are commands."""
+    """Where `lines` go: in Slurm's files, in place of those with the same key. None for commands."""
     lines: list[str] = field(default_factory=list)
