@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from gpupool.control.attribution import attribute
-from gpupool.control.history import entries_for, subjects_of
+from gpupool.control.history import entries_for, subjects_of, unended_jobs
 from gpupool.domain.history import Allocation, History, Outage
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
@@ -84,7 +84,14 @@ def test_an_allocation_follows_what_is_last_said_of_it():
 
 def test_a_requeued_job_is_several_runs():
     again = replace(JOB, submitted_ms=12 * H, start_ms=13 * H)
-    assert len(Ledger().take(replace(JOB, end_ms=12 * H), again)) == 2
+    spans = Ledger().take(replace(JOB, end_ms=12 * H), again)
+    assert (len(spans), unended_jobs(spans)) == (2, {("7", 12 * H)})
+
+
+def test_a_run_whose_start_was_erased_does_not_stay_open():
+    ledger = Ledger()
+    ledger.take(JOB)
+    assert ledger.take(replace(JOB, start_ms=12 * H, end_ms=12 * H)) == []
 
 
 def test_seats_are_taken_when_they_turn_up_and_kept_when_forgotten():

@@ -1,7 +1,8 @@
 """Turns a cluster's own accounting into ledger entries. Taking in the same history again adds none."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from gpupool.control.attribution import Owner, attribute
@@ -18,6 +19,7 @@ from gpupool.ledger.restating import restate
 from gpupool.ledger.seating import gpu_ids_of
 
 MAX_NAME_LENGTH = 200
+_SUBJECT = re.compile(r"(?:run|block)/sacct/(.+)-([0-9]+)")
 _CLOCK_SLACK_MS = 5 * MINUTE_MS
 _FIRST_SIGHT_MS = MINUTE_MS
 """A node that went on record later than this after joining was not in the cluster before."""
@@ -25,6 +27,12 @@ _FIRST_SIGHT_MS = MINUTE_MS
 
 def subjects_of(history: History) -> list[str]:
     return list(dict.fromkeys(subject for one in history.allocations for subject in _subjects(one)))
+
+
+def unended_jobs(spans: Iterable[Span]) -> set[tuple[str, int]]:
+    """The id and submission time of each job that these spans have as still running."""
+    matches = (_SUBJECT.fullmatch(span.subject) for span in spans if span.end_ms is None)
+    return {(match[1], int(match[2]) * 1000) for match in matches if match}
 
 
 def entries_for(
