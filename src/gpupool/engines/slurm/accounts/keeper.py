@@ -37,7 +37,8 @@ class AccountKeeper:
 
     def changes(self, wanted: Wanted | None) -> list[str]:
         """What `sync` would do, in plain words."""
-        plan = self._plan(*self._read(wanted, self._read_site()))
+        site = self._read_site()
+        plan = self._plan(site, *self._read(wanted, site))
         return [change.words for change in sorted(plan.changes, key=lambda c: c.stage)] + plan.put_off
 
     def sync(self, wanted: Wanted | None) -> Synced:
@@ -48,7 +49,7 @@ class AccountKeeper:
             layout, database = self._read(wanted, site)
             # Before the jobs are looked at, so that none of ours enters an association that is about to go.
             self._allowed = _allowed(layout, database)
-            plan = self._plan(layout, database)
+            plan = self._plan(site, layout, database)
             due = [change for change in plan.changes if change.is_ready and change not in answers]
             if not due or rounds == _MOST_ROUNDS:
                 break
@@ -83,9 +84,9 @@ class AccountKeeper:
         database = read_database(self._commands, site.cluster)
         return lay_out(wanted, site, database) if wanted else Layout(), database
 
-    def _plan(self, layout: Layout, database: Database) -> Plan:
+    def _plan(self, site: Site, layout: Layout, database: Database) -> Plan:
         plan = Plan(problems=list(layout.problems))
-        uses = Uses(self._commands, database.cluster)
+        uses = Uses(self._commands, site)
         Additions(layout, database, uses, plan).plan()
         Removals(layout, database, uses, plan).plan()
         return plan

@@ -1,17 +1,26 @@
 """What depends on an account or a QOS. It is read only when something is to be taken away."""
 
+import math
 import re
 from functools import cached_property
 
 from gpupool.domain.errors import Unavailable
 from gpupool.engines.slurm.accounts.database import show
 from gpupool.engines.slurm.commands import Commands, Refused
+from gpupool.engines.slurm.site import Site
+
+_FORMAT = "--format=%a|%u|%q|%t|%S|%N"
+_ROW = re.compile("^" + r"\|".join([r"([^|\n]*)"] * 6) + "$", re.MULTILINE)
+_ENDED = ("bf", "ca", "cd", "dl", "f", "nf", "oom", "pr", "to")
+# Older versions send a job's start from a thread that wakes every 5 s.
+_RECORDS_AT_ONCE_SINCE = (24, 11)
+_RECORD_DELAY_S = 10
 
 
 class Uses:
-    def __init__(self, commands: Commands, cluster: str) -> None:
+    def __init__(self, commands: Commands, site: Site) -> None:
         self._commands = commands
-        self._cluster = cluster
+        self._site = site
 
     def has_jobs(
         self, *, account: str | None = None, user: str | None = None, qos: str | None = None
@@ -28,7 +37,7 @@ class Uses:
 
     @cached_property
     def default_accounts(self) -> dict[str, str]:
-        where = ("association", "OnlyDefaults", f"Cluster={self._cluster}")
+        where = ("association", "OnlyDefaults", f"Cluster={self._site.cluster}")
         return {row[0]: row[1] for row in show(self._commands, *where, fields=("User", "Account"))}
 
     @cached_property
@@ -39,12 +48,23 @@ class Uses:
     @cached_property
     def _jobs(self) -> set[tuple[str, ...]] | None:
         try:
-            # A job that has ended still needs its association until slurmdbd has its record.
-            backlog = re.search(r"DBD Agent queue size: *[1-9]", self._commands.run("sdiag"))
-            states = ["--states=all"] if backlog else []
-            output = self._commands.run("squeue", "--all", "--noheader", *states, "--format=%a|%u|%q")
+            diagnostics = self._commands.run("sdiag")
+            output = self._commands.run("squeue", "--all", "--noheader", "--states=all", _FORMAT)
         except (Refused, Unavailable):
             return None
-        rows = (line.rsplit("|", 2) for line in output.lower().splitlines())
-        # From 24.11 a waiting job may name several QOS.
-        return {(row[0], row[1], qos) for row in rows if len(row) == 3 for qos in row[2].split(",")}
+        recorded_until_s = _recorded_until_s(diagnostics, self._site)
+        jobs: set[tuple[str, ...]] = set()
+        for account, user, qos, state, start, nodes in _ROW.findall(output.lower()):
+            is_unrecorded = nodes and start.isdigit() and int(start) > recorded_until_s
+            if state not in _ENDED or is_unrecorded:
+                # From 24.11 a waiting job may name several QOS.
+                jobs.update((account, user, each) for each in qos.split(","))
+        return jobs
+
+
+def _recorded_until_s(diagnostics: str, site: Site) -> float:
+    """A job whose record reaches slurmdbd after its association has gone is lost to sreport for good."""
+    now = re.search(r"sdiag output at .*\(([0-9]+)\)", diagnostics)
+    if not now or re.search(r"DBD Agent queue size: *[1-9]", diagnostics):
+        return 0
+    return int(now[1]) - _RECORD_DELAY_S if site.release < _RECORDS_AT_ONCE_SINCE else math.inf

@@ -82,8 +82,8 @@ def _prolog(survey: Survey) -> Iterator[Finding]:
 
 def _memory(survey: Survey) -> Iterator[Finding]:
     site, nodes = survey.site, survey.nodes
-    has_default = site.number("DefMemPerCPU") or site.number("DefMemPerNode")
-    has_default = has_default or (survey.gpu_partitions and all(map(_sets_memory, survey.gpu_partitions)))
+    by_partition = [_sets_memory(partition) for partition in survey.gpu_partitions] or [False]
+    has_default = site.number("DefMemPerCPU") or site.number("DefMemPerNode") or all(by_partition)
     if site.consumes_memory and has_default:
         yield ok("memory", "Slurm hands out memory, with a default for jobs that name none.")
         return
