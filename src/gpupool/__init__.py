@@ -16,9 +16,12 @@ if TYPE_CHECKING:
         Unauthenticated,
         Unavailable,
     )
+    from gpupool.domain.finding import Finding
     from gpupool.domain.views import (
         Applied,
         Check,
+        ClusterChange,
+        ClusterInfo,
         EventInfo,
         GpuInfo,
         GuaranteeInfo,
@@ -54,8 +57,11 @@ __all__ = [
     "Applied",
     "Check",
     "Client",
+    "ClusterChange",
+    "ClusterInfo",
     "Conflict",
     "EventInfo",
+    "Finding",
     "Forbidden",
     "GpuInfo",
     "GuaranteeInfo",

@@ -55,6 +55,11 @@ class Home:
         return self.control / "gateway"
 
     @property
+    def slurm(self) -> Path:
+        """What the Slurm engine has asked for, and what agents have brought."""
+        return self.control / "slurm"
+
+    @property
     def launcher(self) -> Path:
         """The launcher's socket and the spool."""
         return self.root / "launcher"

@@ -58,12 +58,14 @@ def usage(
 ) -> UsageReport:
     """GPU-hours and cost. `by` is a list of keys with commas between them."""
     keys = dict.fromkeys(key.strip().lower().replace("-", "_") for key in by.split(",") if key.strip())
+    plane.catch_up_books()
     return accounting.usage(plane.pool, list(keys), accounting.Period(start, end, month))
 
 
 @router.get("/verify")
 def verify(_: Anyone, plane: Plane) -> Verification:
     """Check the record: guarantees were kept, and every hour is accounted for."""
+    plane.catch_up_books()
     return accounting.verify(plane.pool)
 
 

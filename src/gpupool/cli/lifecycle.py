@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,28 +15,54 @@ from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
 if TYPE_CHECKING:
     from gpupool.domain.views import PoolStatus
     from gpupool.home import Home
+    from gpupool.readers.spec_file import WrittenSpec
 
 _POLL_S = 0.05
 _PORT = click.IntRange(0, 65535)
 
 
+_START_OPTIONS = (
+    click.option("--file", "-f", type=Path, metavar="FILE", help="The pool's policy."),
+    click.option("--port", type=_PORT, metavar="N", help="The API's: 8470. 0 picks a free one."),
+    click.option("--gateway-port", type=_PORT, metavar="N", help="The gateway's: 8480."),
+    click.option("--host", help="Where the API listens: 127.0.0.1."),
+    click.option("--gateway-host", help="Where the gateway listens: 127.0.0.1."),
+    click.option("--agent-port", type=_PORT, metavar="N", help="On Slurm, for the nodes' agents: 8471."),
+    click.option("--agent-host", help="On Slurm, this host as the nodes reach it. Default: its name."),
+    click.option("--shared", is_flag=True, help="Run each user's work as that user. Needs root."),
+    click.option("--service-user", help="Who a shared pool runs as: gpupool."),
+)
+
+
+def start_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_START_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_policy(file: Path | None) -> "WrittenSpec | None":
+    from gpupool.readers.spec_file import read_specs
+
+    specs = read_specs(file) if file else []
+    if len(specs) > 1:
+        raise InvalidInput(
+            f"{file}: `up` takes one pool, and this file has {len(specs)} specs. Use `gpupool apply`"
+        )
+    return specs[0] if specs else None
+
+
 @click.command()
-def demo() -> None:
+@click.option("--slurm", is_flag=True, help="On a Slurm test cluster whose nodes are all this machine.")
+def demo(slurm: bool) -> None:
     """Show the whole story on this machine, in about a minute."""
     from gpupool.demo.story import play
 
-    play()
+    play(on_slurm=slurm)
 
 
 @click.command()
-@click.option("--file", "-f", type=Path, metavar="FILE", help="The pool's policy.")
 @click.option("--virtual-gpus", metavar="2x4", help="Two virtual nodes of four GPUs, in place of real ones.")
-@click.option("--port", type=_PORT, metavar="N", help="The API's: 8470. 0 picks a free one.")
-@click.option("--gateway-port", type=_PORT, metavar="N", help="The gateway's: 8480.")
-@click.option("--host", help="Where the API listens: 127.0.0.1.")
-@click.option("--gateway-host", help="Where the gateway listens: 127.0.0.1.")
-@click.option("--shared", is_flag=True, help="Run each user's work as that user. Needs root.")
-@click.option("--service-user", help="Who a shared pool runs as: gpupool.")
+@start_options
 @click.option("--detach", "-d", is_flag=True, help="Return once the pool is ready.")
 @json_option
 def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
@@ -43,16 +70,9 @@ def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
     import logging
 
     from gpupool.home import Home
-    from gpupool.readers.spec_file import read_specs
     from gpupool.server.settings import UpRequest
 
-    specs = read_specs(file) if file else []
-    if len(specs) > 1:
-        raise InvalidInput(
-            f"{file}: `up` takes one pool, and this file has {len(specs)} specs. Use `gpupool apply`"
-        )
-    policy = specs[0] if specs else None
-    request = UpRequest(policy, **settings)
+    request = UpRequest(read_policy(file), **settings)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def report(status: "PoolStatus", warnings: list[str]) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from gpupool.cli import agent, credentials, lifecycle, pool, submit, workloads
+from gpupool.cli import agent, cluster, credentials, lifecycle, pool, submit, workloads
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
@@ -33,7 +33,15 @@ def app() -> None:
 for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
-    *(pool.nodes, pool.events, pool.usage, pool.verify, credentials.tokens, credentials.keys),
+    *(
+        pool.nodes,
+        pool.events,
+        pool.usage,
+        pool.verify,
+        credentials.tokens,
+        credentials.keys,
+        cluster.cluster,
+    ),
     agent.agent,
 ):
     app.add_command(_command)

@@ -132,11 +132,14 @@ def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
 
 
 def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool) -> "Applied":
-    document = written.spec.document()
-    if written.spec.kind != "pool":
+    if written.spec.kind == "pool":
+        # The pool keeps some settings that a file does not mention.
+        document = written.spec.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"kind": "pool"}
+    else:
+        document = written.spec.document()
         document["workdir"] = _absolute(str(document["workdir"] or "."), written.folder)
     with written.located():
-        if document["name"] is None:
+        if written.spec.name is None:
             raise InvalidInput("`name` is missing. Applying a job twice does nothing, so it needs one")
         return client.apply(document, dry_run=dry_run, again=again, inherited_env=_inherited_env())
 

@@ -14,6 +14,7 @@ import msgspec
 from gpupool.client.transport import Transport
 from gpupool.domain import views
 from gpupool.domain.errors import NotFound, PoolError, Unavailable
+from gpupool.domain.finding import Finding
 from gpupool.home import Home
 
 _Answer = TypeVar("_Answer")
@@ -165,6 +166,20 @@ class Client:
 
     def revoke_key(self, key_id: str) -> views.KeyInfo:
         return self._call(views.KeyInfo, "DELETE", f"/keys/{_segment(key_id)}")
+
+    def inspect_cluster(self) -> list[Finding]:
+        """What the cluster's configuration lacks, with the lines to add."""
+        return self._call(list[Finding], "GET", "/cluster/findings")
+
+    def manage_cluster(self, partitions: Sequence[str] = (), *, dry_run: bool = False) -> views.ClusterChange:
+        """All partitions, unless some are named."""
+        named = [partitions] if isinstance(partitions, str) else list(partitions)
+        return self._call(
+            views.ClusterChange, "POST", "/cluster/manage", body={"partitions": named, "dry_run": dry_run}
+        )
+
+    def leave_cluster(self, *, dry_run: bool = False) -> views.ClusterChange:
+        return self._call(views.ClusterChange, "POST", "/cluster/leave", body={"dry_run": dry_run})
 
     def shut_down(self, *, stop_work: bool = False) -> views.Shutdown:
         """Returns at once; the control plane ends afterwards."""

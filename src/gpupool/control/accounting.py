@@ -15,6 +15,8 @@ from gpupool.ledger.charges import GROUPINGS, Bill, bill
 from gpupool.ledger.contracts import contracts_of, to_money
 from gpupool.ledger.facts import NodeFact
 
+_BEHIND_AFTER_MS = 5000
+
 
 class Period(NamedTuple):
     """As it was asked for."""
@@ -29,7 +31,8 @@ def usage(pool: Pool, by: Sequence[str], period: Period) -> UsageReport:
         if key not in GROUPINGS:
             raise InvalidInput(f"usage cannot be grouped by '{key[:80]}'.{did_you_mean(key, GROUPINGS)}")
     with pool.reading():
-        spec, now_ms = pool.spec, pool.now_ms
+        spec, now_ms = pool.spec, _known_until_ms(pool)
+        is_behind = pool.now_ms - now_ms > _BEHIND_AFTER_MS
     begins_ms = pool.store.record_begins_ms() or now_ms
     start_ms, asked_end_ms = _resolve(period, spec, begins_ms, now_ms)
     end_ms = max(start_ms, min(asked_end_ms, now_ms))
@@ -40,7 +43,9 @@ def usage(pool: Pool, by: Sequence[str], period: Period) -> UsageReport:
     virtual = any(isinstance(span.fact, NodeFact) and span.fact.virtual for span in spans)
     warnings = {
         "these are virtual GPUs": virtual,
-        "the period is not over: it is reported up to now": asked_end_ms > now_ms,
+        "the period is not over: it is reported up to now": asked_end_ms > now_ms and not is_behind,
+        "it ends early: the cluster's accounting is not read further; see `gpupool status`": is_behind
+        and asked_end_ms >= now_ms,
         "the period begins before the pool's record does": start_ms < begins_ms,
         "some hours were not observed, and count as unknown": buckets[Bucket.UNKNOWN] > 0,
         "cost is unknown: no commitment with a price covers these GPUs": lines and not charged.contract_cents,
@@ -66,9 +71,13 @@ def usage(pool: Pool, by: Sequence[str], period: Period) -> UsageReport:
 
 def verify(pool: Pool) -> Verification:
     with pool.reading():
-        spec, now_ms = pool.spec, pool.now_ms
+        spec, now_ms = pool.spec, _known_until_ms(pool)
     checks = audit(*pool.store.whole_ledger(), contracts_of(spec), now_ms)
     return Verification(passed=not any(check.breaches for check in checks), checks=checks)
+
+
+def _known_until_ms(pool: Pool) -> int:
+    return min(pool.now_ms, pool.history_ms) if pool.is_on_cluster else pool.now_ms
 
 
 def _resolve(period: Period, spec: PoolSpec, begins_ms: int, now_ms: int) -> tuple[int, int]:

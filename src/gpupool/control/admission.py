@@ -3,12 +3,13 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
 from gpupool.control.revisions import revision_of
 from gpupool.control.rights import require_project, require_trusted_with_owner, unix_user_for
-from gpupool.domain.errors import Forbidden, InvalidInput, did_you_mean
+from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.names import DEFAULT_PROJECT
 from gpupool.domain.priority import Priority
 from gpupool.domain.role import Caller, Role
@@ -16,7 +17,7 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import EndpointSpec, JobSpec
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
-from gpupool.policy.feasibility import check_fits_block, check_fits_shared, most_at_once
+from gpupool.policy.feasibility import check_fits_block, check_fits_shared, likeliest_type, most_at_once
 from gpupool.policy.state import PoolState
 
 
@@ -27,6 +28,10 @@ def admit(
     inherited_env: Mapping[str, str],
     owner: str | None,
 ) -> Workload:
+    if pool.is_on_cluster and not pool.stewardship.manages:
+        raise Conflict(
+            "the pool only watches this cluster. An admin lets it run work with `gpupool cluster manage`"
+        )
     if spec.secrets:
         raise InvalidInput("this version keeps no secrets. Pass the value under `env`", ("secrets",))
     if spec.workdir is not None and not posixpath.isabs(spec.workdir):
@@ -58,6 +63,10 @@ def admit(
         revision=revision_of(spec, inherited_env) if isinstance(spec, EndpointSpec) else 1,
     )
     _check_fits(pool.spec, pool.state, workload)
+    # Slurm would mix types in a gang, and holds a job to a type's limit only if it names the type.
+    ask, has_limit = ask_of(workload), team in pool.spec.teams and pool.spec.teams[team].limit is not None
+    if pool.is_on_cluster and ask.gpus and (ask.nodes > 1 or has_limit) and spec.guarantee is None:
+        return replace(workload, gpu_type=likeliest_type(pool.state, ask))
     return workload
 
 

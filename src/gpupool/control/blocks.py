@@ -1,35 +1,79 @@
-"""Keeps the policy's blocks the ones that the guarantees call for."""
+"""Keeps the policy's blocks the ones that the guarantees call for. On a cluster, a job holds each."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
+from gpupool.control import runs
 from gpupool.control.pool import Pool
+from gpupool.domain.node import NodeState
+from gpupool.domain.report import RunReport
 from gpupool.domain.reservation import Reservation
+from gpupool.domain.run import StopCause
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.units import count_of
+from gpupool.domain.units import SECOND_MS, count_of
 from gpupool.ledger.facts import BlockFact
 from gpupool.policy.demand import Demand, Holding, Phase
 from gpupool.policy.rules import wanted_blocks
 
+_HOLDER_RETRY_MS = 5 * SECOND_MS
 
-def note_placed(pool: Pool, holding: Holding) -> None:
-    _save(pool, holding)
-    (placement,) = holding.placements
-    message = f"holds {count_of(len(placement.gpus), 'GPU')} on {placement.node}"
-    pool.announce("guarantee", holding.demand.ask.guarantee or "", message)
+
+def note_placed(pool: Pool, holding: Holding, holder_id: str | None = None) -> None:
+    _save(pool, holding, holder_id)
+    (placement,), name = holding.placements, holding.demand.ask.guarantee or ""
+    pool.holder_problems.pop(name, None)
+    pool.announce("guarantee", name, f"holds {count_of(len(placement.gpus), 'GPU')} on {placement.node}")
+
+
+def note_holder_failed(pool: Pool, guarantee: str, problem: str) -> None:
+    """The first time, the next is tried at once."""
+    earlier = pool.holder_problems.get(guarantee)
+    pool.holder_problems[guarantee] = problem, pool.now_ms + (_HOLDER_RETRY_MS if earlier else 0)
+    if earlier is None or earlier[0] != problem:
+        pool.announce("guarantee", guarantee, f"could not get a block: {problem}")
 
 
 def release(pool: Pool, block_id: str) -> Demand:
     holding = pool.state.holdings.get(block_id)
-    if holding is not None and holding.phase is Phase.RUNNING:
+    if holding is not None and holding.phase is Phase.RUNNING and not pool.is_on_cluster:
         pool.record_end(block_id, BlockFact, pool.now_ms)
     pool.delete_reservation(block_id)
     return pool.state.remove(block_id, pool.now_ms)
+
+
+def holder_ids(pool: Pool) -> set[str]:
+    return {one.holder_id for one in pool.reservations.values() if one.holder_id}
+
+
+def take_holders(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    """A block goes with its holder, and work goes with its block."""
+    for block_id, reservation in list(pool.reservations.items()):
+        if reservation.holder_id is None:
+            continue
+        name = pool.state.holdings[block_id].demand.ask.guarantee or ""
+        report, node = reports.get(reservation.holder_id), pool.nodes[reservation.placements[0].node]
+        if report is None or report.ended or report.is_vacated:
+            why = "its holder job has ended"
+        elif not node.is_managed:
+            why = "the pool no longer manages the node"
+        elif node.state is NodeState.DRAINING and not pool.state.blocks[name][block_id].tenants:
+            why = "the node is draining"
+        else:
+            continue
+        pool.state.enqueue(release(pool, block_id))
+        pool.announce("guarantee", name, f"gives up its block on {node.name}: {why}")
+    holders = holder_ids(pool)
+    for run in list(pool.runs.values()):
+        if run.holder_id is not None and run.holder_id not in holders and not run.is_vacated:
+            runs.begin_stop(pool, run, StopCause.RETIRED, "its guarantee has given up the block")
 
 
 def survivors(pool: Pool, spec: PoolSpec) -> list[Holding]:
     """The blocks that stay where they are under a new spec. A shrinking guarantee gives up idle ones."""
     in_place: defaultdict[str, list[Holding]] = defaultdict(list)
     for name, blocks in pool.state.blocks.items():
+        if pool.is_on_cluster and _billed_to(pool.spec, name) != _billed_to(spec, name):
+            continue
         for block_id in sorted(blocks, key=lambda one: (bool(blocks[one].tenants), one)):
             in_place[name].append(pool.state.holdings[block_id])
     kept = []
@@ -50,14 +94,17 @@ def replace_policy(pool: Pool, spec: PoolSpec) -> None:
         pool.save_policy(spec)
         return
     state, kept = pool.state, survivors(pool, spec)
+    holders = {one.placements: one.holder_id for one in pool.reservations.values() if one.holder_id}
     lodgers = [holding for holding in state.holdings.values() if holding.block is not None]
     for lodger in lodgers:
         state.remove(lodger.demand.id, pool.now_ms)
     for demand in wanted_blocks(pool.spec):
         release(pool, demand.id)
+        pool.close_ticket(demand.id)
     pool.save_policy(spec)
+    pool.holder_problems = {}
     for holding in kept:
-        _save(pool, state.hold(holding))
+        _save(pool, state.hold(holding), holders.get(holding.placements))
     for lodger in lodgers:
         state.hold(lodger._replace(block=None))
     for demand in wanted_blocks(spec):
@@ -65,9 +112,17 @@ def replace_policy(pool: Pool, spec: PoolSpec) -> None:
             state.enqueue(demand)
 
 
-def _save(pool: Pool, holding: Holding) -> None:
+def _billed_to(spec: PoolSpec, name: str) -> tuple[str, str | None] | None:
+    """A running job's user and account cannot be changed."""
+    guarantee = spec.guarantees.get(name)
+    return None if guarantee is None else (guarantee.project, guarantee.run_as)
+
+
+def _save(pool: Pool, holding: Holding, holder_id: str | None) -> None:
     block_id, name = holding.demand.id, holding.demand.ask.guarantee or ""
-    project = pool.spec.guarantees[name].project
-    fact = BlockFact(pool.gpu_ids(holding.placements), name, project, pool.spec.team_of(project) or "")
-    pool.record(block_id, fact, pool.now_ms)
-    pool.save_reservation(Reservation(block_id, holding.gpu_type, holding.placements, holding.since_ms, None))
+    if not pool.is_on_cluster:
+        project = pool.spec.guarantees[name].project
+        fact = BlockFact(pool.gpu_ids(holding.placements), name, project, pool.spec.team_of(project) or "")
+        pool.record(block_id, fact, pool.now_ms)
+    where = holding.gpu_type, holding.placements
+    pool.save_reservation(Reservation(block_id, *where, holding.since_ms, None, holder_id))

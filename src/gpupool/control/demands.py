@@ -6,6 +6,7 @@ from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.workload import Workload
 from gpupool.policy.demand import Ask, Demand, Holding, Phase
 from gpupool.policy.rules import Rules, wanted_blocks
+from gpupool.policy.seating import vacated
 from gpupool.policy.state import PoolState
 from gpupool.store.changes import Snapshot
 
@@ -16,7 +17,7 @@ def ask_of(workload: Workload) -> Ask:
         team=workload.team,
         priority=workload.priority.level,
         gpus=spec.gpus.gpus,
-        gpu_type=spec.gpus.gpu_type,
+        gpu_type=spec.gpus.gpu_type or workload.gpu_type,
         millicpus=None if spec.cpus is None else round(spec.cpus * 1000),
         memory_mib=spec.memory_mib,
         guarantee=spec.guarantee,
@@ -43,7 +44,7 @@ def rebuild_state(snapshot: Snapshot, recently_ended: list[Run], now_ms: int) ->
     for demand in wanted_blocks(snapshot.policy):
         _restore(state, demand, reservations.get(demand.id))
     for run in snapshot.runs:
-        state.hold(_holding_of(run, workloads[run.workload_id]))
+        state.hold(holding_of(run, workloads[run.workload_id]))
     for workload in snapshot.workloads:
         for demand_id in workload.demand_ids:
             if not state.knows(demand_id) and (demand_id in reservations or workload.not_before_ms <= now_ms):
@@ -64,11 +65,13 @@ def _restore(state: PoolState, demand: Demand, reservation: Reservation | None) 
     state.hold(Holding(demand, *where, phase, reservation.since_ms, reservation.expires_ms))
 
 
-def _holding_of(run: Run, workload: Workload) -> Holding:
+def holding_of(run: Run, workload: Workload) -> Holding:
     # The workload's spec or team may have changed since the run began.
+    gpus = len(run.placements[0].gpus) if run.placements else 0
     ask = ask_of(workload)._replace(
-        team=run.team, priority=run.priority.level, guarantee=run.guarantee, gpus=len(run.placements[0].gpus)
+        team=run.team, priority=run.priority.level, guarantee=run.guarantee, gpus=gpus
     )
     demand = Demand(run.demand_id, ask, workload.submitted_ms)
     phase = Phase.RUNNING if run.deadline_ms is None else Phase.STOPPING
-    return Holding(demand, run.gpu_type, run.placements, phase, run.decided_ms, run.deadline_ms)
+    holding = Holding(demand, run.gpu_type, run.placements, phase, run.decided_ms, run.deadline_ms)
+    return vacated(holding) if run.is_vacated else holding

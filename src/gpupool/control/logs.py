@@ -51,7 +51,9 @@ def read_page(
             if left < _LONGEST_CHARACTER_BYTES:
                 return chunks, True
             offset = cursor.offsets.get((run.attempt, rank), 0)
-            piece = engine.read_log(LogSource(workload.id, run.id, rank, workload.unix_user), offset, left)
+            piece = engine.read_log(
+                LogSource(workload.id, run.id, rank, workload.unix_user, placement.node), offset, left
+            )
             is_whole = run.ended_ms is not None and len(piece.data) < left
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
             text = decoder.decode(piece.data, final=is_whole)

@@ -1,29 +1,45 @@
 """One cycle of the control loop: observe, decide, record, act."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import islice
+from typing import NamedTuple
 
-from gpupool.control import nodes, runs, scheduling, waiting
+from gpupool.control import blocks, claims, foreign, launches, nodes, runs, scheduling, tickets, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.replicas import ReplicaKeeper
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.domain.errors import Unavailable
+from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport
-from gpupool.domain.run import Run
-from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
-from gpupool.engines.protocol import Engine, Launch, Observation, Service
+from gpupool.engines.protocol import Engine, Launch, Observation, Pin
 
 MARK_EVERY_MS = MINUTE_MS
 RETRY_AFTER_MS = SECOND_MS
+MOST_LAUNCHES_A_CYCLE = 32
+"""So that a burst of submissions holds up no eviction."""
+_NEXT_LAUNCHES_MS = 10
+
+
+class _Actions(NamedTuple):
+    launches: list[Launch]
+    deadlines: dict[str, int]
+    finished: list[str]
+    pins: list[Pin]
+    victims: list[ForeignJob]
 
 
 class ControlLoop:
     """Any step can be cut short by a crash: the next cycle works out again what is left to do."""
 
-    def __init__(self, pool: Pool, engine: Engine, gateway: Gateway) -> None:
+    def __init__(
+        self, pool: Pool, engine: Engine, gateway: Gateway, on_decided: Callable[[], None] = lambda: None
+    ) -> None:
         self._pool = pool
         self._engine = engine
         self._gateway = gateway
+        self._on_decided = on_decided
         self._keeper = ReplicaKeeper()
         self._sent_deadlines: dict[str, int] = {}
         self._watching_since_ms: int | None = None
@@ -35,91 +51,108 @@ class ControlLoop:
             due_ms = self._cycle(is_last)
         except Unavailable as error:
             pool.engine_problem = error.message
-            return pool.now_ms + RETRY_AFTER_MS
+            return pool.clock() + RETRY_AFTER_MS
         pool.engine_problem = None
         return due_ms
 
     def catch_up(self) -> None:
         """Takes in what happened, and decides nothing."""
-        observation = self._engine.observe()
+        observation = self._observe()
         with self._pool.changing():
             self._take(observation)
             self._mark(observation)
 
+    def _observe(self) -> Observation:
+        if cluster := self._engine.cluster:
+            cluster.steward(Stewardship() if self._pool.is_winding_down else self._pool.stewardship)
+        return self._engine.observe()
+
     def _take(self, observation: Observation) -> None:
-        runs.take_reports(self._pool, observation.runs)
-        nodes.take_nodes(self._pool, observation)
+        """All that has left before all that has come, which may have the same GPUs."""
+        pool = self._pool
+        pool.silent_nodes, pool.engine_warnings = observation.silent_nodes, observation.warnings
+        pool.engine_has_work = bool(observation.runs)
+        foreign.take_departures(pool, observation.foreign)
+        runs.take_reports(pool, observation.runs)
+        nodes.take_nodes(pool, observation)
+        if self._engine.cluster:
+            blocks.take_holders(pool, observation.runs)
+            tickets.take_tickets(pool, observation.runs)
+            foreign.take_arrivals(pool, observation.foreign)
 
     def _mark(self, observation: Observation) -> None:
         self._pool.save_observed(max(self._pool.now_ms, observation.watching_since_ms))
 
     def _cycle(self, is_last: bool) -> int | None:
         pool = self._pool
-        observation = self._engine.observe()
+        observation = self._observe()
         is_new_watch = observation.watching_since_ms != self._watching_since_ms
         with pool.changing():
             self._take(observation)
             if is_new_watch:
                 runs.restore_grace(pool)
                 self._sent_deadlines = {}
-            due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
-            due.append(scheduling.schedule(pool))
+            due = self._decide()
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
                 self._mark(observation)
-            absent = [run for run in pool.runs.values() if run.id not in observation.runs]
-            launches = [self._launch_of(run) for run in absent if run.stop_cause is None]
-            if len(launches) < len(absent):
+            actions = self._actions(observation.runs)
+            if any(run.stop_cause and run.id not in observation.runs for run in pool.runs.values()):
                 due.append(pool.now_ms)
-            deadlines = self._deadlines(observation.runs)
-            finished = [
-                one for one, report in observation.runs.items() if one not in pool.runs and report.ended
-            ]
+            if len(actions.launches) == MOST_LAUNCHES_A_CYCLE:
+                due.append(pool.now_ms + _NEXT_LAUNCHES_MS)
         self._watching_since_ms = observation.watching_since_ms
         publish_routes(pool, self._gateway)
-        self._act(launches, deadlines, finished)
+        self._on_decided()
+        self._act(actions)
         return min((at_ms for at_ms in due if at_ms is not None), default=None)
 
-    def _deadlines(self, reports: Mapping[str, RunReport]) -> dict[str, int]:
-        """A run that the record does not know, as after restoring an old database, must go at once."""
+    def _decide(self) -> list[int | None]:
+        pool = self._pool
+        due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
+        if self._engine.cluster is None:
+            return [*due, scheduling.schedule(pool)]
+        tickets.qualify(pool)
+        due.append(scheduling.schedule(pool))
+        tickets.issue(pool)
+        return due
+
+    def _actions(self, reports: Mapping[str, RunReport]) -> _Actions:
+        pool = self._pool
+        known = {*pool.runs, *(ticket.id for ticket in pool.tickets.values()), *blocks.holder_ids(pool)}
+        is_cluster = self._engine.cluster is not None
+        return _Actions(
+            list(islice(launches.due(pool, reports), MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
+            self._deadlines(reports, known),
+            [one for one, report in reports.items() if one not in known and report.ended],
+            claims.pins(pool) if is_cluster else [],
+            foreign.victims(pool),
+        )
+
+    def _deadlines(self, reports: Mapping[str, RunReport], known: Collection[str]) -> dict[str, int]:
+        """What the record does not know, or no longer wants, must go at once."""
         deadlines = {}
         for run_id, report in reports.items():
-            run = self._pool.runs.get(run_id)
-            deadline_ms = (
-                self._sent_deadlines.get(run_id, self._pool.now_ms) if run is None else run.deadline_ms
-            )
+            if run := self._pool.runs.get(run_id):
+                deadline_ms = run.deadline_ms
+            else:
+                deadline_ms = None if run_id in known else self._sent_deadlines.get(run_id, self._pool.now_ms)
             if deadline_ms is not None and not report.ended:
                 deadlines[run_id] = deadline_ms
         return deadlines
 
-    def _act(self, launches: list[Launch], deadlines: dict[str, int], finished: list[str]) -> None:
-        for run_id, deadline_ms in deadlines.items():
+    def _act(self, actions: _Actions) -> None:
+        """Newcomers are queued, pinned and fenced in before any victim is touched."""
+        engine, cluster = self._engine, self._engine.cluster
+        for launch in actions.launches:
+            engine.start(launch)
+        # A victim lets go of its GPUs here, and a moment later its fence is lifted.
+        for run_id in actions.finished:
+            engine.forget(run_id)
+        if cluster:
+            cluster.pin(actions.pins)
+        for run_id, deadline_ms in actions.deadlines.items():
             if self._sent_deadlines.get(run_id) != deadline_ms:
-                self._engine.stop(run_id, deadline_ms)
-        self._sent_deadlines = deadlines
-        for launch in launches:
-            self._engine.start(launch)
-        for run_id in finished:
-            self._engine.forget(run_id)
-
-    def _launch_of(self, run: Run) -> Launch:
-        workload = self._pool.workloads[run.workload_id]
-        spec = workload.spec
-        if isinstance(spec, JobSpec):
-            restarts, time_limit_ms, service = run.attempt - 1, spec.time_limit_ms, None
-        else:
-            restarts, time_limit_ms = 0, None
-            service = Service(spec.ready, spec.ready_timeout_ms, spec.drain_timeout_ms, run.secret)
-        return Launch(
-            run_id=run.id,
-            workload_id=workload.id,
-            name=workload.name,
-            unix_user=workload.unix_user,
-            command=spec.argv,
-            workdir=spec.workdir,
-            env={**workload.inherited_env, **spec.env},
-            placements=run.placements,
-            restarts=restarts,
-            grace_ms=spec.grace_ms,
-            time_limit_ms=time_limit_ms,
-            service=service,
-        )
+                engine.stop(run_id, deadline_ms)
+        self._sent_deadlines = actions.deadlines
+        if cluster and actions.victims:
+            cluster.evict(actions.victims)

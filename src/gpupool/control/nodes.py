@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpupool.control import blocks, runs
+from gpupool.control import blocks, foreign, runs
 from gpupool.control.pool import Pool
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.run import StopCause
@@ -34,7 +34,7 @@ def take_nodes(pool: Pool, observation: Observation) -> None:
         if known is not None and _hardware(known) != _hardware(node):
             if known.gpu_ids == node.gpu_ids and known.gpu_type == node.gpu_type and _has_runs(pool, name):
                 # Other amounts of CPU or memory are no reason to stop work: they count once it has ended.
-                node = replace(known, state=node.state, reason=node.reason)
+                node = replace(known, state=node.state, reason=node.reason, is_managed=node.is_managed)
             elif not _retire(pool, known, "its hardware has changed"):
                 continue
         _update(pool, node)
@@ -61,6 +61,8 @@ def _update(pool: Pool, node: Node) -> None:
     pool.state.set_node(node)
     if known is None or _fact(known) != _fact(node):
         pool.record(node.name, _fact(node), pool.now_ms)
+    if known is not None and replace(known, is_managed=node.is_managed) == node:
+        return
     gpus = count_of(len(node.gpu_ids), "virtual GPU" if node.virtual else f"{node.gpu_type} GPU")
     pool.announce(
         "node", node.name, f"{node.state}, with {gpus}" + (f": {node.reason}" if node.reason else "")
@@ -78,6 +80,8 @@ def _clear(pool: Pool, node: Node) -> None:
     for tenant in sorted(state.nodes[node.name].tenants):
         if run := pool.run_for(tenant):
             runs.begin_stop(pool, run, StopCause.NODE_FAULT, f"node {node.name} is {node.state}")
+        elif tenant in pool.foreign:
+            foreign.forget(pool, tenant)
         else:
             pool.delete_reservation(tenant)
             state.enqueue(state.remove(tenant, pool.now_ms))
@@ -101,7 +105,7 @@ def _has_runs(pool: Pool, name: str) -> bool:
 
 
 def _hardware(node: Node) -> Node:
-    return replace(node, state=NodeState.READY, reason="")
+    return replace(node, state=NodeState.READY, reason="", is_managed=True)
 
 
 def _fact(node: Node) -> NodeFact:

@@ -1,27 +1,38 @@
 """The control plane's requests: each takes a caller whose role has been checked, and checks their project."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from gpupool.control import admission, logs, policy_change, workloads
+from gpupool.control import admission, foreign_views, logs, policy_change, stewarding, workloads
+from gpupool.control.bookkeeper import Bookkeeper
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.workload_views import workload_detail, workload_info
-from gpupool.domain.errors import Forbidden
+from gpupool.domain.errors import Conflict, Forbidden
+from gpupool.domain.finding import Finding
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.parsing import Spec
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
-from gpupool.domain.views import Applied, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
-from gpupool.engines.protocol import Engine
+from gpupool.domain.views import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
+from gpupool.engines.protocol import Cluster, Engine
 
 _GATEWAY_TIMEOUT_S = 10.0
+_BOOKS_TIMEOUT_S = 20.0
 
 
 class ControlPlane:
-    def __init__(self, pool: Pool, engine: Engine, gateway: Gateway, settle: Callable[[], None]) -> None:
-        """`settle` lets the loop act on a change before it is answered."""
+    def __init__(
+        self,
+        pool: Pool,
+        engine: Engine,
+        gateway: Gateway,
+        settle: Callable[[], None],
+        books: Bookkeeper | None = None,
+    ) -> None:
+        """`settle` lets the loop act on a change before it is answered. `books` are a cluster's."""
+        self.books = books
         self.pool = pool
         self.engine = engine
         self.gateway = gateway
@@ -57,9 +68,12 @@ class ControlPlane:
             raise Forbidden("only an admin may change the pool's policy")
         pool, engine = self.pool, self.engine.info
         policy_change.check_unix_users(spec, engine, self.engine.check_user)
+        if self.engine.cluster:
+            self.engine.cluster.check_names(spec)
         with pool.changing():
+            spec = policy_change.with_kept_settings(pool, spec, engine)
             warnings = policy_change.check(pool, spec, engine)
-            action = "unchanged" if spec == pool.spec else "updated"
+            action = "unchanged" if spec.document() == pool.spec.document() else "updated"
             if action == "updated" and not dry_run:
                 policy_change.put_in_force(pool, spec, caller.user)
         self.settle()
@@ -85,14 +99,20 @@ class ControlPlane:
         """The live ones, and this many of those that ended last, oldest first."""
         pool = self.pool
         with pool.reading():
-            workloads.check_project_is_known(pool, project)
+            foreigners = [one for one in pool.foreign.values() if project in (None, one.owner.project)]
+            if not foreigners:
+                workloads.check_project_is_known(pool, project)
             listed = [one for one in pool.workloads.values() if project in (None, one.project)]
             listed += pool.store.ended_workloads(ended, project) if ended else []
-            return [workload_info(pool, one) for one in sorted(listed, key=lambda one: one.submitted_ms)]
+            infos = [workload_info(pool, one) for one in listed]
+            infos += (foreign_views.foreign_info(pool, one) for one in foreigners)
+        return sorted(infos, key=lambda info: info.submitted_at.timestamp())
 
     def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
         pool = self.pool
         with pool.reading():
+            if foreigner := workloads.find_foreign(pool, reference):
+                return foreign_views.foreign_detail(pool, foreigner)
             workload = workloads.find(pool, caller, reference, project)
             is_own = may_act_on(pool.spec, caller, workload.project)
             return workload_detail(pool, workload, self.gateway.loads(), with_spec=is_own)
@@ -119,6 +139,29 @@ class ControlPlane:
             )
             for event in self.pool.store.events(after, limit, workload_id)
         ]
+
+    def catch_up_books(self) -> None:
+        if self.books:
+            self.books.history.ask(_BOOKS_TIMEOUT_S)
+
+    def inspect_cluster(self) -> list[Finding]:
+        return self._cluster()[0].inspect()
+
+    def manage_cluster(self, caller: Caller, partitions: Sequence[str], dry_run: bool) -> ClusterChange:
+        change = stewarding.manage(self.pool, *self._cluster(), caller.user, partitions, dry_run)
+        self.settle()
+        return change
+
+    def leave_cluster(self, caller: Caller, dry_run: bool) -> ClusterChange:
+        cluster, books = self._cluster()
+        return stewarding.leave(self.pool, cluster, books, self.settle, caller.user, dry_run)
+
+    def _cluster(self) -> tuple[Cluster, Bookkeeper]:
+        if self.engine.cluster is None or self.books is None:
+            raise Conflict(
+                "this pool runs on one machine. `gpupool cluster join`, in another GPUPOOL_HOME, joins Slurm"
+            )
+        return self.engine.cluster, self.books
 
     def tell_gateway(self) -> bool:
         """Without waiting for a cycle, which needs the engine. True once the gateway has the routes."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, waiting
+from gpupool.control import admission, blocks, foreign, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.rights import unix_user_for
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
@@ -56,7 +56,8 @@ def check_fits(
 def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     """Raises why the spec cannot be put in force, or returns warnings."""
     staying = blocks.survivors(pool, spec)
-    trial = check_fits(spec, engine.name, pool.nodes.values(), staying)
+    usable = [node for node in pool.nodes.values() if node.is_managed or not pool.stewardship.manages]
+    trial = check_fits(spec, engine.name, usable, staying)
     for workload in pool.workloads.values():
         guarantee = workload.spec.guarantee
         try:
@@ -75,6 +76,12 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
 
 def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
     before, after = pool.spec.document(), spec.document()
+    if before == after:
+        return
+    for job_id in list(pool.foreign):
+        foreign.forget(pool, job_id)
+    if pool.history_ms and _account_map(spec) != _account_map(pool.spec):
+        pool.save_history_mark(0)
     blocks.replace_policy(pool, spec)
     pool.state.set_rules(Rules.of(spec))
     for workload in list(pool.workloads.values()):
@@ -84,6 +91,21 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
             waiting.requeue(pool, pool.save_workload(replace(workload, team=team, priority=priority)))
     changed = ", ".join(key for key in after if before[key] != after[key])
     pool.announce("policy", spec.name, f"changed {changed}", user)
+
+
+def with_kept_settings(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> PoolSpec:
+    """A file that names no engine suits any. On a cluster, only saying so ends observe mode."""
+    kept: dict[str, object] = {} if "engine" in spec.model_fields_set else {"engine": engine.name}
+    for key in ("eviction", "health") if pool.is_on_cluster else ():
+        section = getattr(spec, key)
+        if "mode" not in section.model_fields_set:
+            kept[key] = section.model_copy(update={"mode": getattr(pool.spec, key).mode})
+    return spec.model_copy(update=kept)
+
+
+def _account_map(spec: PoolSpec) -> object:
+    """Hours that belonged to no team are read again when this changes."""
+    return {name: (team.projects, team.accounts) for name, team in spec.teams.items()}
 
 
 def _check_busy_blocks(pool: Pool, spec: PoolSpec, staying: list[Holding]) -> Iterator[str]:
@@ -102,7 +124,8 @@ def _check_busy_blocks(pool: Pool, spec: PoolSpec, staying: list[Holding]) -> It
                 "Stop that first, or move it to a second guarantee",
                 ("guarantees", name),
             )
-        yield f"guarantee '{name}' gives up GPUs in use by {names}: that work is now shared, and evictable"
+        fate = "restarted as shared work" if pool.is_on_cluster else "now shared, and evictable"
+        yield f"guarantee '{name}' gives up GPUs in use by {names}: that work is {fate}"
 
 
 def _gpus_by_type(nodes: Iterable[Node]) -> dict[str, int]:
@@ -135,11 +158,12 @@ def _check_guarantee_sizes(spec: PoolSpec, present: dict[str, int]) -> None:
 
 
 def _place_blocks(spec: PoolSpec, nodes: Iterable[Node], staying: Iterable[Holding]) -> PoolState:
-    trial = PoolState(Rules.of(spec))
+    trial = PoolState(replace(Rules.of(spec), places=True))
     for node in nodes:
-        trial.set_node(replace(node, state=NodeState.READY))
+        trial.set_node(replace(node, state=NodeState.READY, is_managed=True))
     for holding in staying:
-        trial.hold(holding)
+        if holding.placements[0].node in trial.nodes:
+            trial.hold(holding)
     for demand in wanted_blocks(spec):
         if not trial.knows(demand.id):
             trial.enqueue(demand)
@@ -166,6 +190,8 @@ def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
                 f"quotas come to {count_of(quotas, f'{gpu_type} GPU')}, but only {gpus - guaranteed} are "
                 "outside guarantees, so not every team can have its quota at once"
             )
+    if pool.stewardship.manages and spec.eviction.mode == "observe":
+        yield "eviction is in observe mode. `eviction: {mode: enforce}` ends that"
     for section in ("costs", "alerts"):
         if getattr(spec, section):
             yield f"`{section}` is saved, but this version does not act on it"

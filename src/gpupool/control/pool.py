@@ -3,18 +3,22 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 from gpupool.control.demands import rebuild_state
+from gpupool.control.foreigner import Foreigner
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import PoolError
 from gpupool.domain.event import POOL_ACTOR, Event
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.node import Node, Placement
-from gpupool.domain.report import RunReport
+from gpupool.domain.report import RunReport, Wait
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import Entry, Fact, subject_of
 from gpupool.policy.recent_use import MEMORY_MS
@@ -25,9 +29,21 @@ from gpupool.store.store import Store
 class Pool:
     """Read it inside `reading()`, change it inside `changing()`. Neither may span a call to the engine."""
 
-    def __init__(self, store: Store, clock: Callable[[], int], random_hex: Callable[[int], str]) -> None:
-        """`random_hex` gives that many unguessable bytes, in hexadecimal."""
+    def __init__(
+        self,
+        store: Store,
+        clock: Callable[[], int],
+        random_hex: Callable[[int], str],
+        owner: str | None = None,
+    ) -> None:
+        """`random_hex` gives that many unguessable bytes, in hexadecimal. `owner` is a single-user pool's."""
         self.store = store
+        self.owner = owner
+        self.engine_warnings: tuple[str, ...] = ()
+        self.engine_has_work = False
+        self.is_winding_down = False
+        """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
+        self.silent_nodes: frozenset[str] = frozenset()
         self.random_hex = random_hex
         self.now_ms = 0
         self.engine_problem: str | None = None
@@ -38,9 +54,20 @@ class Pool:
 
     def _load(self) -> None:
         snapshot = self.store.load()
-        self.now_ms = max(self.now_ms, snapshot.changed_ms, self.clock())
+        self.now_ms = max(self.now_ms, snapshot.marks.get("changed", 0), self.clock())
         self.spec = snapshot.policy
-        self.observed_ms = snapshot.observed_ms
+        self.observed_ms = snapshot.marks.get("observed")
+        self.joined_ms = snapshot.marks.get("joined")
+        self.history_ms = snapshot.marks.get("history", 0)
+        """A cluster's accounting is in the ledger up to here."""
+        self.stewardship = snapshot.stewardship
+        self.tickets = {ticket.demand_id: ticket for ticket in snapshot.tickets}
+        self.waits: dict[str, Wait] = {}
+        self.foreign: dict[str, Foreigner] = {}
+        self.stalls: dict[str, tuple[int, int]] = {}
+        """How often a cluster left a demand's room unused, and when it may claim room again."""
+        self.holder_problems: dict[str, tuple[str, int]] = {}
+        """Why a guarantee's last holder failed, and when the next may be tried."""
         self.nodes = {node.name: node for node in snapshot.nodes}
         self.workloads = {workload.id: workload for workload in snapshot.workloads}
         self.names = {(workload.project, workload.name): workload.id for workload in snapshot.workloads}
@@ -89,6 +116,11 @@ class Pool:
     def has_changes(self) -> bool:
         return bool(self._changes)
 
+    @property
+    def is_on_cluster(self) -> bool:
+        """Then the cluster starts the work, and its accounting says who held what."""
+        return not self.state.rules.places
+
     def runs_of(self, workload_id: str) -> list[Run]:
         """The live ones."""
         return list(self._runs_by_workload.get(workload_id, {}).values())
@@ -97,6 +129,8 @@ class Pool:
         return self._runs_by_workload.get(workload_id_of(demand_id), {}).get(demand_id)
 
     def name_of(self, demand_id: str) -> str:
+        if foreigner := self.foreign.get(demand_id):
+            return foreigner.title
         workload = self.workloads.get(workload_id_of(demand_id))
         return demand_id if workload is None else workload.name
 
@@ -110,7 +144,25 @@ class Pool:
         self.spec = self._changes.policy = spec
 
     def save_observed(self, at_ms: int) -> None:
-        self.observed_ms = self._changes.observed_ms = at_ms
+        self.observed_ms = self._changes.marks["observed"] = at_ms
+        if self.joined_ms is None:
+            self.joined_ms = self._changes.marks["joined"] = at_ms
+
+    def save_history_mark(self, at_ms: int) -> None:
+        self.history_ms = self._changes.marks["history"] = at_ms
+
+    def save_stewardship(self, stewardship: Stewardship) -> None:
+        self.stewardship = self._changes.stewardship = stewardship
+
+    def save_ticket(self, ticket: Ticket) -> Ticket:
+        self.tickets[ticket.demand_id] = self._changes.tickets[ticket.id] = ticket
+        return ticket
+
+    def close_ticket(self, demand_id: str) -> Ticket | None:
+        self.waits.pop(demand_id, None)
+        if ticket := self.tickets.pop(demand_id, None):
+            self._changes.tickets[ticket.id] = replace(ticket, closed_ms=self.now_ms, secret="")
+        return ticket
 
     def save_node(self, node: Node) -> None:
         self.nodes[node.name] = self._changes.nodes[node.name] = node
@@ -159,6 +211,9 @@ class Pool:
 
     def record(self, name: str, fact: Fact, at_ms: int) -> None:
         self._changes.entries.append(Entry(at_ms, subject_of(type(fact), name), fact))
+
+    def record_all(self, entries: list[Entry]) -> None:
+        self._changes.entries += entries
 
     def record_end(self, name: str, kind: type[Fact], at_ms: int) -> None:
         self._changes.entries.append(Entry(at_ms, subject_of(kind, name), None))

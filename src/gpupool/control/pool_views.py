@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpupool.control.pool import Pool
 from gpupool.domain.node import NodeState
-from gpupool.domain.views import GpuInfo, GuaranteeInfo, NodeInfo, PoolStatus, TeamInfo
+from gpupool.domain.views import ClusterInfo, GpuInfo, GuaranteeInfo, NodeInfo, PoolStatus, TeamInfo
 from gpupool.engines.protocol import EngineInfo
 from gpupool.policy.state import is_shared
 from gpupool.version import VERSION
@@ -26,33 +26,38 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
         for block in blocks.values()
         for index in block.whole.gpus
     }
+    holders = [(one.job.id, one.job.name, one.job.placements) for one in pool.foreign.values()]
+    live_runs = (run for run in pool.runs.values() if not run.is_vacated)
+    holders += ((run.workload_id, pool.name_of(run.workload_id), run.placements) for run in live_runs)
     held = {
-        (placement.node, index): pool.workloads[run.workload_id]
-        for run in pool.runs.values()
-        for placement in run.placements
+        (placement.node, index): (holder_id, name)
+        for holder_id, name, placements in holders
+        for placement in placements
         for index in placement.gpus
     }
     infos = []
     for name in sorted(pool.nodes, key=lambda name: (len(name), name)):
         node, devices = pool.nodes[name], []
         for index, gpu_id in enumerate(node.gpu_ids):
-            holder = held.get((name, index))
+            holder_id, holder = held.get((name, index), (None, None))
             devices.append(
                 GpuInfo(
                     index=index,
                     id=gpu_id,
                     guarantee=guaranteed.get((name, index)),
-                    workload_id=holder.id if holder else None,
-                    workload=holder.name if holder else None,
+                    workload_id=holder_id,
+                    workload=holder,
                 )
             )
-        state = node.state if pool.engine_problem is None else NodeState.UNKNOWN
-        unclaimed = sum(not (device.guarantee or device.workload) for device in devices)
+        is_silent = name in pool.silent_nodes and node.state is NodeState.READY
+        doubt = pool.engine_problem or ("its agent has stopped speaking" if is_silent else None)
+        state = node.state if doubt is None else NodeState.UNKNOWN
+        unclaimed = sum(not (device.guarantee or device.workload_id) for device in devices)
         infos.append(
             NodeInfo(
                 name=name,
                 state=state,
-                reason=pool.engine_problem or node.reason,
+                reason=doubt or node.reason,
                 gpus=len(devices),
                 gpus_free=unclaimed if state is NodeState.READY else 0,
                 gpu_type=node.gpu_type,
@@ -70,11 +75,13 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
     gpus: Counter[str] = Counter()
     for node in nodes:
         idle = "free" if node.state == NodeState.READY else "unavailable"
-        gpus.update("used" if one.workload else "standby" if one.guarantee else idle for one in node.devices)
+        gpus.update(
+            "used" if one.workload_id else "standby" if one.guarantee else idle for one in node.devices
+        )
     running = sum(run.demand_id == run.workload_id for run in pool.runs.values())
     guarantees = list(_guarantee_infos(pool))
     short = [
-        f"guarantee {one.name} holds {one.held} of its {one.gpus} GPUs"
+        f"guarantee {one.name} holds {one.held} of its {one.gpus} GPUs" + _why_short(pool, one.name)
         for one in guarantees
         if one.held < one.gpus
     ]
@@ -99,7 +106,34 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         endpoints=len(pool.endpoint_ids),
         guarantees=guarantees,
         teams=list(_team_infos(pool)),
-        warnings=[*filter(None, [pool.engine_problem]), *warnings, *short, *notes[:10]],
+        warnings=[
+            *filter(None, [pool.engine_problem]),
+            *warnings,
+            *pool.engine_warnings,
+            *short,
+            *notes[:10],
+        ],
+        cluster=_cluster_info(pool) if pool.is_on_cluster else None,
+    )
+
+
+def _why_short(pool: Pool, guarantee: str) -> str:
+    if pool.is_on_cluster and not pool.stewardship.manages:
+        return ": the pool only watches this cluster"
+    tickets = (one for one in pool.tickets.values() if one.is_block and one.guarantee == guarantee)
+    reasons = [pool.waits[one.demand_id].reason for one in tickets if one.demand_id in pool.waits]
+    why = pool.holder_problems.get(guarantee, ("", 0))[0] or next(iter(reasons), "")
+    return why and f": {why}"
+
+
+def _cluster_info(pool: Pool) -> ClusterInfo:
+    running = sum(bool(one.job.placements) for one in pool.foreign.values())
+    return ClusterInfo(
+        mode=pool.spec.eviction.mode if pool.stewardship.manages else pool.stewardship.mode,
+        partitions=list(pool.stewardship.partitions),
+        running_jobs=running,
+        waiting_jobs=len(pool.foreign) - running,
+        recorded_until=pool.local_time(pool.history_ms or None),
     )
 
 

@@ -3,26 +3,55 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpupool.control import waiting
+from gpupool.control import waiting, whereabouts
 from gpupool.control.pool import Pool
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.run import Outcome, Run, StopCause
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.units import count_of, format_duration
-from gpupool.domain.workload import Workload
+from gpupool.domain.units import SECOND_MS, count_of, format_duration
+from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import EvictionFact, RunFact
+from gpupool.policy.demand import Holding
 from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, pause_after_ms
 
 
 def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
-    for run in list(pool.runs.values()):
-        report = reports.get(run.id)
-        if report is None:
-            _note_absence(pool, run)
-        elif report is not pool.reports.get(run.id):
-            _take_report(pool, run, report)
+    """Those that have left their GPUs come first, since another may have them by now."""
+    news = [run.id for run in pool.runs.values() if reports.get(run.id, run) is not pool.reports.get(run.id)]
+    for run_id in sorted(
+        news, key=lambda one: one in reports and not (reports[one].ended or reports[one].is_vacated)
+    ):
+        if run_id in reports:
+            take_report(pool, pool.runs[run_id], reports[run_id])
+        else:
+            _note_absence(pool, pool.runs[run_id])
+
+
+def create(pool: Pool, holding: Holding) -> Run:
+    """It takes over its demand's ticket, so that the engine never starts both."""
+    demand_id, ticket = holding.demand.id, pool.close_ticket(holding.demand.id)
+    workload = pool.workloads[workload_id_of(demand_id)]
+    workload = pool.save_workload(replace(workload, attempts=workload.attempts + 1))
+    pool.delete_reservation(demand_id)
+    secret = pool.random_hex(32) if workload.kind == "endpoint" else ""
+    run = Run(
+        id=ticket.id if ticket else f"{workload.id}-{workload.attempts}",
+        workload_id=workload.id,
+        demand_id=demand_id,
+        attempt=workload.attempts,
+        revision=ticket.revision if ticket else workload.revision,
+        team=workload.team,
+        priority=workload.priority,
+        guarantee=workload.spec.guarantee,
+        gpu_type=holding.gpu_type,
+        placements=holding.placements,
+        decided_ms=pool.now_ms,
+        secret=ticket.secret if ticket else secret,
+        holder_id=pool.reservations[holding.block].holder_id if holding.block else None,
+    )
+    return pool.save_run(run)
 
 
 def begin_stop(pool: Pool, run: Run, cause: StopCause, detail: str) -> None:
@@ -64,7 +93,7 @@ def end_if_stopped(pool: Pool, workload: Workload, at_ms: int) -> None:
 
 def _note_absence(pool: Pool, run: Run) -> None:
     """One that never started is launched again. One that did must never be, under the same id."""
-    if run.started_ms is not None:
+    if run.started_ms is not None or (pool.is_on_cluster and run.holder_id is None):
         _end(pool, run, RunReport((TaskReport(ended_ms=pool.now_ms, lost=True),)))
     elif run.stop_cause is not None:
         _end(pool, run, RunReport((TaskReport(ended_ms=pool.now_ms),)))
@@ -72,8 +101,12 @@ def _note_absence(pool: Pool, run: Run) -> None:
         _end(pool, replace(run, stop_cause=StopCause.RETIRED), RunReport((TaskReport(ended_ms=pool.now_ms),)))
 
 
-def _take_report(pool: Pool, run: Run, report: RunReport) -> None:
+def take_report(pool: Pool, run: Run, report: RunReport) -> None:
+    run = whereabouts.follow(pool, run, report)
     workload = pool.workloads[run.workload_id]
+    if report.was_cancelled and workload.kind == "job" and workload.stopped_by is None:
+        workload = pool.save_workload(replace(workload, stopped_by="scancel"))
+        run = pool.save_run(replace(run, stop_cause=StopCause.STOPPED, detail="stopped by scancel"))
     _announce_replica_news(pool, workload, run, report)
     pool.reports[run.id] = report
     if report.address != run.address:
@@ -103,11 +136,9 @@ def _announce_replica_news(pool: Pool, workload: Workload, run: Run, report: Run
 def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
     if workload.could_not_start and run.revision == workload.revision:
         waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
-    gpu_ids = pool.gpu_ids(run.placements)
-    fact = RunFact(
-        gpu_ids, run.gpu_type, workload.name, workload.project, run.team, workload.user, run.guarantee
-    )
-    pool.record(run.id, fact, at_ms)
+    if (recorded_ms := _recorded_ms(pool, run, at_ms)) is not None:
+        whose = workload.name, workload.project, run.team, workload.user, run.guarantee
+        pool.record(run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose), recorded_ms)
     what = "replica" if workload.kind == "endpoint" else "run"
     nodes = ", ".join(placement.node for placement in run.placements[:8])
     in_block = pool.state.holdings[run.demand_id].block is not None
@@ -118,16 +149,25 @@ def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
     return pool.save_run(replace(run, started_ms=at_ms))
 
 
+def _recorded_ms(pool: Pool, run: Run, at_ms: int) -> int | None:
+    """A cluster accounts for its jobs itself. Steps are in whole seconds too, to stay inside holders."""
+    if not pool.is_on_cluster:
+        return at_ms
+    return None if run.holder_id is None else at_ms - at_ms % SECOND_MS
+
+
 def _end(pool: Pool, run: Run, report: RunReport) -> None:
     outcome, telling = judge(report, run.stop_cause)
     last_ms = max(task.ended_ms or 0 for task in report.tasks)
     ended_ms = min(max(last_ms, run.started_ms or run.decided_ms), pool.now_ms)
-    if run.started_ms is not None:
-        pool.record_end(run.id, RunFact, ended_ms)
-    if run.stop_cause is StopCause.EVICTED:
+    if run.started_ms is not None and (recorded_ms := _recorded_ms(pool, run, ended_ms)) is not None:
+        pool.record_end(run.id, RunFact, recorded_ms)
+    if run.stop_cause is StopCause.EVICTED and not pool.is_on_cluster:
         pool.record_end(run.id, EvictionFact, pool.now_ms)
     detail = {Outcome.SUCCEEDED: "", Outcome.FAILED: telling.problem}.get(outcome, run.detail)
-    guaranteed = pool.state.holdings[run.demand_id].block is not None
+    if outcome is Outcome.LOST and pool.is_on_cluster:
+        detail = detail or next((task.problem for task in report.tasks if task.lost), "")
+    guaranteed = pool.state.holdings[run.demand_id].block is not None or run.holder_id is not None
     ended = replace(run, ended_ms=ended_ms, outcome=outcome, exit_code=telling.exit_code)
     run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
     pool.state.remove(run.demand_id, ended_ms)

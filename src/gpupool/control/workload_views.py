@@ -12,6 +12,7 @@ from gpupool.domain.specs.work import EndpointSpec, JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
+from gpupool.policy.leaving import is_clear
 from gpupool.policy.plan import Obstacle
 from gpupool.policy.reasons import explain
 from gpupool.policy.standing import standing_of
@@ -98,7 +99,18 @@ def _why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, s
         return "backoff", f"the next run is due in {wait_s} s; the last ended badly: {workload.last_problem}"
     if pool.engine_problem is not None:
         return "engine_unavailable", pool.engine_problem
+    wait = pool.waits.get(demand_id)
+    if wait is not None and wait.needs_only_room is False:
+        return Obstacle.CLUSTER_QUEUE, wait.reason
     code, reason = explain(pool.state, demand_id, pool.name_of)
+    if (
+        pool.is_on_cluster
+        and code is Obstacle.EVICTING
+        and is_clear(pool.state, pool.state.holdings[demand_id])
+    ):
+        code, reason = Obstacle.QUEUED, "there is room for it, and it is next to start"
+    if wait is not None:
+        reason += f" ({wait.reason})"
     if workload.could_not_start:
         reason += f"; it evicts nothing, since its last run could not start: {workload.last_problem}"
     return code, reason
@@ -163,7 +175,7 @@ def _run_info(pool: Pool, run: Run) -> RunInfo:
         holding = pool.state.holdings[run.demand_id]
         checkpoint_ms = holding.checkpoint_ms
         inside_quota = standing_of(pool.state, holding).inside_quota
-        standing = "guaranteed" if holding.block else "quota" if inside_quota else "borrowed"
+        standing = "guaranteed" if holding.block or run.holder_id else "quota" if inside_quota else "borrowed"
     return RunInfo(
         id=run.id,
         attempt=run.attempt,

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Literal
 
 from gpupool.control import admission, revisions, runs, waiting
+from gpupool.control.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on
 from gpupool.domain.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.role import Caller
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of
@@ -72,6 +74,14 @@ def stop(pool: Pool, workload: Workload, user: str) -> None:
     runs.end_if_stopped(pool, workload, pool.now_ms)
 
 
+def find_foreign(pool: Pool, reference: str) -> Foreigner | None:
+    """By its id, or by Slurm's number if no workload has that name."""
+    by_number = pool.foreign.get(FOREIGN_PREFIX + reference)
+    return pool.foreign.get(reference) or (
+        by_number if by_number and not pool.store.latest_named(reference) else None
+    )
+
+
 def find(pool: Pool, caller: Caller, reference: str, project: str | None = None) -> Workload:
     """By id, else by name: live before ended, and the caller's own projects before others."""
     if by_id := pool.workloads.get(reference) or pool.store.workload(reference):
@@ -82,6 +92,12 @@ def find(pool: Pool, caller: Caller, reference: str, project: str | None = None)
     if len(named) > 1:
         choices = ", ".join(f"{one.id} in {one.project}" for one in named)
         raise InvalidInput(f"several projects have a '{reference}': {choices}. Give the id, or --project")
+    if not named and (foreigner := find_foreign(pool, reference)):
+        number = foreigner.job.id.removeprefix(FOREIGN_PREFIX)
+        raise InvalidInput(
+            f"{foreigner.title} was submitted straight to Slurm. `scancel {number}` stops it, "
+            f"and `scontrol show job {number}` says where its output goes"
+        )
     if not named:
         check_project_is_known(pool, project)
         names = {one.name for one in [*pool.workloads.values(), *pool.store.ended_workloads(200, project)]}

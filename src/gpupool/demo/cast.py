@@ -9,19 +9,6 @@ TARGET_CONCURRENCY = 4
 
 _PROGRAMS = Path(__file__).with_name("programs")
 
-POOL = {
-    "kind": "pool",
-    "name": "demo",
-    "commitments": {
-        "example": {"gpus": 8, "start": "2020-01-01", "end": "2100-01-01", "price_per_gpu_hour": "2.10"}
-    },
-    "teams": {
-        "product": {"projects": ["chat"], "members": ["deployer"], "max_priority": "serving"},
-        "research": {"projects": ["llm", "vision"], "members": ["trainer", "tuner"], "quota": 4},
-    },
-    "guarantees": {GUARANTEE: {"project": "chat", "gpus": 2}},
-}
-
 ENDPOINT = {
     "kind": "endpoint",
     "name": "chat",
@@ -33,6 +20,21 @@ ENDPOINT = {
     "target_concurrency": TARGET_CONCURRENCY,
     "scale_down_after": "3s",
 }
+
+
+def pool(engine: str = "local", gpus: int = 8, gpu_type: str | None = None) -> dict[str, object]:
+    contract = {"gpus": gpus, "start": "2020-01-01", "end": "2100-01-01", "price_per_gpu_hour": "2.10"}
+    return {
+        "kind": "pool",
+        "name": "demo",
+        "engine": engine,
+        "commitments": {"example": contract},
+        "teams": {
+            "product": {"projects": ["chat"], "members": ["deployer"], "max_priority": "serving"},
+            "research": {"projects": ["llm", "vision"], "members": ["trainer", "tuner"], "quota": 4},
+        },
+        "guarantees": {GUARANTEE: {"project": "chat", "gpus": 2, "gpu_type": gpu_type}},
+    }
 
 
 def _job(

@@ -12,6 +12,7 @@ from gpupool.client.client import Client
 from gpupool.demo.traffic import Traffic
 from gpupool.demo.view import picture
 from gpupool.domain.errors import PoolError
+from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.views import WorkloadInfo
 
 _FRAME_S = 0.25
@@ -63,6 +64,7 @@ class Stage:
             if event.kind in _EVENTS_TOLD:
                 self._tell(event.subject, ("scaled " if event.kind == "scaled" else "") + event.message)
         nodes, listed = client.nodes(), client.workloads(ended=100)
+        listed = [workload for workload in listed if not workload.id.startswith(FOREIGN_PREFIX)]
         self.workloads = {workload.name: workload for workload in listed}
         for node in nodes:
             self.seen_on_guaranteed_gpus |= {

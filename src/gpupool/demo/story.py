@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -16,6 +16,7 @@ from rich.text import Text
 
 from gpupool.client.client import Client
 from gpupool.demo import cast
+from gpupool.demo.on_slurm import check_is_test_cluster, stage_set
 from gpupool.demo.stage import Stage
 from gpupool.demo.traffic import MAX_CALLERS, Traffic
 from gpupool.domain.errors import PoolError
@@ -24,15 +25,18 @@ from gpupool.reports.usage import usage_page, verification_page
 _QUIET_CALLERS = 2
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _INTRODUCTION = (
-    "One pool of 8 virtual GPUs. Two are guaranteed to chat; training and inference share the rest.\n"
+    "One pool of {}. Two are guaranteed to chat; training and inference share the rest.\n"
     "The pool, its gateway and the processes are real. The programs are toys, and the price is an example."
 )
+_ON_SLURM = "8 GPUs, which plain sbatch jobs leave free on this Slurm cluster"
 
 
-def play() -> None:
+def play(on_slurm: bool = False) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
-    console.print(Text(_INTRODUCTION))
-    with _own_pool() as admin:
+    if on_slurm:
+        check_is_test_cluster()
+    introduction = Text(_INTRODUCTION.format(_ON_SLURM if on_slurm else "8 virtual GPUs"))
+    with _own_pool(on_slurm, lambda: console.print(introduction)) as admin:
         status = admin.status()
         # In a single-user pool only admins may run work. The tokens tell the users apart in the ledger.
         users = {
@@ -97,36 +101,40 @@ def _conclude(console: Console, admin: Client, stage: Stage, traffic: Traffic) -
 
 
 @contextmanager
-def _own_pool() -> Iterator[Client]:
+def _own_pool(on_slurm: bool, on_begun: Callable[[], None]) -> Iterator[Client]:
     """In a scratch home, whatever pool the user has. It is taken down however the demo ends."""
+    with ExitStack() as stack:
+        with _signals_put_off():
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpupool-demo-")))
+        on_begun()
+        home, ports = folder / "home", ("--port", "0", "--gateway-port", "0")
+        stack.callback(_gpupool, home, "down", "--stop-work")
+        gpus = () if on_slurm else ("--virtual-gpus", cast.VIRTUAL_GPUS)
+        policy = {"kind": "pool", "engine": "slurm"} if on_slurm else cast.pool()
+        _gpupool(home, "up", "--detach", *gpus, *ports, "-f", "-", stdin=json.dumps(policy))
+        if on_slurm:
+            stack.enter_context(stage_set(Client(home=home), folder))
+        yield Client(home=home)
+
+
+@contextmanager
+def _signals_put_off() -> Iterator[None]:
+    """So that nothing is left half made or half taken down. Later signals end the demo in good order."""
+    caught: list[int] = []
     for number in _ENDINGS:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    with tempfile.TemporaryDirectory(prefix="gpupool-demo-") as folder:
-        home = Path(folder, "home")
-        ports = ("--port", "0", "--gateway-port", "0")
-        try:
-            _gpupool(
-                home,
-                "up",
-                "--detach",
-                "--virtual-gpus",
-                cast.VIRTUAL_GPUS,
-                *ports,
-                "-f",
-                "-",
-                stdin=json.dumps(cast.POOL),
-            )
-            yield Client(home=home)
-        finally:
-            _gpupool(home, "down", "--stop-work")
+        signal.signal(number, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        for number in _ENDINGS:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    if caught:
+        sys.exit(128 + caught[0])
 
 
 def _gpupool(home: Path, *arguments: str, stdin: str = "") -> None:
-    """A signal waits until the command is through, so that no pool is left half up or half down."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GPUPOOL_")}
-    caught: list[int] = []
-    handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in _ENDINGS}
-    try:
+    with _signals_put_off():
         done = subprocess.run(
             [sys.executable, "-m", "gpupool", *arguments],
             env=env | {"GPUPOOL_HOME": str(home)},
@@ -136,10 +144,5 @@ def _gpupool(home: Path, *arguments: str, stdin: str = "") -> None:
             start_new_session=True,
             check=False,
         )
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if caught:
-        sys.exit(128 + caught[0])
     if done.returncode:
         raise PoolError(f"`gpupool {arguments[0]}` failed: {done.stderr.strip()}")

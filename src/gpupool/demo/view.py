@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.views import GpuInfo, NodeInfo, WorkloadInfo
 from gpupool.reports.tables import state_cell, table
 
@@ -19,8 +20,10 @@ def picture(
     projects = {workload.id: workload.project for workload in workloads}
     grid = Table.grid(padding=(0, 1))
     for node in nodes:
-        cells = (_cell(device, projects.get(device.workload_id or "", "")) for device in node.devices)
-        grid.add_row(Text(f"{node.name} ", style="bold"), *cells)
+        devices = [one for one in node.devices if not (one.workload_id or "").startswith(FOREIGN_PREFIX)]
+        cells = [_cell(device, projects.get(device.workload_id or "", "")) for device in devices]
+        if cells:
+            grid.add_row(Text(f"{node.name} ", style="bold"), *cells)
     rows = [
         (one.name, state_cell(one.state), one.gpus, one.priority, one.reason or _progress(one, last_lines))
         for one in workloads

@@ -27,6 +27,8 @@ class Node:
     switch: str = ""
     """Nodes with the same switch are close together on the network."""
     virtual: bool = False
+    is_managed: bool = True
+    """False where the pool only watches: its hours are counted, and the policy puts nothing on it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpupool.domain.node import Placement
 from gpupool.domain.routes import ReplicaAddress
 
 
@@ -31,11 +32,29 @@ class TaskReport:
 
 
 @dataclass(frozen=True, slots=True)
+class Wait:
+    """Why a launch is still in the cluster's queue."""
+
+    reason: str
+    needs_only_room: bool | None
+    """None until the cluster has judged it."""
+
+
+@dataclass(frozen=True, slots=True)
 class RunReport:
     tasks: tuple[TaskReport, ...]
     """One for each placement, by node rank."""
     address: ReplicaAddress | None = None
-    """A replica's address, known from its launch on."""
+    """A replica's address, once its runner has one."""
+
+    # The rest comes only from a cluster, which chooses places itself.
+    engine_id: str | None = None
+    wait: Wait | None = None
+    placements: tuple[Placement, ...] | None = None
+    is_vacated: bool = False
+    """The cluster has taken its GPUs back, whether or not its result is known yet."""
+    was_cancelled: bool = False
+    """By a person, with the cluster's own commands."""
 
     @property
     def ended(self) -> bool:

@@ -13,3 +13,5 @@ class Reservation:
     since_ms: int
     expires_ms: int | None
     """None for a block that is in place."""
+    holder_id: str | None = None
+    """On a cluster, the job that holds a block."""

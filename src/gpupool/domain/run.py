@@ -43,6 +43,10 @@ class Run:
     """A replica's, for its lifeline."""
     address: ReplicaAddress | None = None
     started_ms: int | None = None
+    holder_id: str | None = None
+    """On a cluster, the job that holds its block. It is then a step of that job."""
+    is_vacated: bool = False
+    """The cluster has taken its GPUs back."""
 
     stop_cause: StopCause | None = None
     stop_ms: int | None = None

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from gpupool.domain.priority import Priority
+
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
@@ -20,5 +22,6 @@ class Ticket:
     guarantee: str | None
     is_block: bool
     created_ms: int
+    priority: Priority = Priority.SERVING
     engine_id: str | None = None
     closed_ms: int | None = None

@@ -27,6 +27,26 @@ class TeamInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClusterInfo:
+    mode: str
+    """read_only, observe, enforce or leaving"""
+    partitions: list[str]
+    """Those that are managed. None listed while managing means all."""
+    running_jobs: int
+    """Of those that were submitted straight to the cluster, as are the waiting ones."""
+    waiting_jobs: int
+    recorded_until: datetime | None
+    """How far the cluster's accounting has been read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterChange:
+    changes: list[str]
+    dry_run: bool
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class PoolStatus:
     name: str
     version: str
@@ -52,6 +72,7 @@ class PoolStatus:
     guarantees: list[GuaranteeInfo]
     teams: list[TeamInfo]
     warnings: list[str]
+    cluster: ClusterInfo | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

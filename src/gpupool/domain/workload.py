@@ -21,6 +21,8 @@ class Workload:
     inherited_env: Mapping[str, str]
     """From the submitter's shell, such as PATH. Not part of what makes two specs identical."""
     submitted_ms: int
+    gpu_type: str | None = None
+    """On a cluster, chosen for work that names none and needs one."""
     attempts: int = 0
     failures: int = 0
     evictions: int = 0

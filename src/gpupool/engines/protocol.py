@@ -1,11 +1,17 @@
 """The one contract between the control loop and whatever runs the work."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from gpupool.domain.finding import Finding
+from gpupool.domain.foreign_job import ForeignJob
+from gpupool.domain.history import History
 from gpupool.domain.node import Node, Placement
+from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.stewardship import Stewardship
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,22 @@ class Service:
 
 
 @dataclass(frozen=True, slots=True)
+class Wish:
+    """What a cluster is to find room for. Amounts are for each node, and None is the GPUs' share."""
+
+    project: str
+    priority: Priority
+    nodes: int
+    gpus: int
+    gpu_type: str | None = None
+    millicpus: int | None = None
+    memory_mib: int | None = None
+    holds: str | None = None
+    """A guarantee. The launch then has no command: it holds one block, for later launches to run in."""
+    pinned: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     run_id: str
     workload_id: str
@@ -38,11 +60,14 @@ class Launch:
     """Absolute. None is the user's home."""
     env: Mapping[str, str]
     placements: tuple[Placement, ...]
-    """One task each, by node rank."""
+    """One task each, by node rank. Empty with a `wish`."""
     restarts: int
     grace_ms: int
     time_limit_ms: int | None = None
     service: Service | None = None
+    wish: Wish | None = None
+    holder_id: str | None = None
+    """On a cluster, a launch has either a wish or the holder that it runs in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +79,31 @@ class Observation:
     """The engine has watched its nodes without a break since then."""
     watched_until_ms: int | None = None
     """When its previous watch ended, if it ended in good order."""
+    foreign: Mapping[str, ForeignJob] = field(default_factory=dict)
+    """A job that has not changed is the same object as before."""
+    silent_nodes: frozenset[str] = frozenset()
+    """Their agents have stopped speaking."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """A waiting launch or foreign job must be the next to start on these nodes."""
+
+    id: str
+    nodes: tuple[str, ...]
+    is_clear: bool
+    """Its victims have gone. Until then nothing else may enter the nodes."""
+    expires_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Charter:
+    """What a cluster's accounts, priorities and limits follow from."""
+
+    spec: PoolSpec
+    submitters: frozenset[tuple[str, str]]
+    """The project and Unix user of all live work."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +122,44 @@ class LogPiece:
     data: bytes
 
 
+class Cluster(Protocol):
+    """The further duties of an engine that has a queue, users and accounting of its own.
+
+    The loop's thread calls the first three. Any thread may call the rest, which can be slow.
+    """
+
+    def steward(self, stewardship: Stewardship) -> None:
+        """Holds from the next observation on."""
+
+    def pin(self, pins: Sequence[Pin]) -> None:
+        """All that there should be. Earlier ones are undone."""
+
+    def evict(self, jobs: Collection[ForeignJob]) -> None:
+        """Requeue these runs of theirs, or end those that cannot be."""
+
+    def partitions(self) -> Mapping[str, tuple[str, ...]]:
+        """With their GPU nodes, as last observed."""
+
+    def inspect(self) -> list[Finding]: ...
+
+    def check_names(self, spec: PoolSpec) -> None:
+        """Raise `InvalidInput` if the cluster could not tell two of its names apart."""
+
+    def changes_for(self, charter: Charter | None) -> list[str]:
+        """What `keep_to` would do, in words."""
+
+    def keep_to(self, charter: Charter | None) -> tuple[list[str], list[str]]:
+        """What was changed, and what could not be. None removes all that the pool has made."""
+
+    def history_begins_ms(self) -> int | None: ...
+
+    def history(self, start_ms: int, end_ms: int, unended: Collection[tuple[str, int]]) -> History:
+        """Also of the jobs whose end is not on record yet, each given by its id and time of submission."""
+
+    def take_late_news_ms(self) -> int | None:
+        """The earliest time of which more has become known since the last call."""
+
+
 class Engine(Protocol):
     """Every action can safely be repeated. Any call may raise `Unavailable`.
 
@@ -80,6 +168,10 @@ class Engine(Protocol):
 
     @property
     def info(self) -> EngineInfo: ...
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """None if the policy places all work, and there is no other."""
 
     def watch(self, wake: Callable[[], None]) -> None:
         """Call `wake`, from any thread, whenever `observe` may have news."""

@@ -7,15 +7,16 @@ from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold
-from gpupool.policy.leaving import deadline_for, in_the_way
+from gpupool.policy.leaving import deadline_for, in_the_way, is_clear
 from gpupool.policy.placement import choose_block, choose_nodes, nodes_with_room
 from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
-from gpupool.policy.space import Space, mask_of
 from gpupool.policy.standing import Standing
 from gpupool.policy.state import Hold, PoolState
 
 EXIT_ALLOWANCE_MS = 30 * SECOND_MS
 """How long after SIGKILL a run may take to be gone, before claims on its GPUs expire."""
+START_ALLOWANCE_MS = 90 * SECOND_MS
+"""How long a cluster may take to start work in room that is ready for it."""
 
 _Turn = tuple[int, float, int, int, str]
 
@@ -76,7 +77,8 @@ class _Decision:
             claim = state.holdings[claimed]
             lost_a_node = not all(state.nodes[placement.node].is_open for placement in claim.placements)
             if lost_a_node or (claim.deadline_ms or 0) <= self._now_ms:
-                self._unclaim(claimed)
+                is_unused = not state.rules.places and not lost_a_node and is_clear(state, claim)
+                self._unclaim(claimed, was_unused=is_unused)
 
     def _walk(self) -> None:
         """Stops early when a claim or hold lets go of room, which work earlier in the order may want."""
@@ -114,43 +116,81 @@ class _Decision:
         """None if the demand has left the queue."""
         if demand.ask in self._known and not self._plan.steps:
             return self._known[demand.ask]
-        if self._start_on_free_room(demand):
+        ask, places = demand.ask, self._state.rules.places
+        if self._start_in_block(demand):
+            return None
+        if not places and self._guarantee_is_moving(ask, only_if_clear=True):
+            return Verdict(Obstacle.GUARANTEE_MOVING)
+        if room := self._free_room(demand):
+            if not places and not self._is_placed_by_policy(demand, room[0]):
+                return Verdict(Obstacle.CLUSTER_QUEUE)
+            self._enter(demand, *room)
             return None
         verdict = self._make_room(demand)
-        if verdict is not None and demand.ask.priority != BLOCK and demand.ask.evicts:
+        if verdict is not None and ask.priority != BLOCK and ask.evicts and places:
             self._consider_hold(demand, verdict)
         return verdict
 
+    def _is_placed_by_policy(self, demand: Demand, gpu_type: str) -> bool:
+        """On a cluster: what must be spread, and work within quota that the cluster's order keeps waiting."""
+        state, ask = self._state, demand.ask
+        if ask.siblings is not None:
+            return True
+        if not (
+            state.rules.evicts and ask.evicts and state.account(ask.team, gpu_type).would_be_inside(demand)
+        ):
+            return False
+        due_ms = demand.submitted_ms + state.rules.min_runtime_ms
+        if due_ms > self._now_ms:
+            self._plan.revisit_at(due_ms)
+        return due_ms <= self._now_ms
+
     def _redeem(self, claim: Holding) -> None:
-        state, ask = self._state, claim.demand.ask
-        account = state.account(ask.team, claim.gpu_type)
-        cleared = all(_is_vacant(state.nodes[placement.node], placement) for placement in claim.placements)
-        state.remove(claim.demand.id, self._now_ms)
-        has_block = ask.guarantee is not None and ask.priority != BLOCK and choose_block(state, ask)
-        if cleared and not has_block and not account.excess_now(ask.total_gpus):
-            self._run(claim.demand, claim.gpu_type, claim.placements)
+        state, demand = self._state, claim.demand
+        cleared = is_clear(state, claim)
+        state.remove(demand.id, self._now_ms)
+        if self._start_in_block(demand):
+            self._room_was_released = True
+        elif cleared and state.rules.places:
+            self._run(demand, claim.gpu_type, claim.placements)
             self._finder.note_room_made()
-        elif self._start_on_free_room(claim.demand):
+        elif cleared:
+            kept = state.hold(
+                claim._replace(deadline_ms=min(claim.deadline_ms or 0, self._now_ms + START_ALLOWANCE_MS))
+            )
+            self._plan.steps += [Claim(kept)] if kept != claim else []
+        elif room := self._free_room(demand):
+            self._enter(demand, *room)
             self._room_was_released = True
         else:
             state.hold(claim)
 
-    def _start_on_free_room(self, demand: Demand) -> bool:
+    def _start_in_block(self, demand: Demand) -> bool:
+        ask = demand.ask
+        if ask.guarantee is None or ask.priority == BLOCK or not (block := choose_block(self._state, ask)):
+            return False
+        self._run(demand, block.gpu_type, (block.carve(ask),))
+        return True
+
+    def _free_room(self, demand: Demand) -> tuple[str, tuple[Placement, ...]] | None:
         state, ask = self._state, demand.ask
-        if ask.guarantee is not None and ask.priority != BLOCK and (block := choose_block(state, ask)):
-            self._run(demand, block.gpu_type, (block.carve(ask),))
-            return True
         gpus = ask.total_gpus
         roomy = [name for name in state.types_for(ask) if state.indexes[name].free_gpus >= gpus]
         for gpu_type, standing in self._standings(demand, roomy):
             account = state.account(ask.team, gpu_type)
             if account.excess_now(gpus) or account.excess_later(gpus):
                 continue
-            barred = barred_nodes(state, standing, gpu_type, self._now_ms)
+            barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
             if nodes := choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, barred)):
-                self._run(demand, gpu_type, tuple(space.carve(ask) for space in nodes))
-                return True
-        return False
+                return gpu_type, tuple(space.carve(ask) for space in nodes)
+        return None
+
+    def _enter(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
+        """Into room that is ready."""
+        if self._state.rules.places:
+            self._run(demand, gpu_type, placements)
+        else:
+            self._hold_claim(demand, gpu_type, placements, self._now_ms + START_ALLOWANCE_MS)
 
     def _standings(self, demand: Demand, gpu_types: list[str]) -> list[tuple[str, Standing]]:
         """The types where the team has quota left come first."""
@@ -166,7 +206,7 @@ class _Decision:
             return Verdict(Obstacle.GUARANTEE_MOVING)
         clearances, verdicts = [], []
         for gpu_type, standing in self._standings(demand, state.types_for(ask)):
-            barred = barred_nodes(state, standing, gpu_type, self._now_ms)
+            barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
             if clearance := self._finder.find(demand, standing, gpu_type, barred):
                 clearances.append(clearance)
             else:
@@ -176,15 +216,20 @@ class _Decision:
         cheapest = min(clearances, key=lambda clearance: clearance.cost)
         if cheapest.victims and not state.rules.evicts:
             return Verdict(Obstacle.OBSERVE_MODE, tuple(one.holding.demand.id for one in cheapest.victims))
+        if not (state.rules.evicts or state.rules.places or ask.siblings):
+            return Verdict(Obstacle.CLUSTER_QUEUE)
         self._claim(demand, cheapest)
         return None
 
-    def _guarantee_is_moving(self, ask: Ask) -> bool:
+    def _guarantee_is_moving(self, ask: Ask, only_if_clear: bool = False) -> bool:
         """Room is already being made for a block that this work can use, so it need not evict too."""
         if ask.guarantee is None or ask.priority == BLOCK:
             return False
-        claimants = (self._state.holdings[claimed].demand.ask for claimed in self._state.claims)
-        return any(other.priority == BLOCK and other.guarantee == ask.guarantee for other in claimants)
+        return any(
+            (claim.demand.ask.priority, claim.demand.ask.guarantee) == (BLOCK, ask.guarantee)
+            and (not only_if_clear or is_clear(self._state, claim))
+            for claim in (self._state.holdings[claimed] for claimed in self._state.claims)
+        )
 
     def _why_not(self, ask: Ask, gpu_type: str, barred: frozenset[str]) -> Verdict:
         state = self._state
@@ -192,7 +237,7 @@ class _Decision:
             self._plan.revisit_at(ripe_ms)
         if state.account(ask.team, gpu_type).excess_later(ask.total_gpus):
             return Verdict(Obstacle.TEAM_LIMIT)
-        if barred and choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, ())):
+        if barred is not ask.barred and choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, ())):
             return Verdict(Obstacle.HELD, (state.holds[gpu_type].demand.id,))
         return Verdict(Obstacle.CAPACITY if ripe_ms is None else Obstacle.MIN_RUNTIME)
 
@@ -215,18 +260,25 @@ class _Decision:
                 state.begin_stop(leaving, deadline_ms)
                 steps.append(Hurry(leaving, deadline_ms))
             clear_ms = max(clear_ms, deadline_ms)
+        allowance_ms = EXIT_ALLOWANCE_MS + (0 if state.rules.places else START_ALLOWANCE_MS)
+        self._hold_claim(demand, clearance.gpu_type, placements, clear_ms + allowance_ms)
+
+    def _hold_claim(
+        self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...], until_ms: int
+    ) -> None:
         self._leave_queue(demand)
-        expires_ms = clear_ms + EXIT_ALLOWANCE_MS
-        claim = Holding(demand, clearance.gpu_type, placements, Phase.CLAIMED, self._now_ms, expires_ms)
-        steps.append(Claim(state.hold(claim)))
+        claim = Holding(demand, gpu_type, placements, Phase.CLAIMED, self._now_ms, until_ms)
+        self._plan.steps.append(Claim(self._state.hold(claim)))
         self._finder.note_entered(claim)
 
-    def _unclaim(self, demand_id: str, was_taken_over: bool = False) -> None:
+    def _unclaim(self, demand_id: str, was_taken_over: bool = False, was_unused: bool = False) -> None:
         demand = self._state.remove(demand_id, self._now_ms)
         if was_taken_over:
             demand = demand._replace(ask=demand.ask._replace(has_given_way=True))
+        if was_unused:
+            demand = demand._replace(ask=demand.ask._replace(evicts=False, siblings=None))
         self._state.enqueue(demand)
-        self._plan.steps.append(Unclaim(demand_id, was_taken_over))
+        self._plan.steps.append(Unclaim(demand_id, was_taken_over, was_unused))
         self._room_was_released = True
 
     def _run(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
@@ -267,9 +319,3 @@ class _Decision:
 
 def _is_limit(verdict: Verdict) -> bool:
     return verdict.obstacle is Obstacle.TEAM_LIMIT
-
-
-def _is_vacant(space: Space, placement: Placement) -> bool:
-    now = space.now
-    has_gpus = not mask_of(placement.gpus) & ~now.mask
-    return has_gpus and now.millicpus >= placement.millicpus and now.memory_mib >= placement.memory_mib

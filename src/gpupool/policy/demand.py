@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
+from gpupool.domain.foreign_job import Resistance
 from gpupool.domain.node import Placement
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
@@ -35,6 +36,9 @@ class Ask(NamedTuple):
     """It was evicted once, or had its claim taken over."""
     evicts: bool = True
     """If not, it takes only free room: it never chooses victims, claims GPUs or holds nodes."""
+    resistance: Resistance = Resistance.NONE
+    barred: frozenset[str] = frozenset()
+    """Nodes that it cannot use."""
 
     @property
     def total_gpus(self) -> int:

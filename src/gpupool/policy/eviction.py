@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
-from gpupool.policy.demand import SERVING, Ask, Demand, Holding, Phase
+from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding, Phase
 from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
 from gpupool.policy.reach import Reach
@@ -36,7 +36,7 @@ class Clearance(NamedTuple):
     victims: list[Victim]
     nodes: list[Space]
     cost: tuple[int, int]
-    """The highest priority among the victims, and their loss."""
+    """The highest priority among the victims, where a last resort is above all, and their loss."""
 
 
 class VictimFinder:
@@ -92,14 +92,15 @@ class VictimFinder:
                 trial.move(victim.holding, 1)
                 victims.append(victim)
         victims.reverse()
-        highest = max((victim.holding.demand.ask.priority for victim in victims), default=-1)
+        asks = [victim.holding.demand.ask for victim in victims]
+        highest = max((ask.priority + BLOCK * ask.resistance for ask in asks), default=-1)
         loss = sum(loss_of(victim.holding, self._now_ms) for victim in victims)
         nodes = choose_nodes(self._state, demand.ask, trial.fullest_first()) or []
         return Clearance(gpu_type, victims, nodes, (highest, loss))
 
     def _candidates(self, newcomer: Standing, gpu_type: str, too_young: list[Holding]) -> Iterator[Victim]:
-        """Lowest priority first, then least loss."""
-        state = self._state
+        """Lowest priority first, then least loss. Those that an eviction would end come after all others."""
+        state, last_resort = self._state, []
         ripe_since_ms = self._now_ms - state.rules.min_runtime_ms
         for level in range(max(newcomer.ask.priority, SERVING if newcomer.inside_quota else 0)):
             for holding in self._sorted(gpu_type, level):
@@ -110,8 +111,11 @@ class VictimFinder:
                     continue
                 if ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
                     too_young.append(holding)
+                elif holding.demand.ask.resistance and holding.phase is not Phase.CLAIMED:
+                    last_resort.append(Victim(holding, ground))
                 else:
                     yield Victim(holding, ground)
+        yield from last_resort
 
     def _note_when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> None:
         for holding in sorted(too_young, key=lambda one: one.since_ms):
@@ -135,6 +139,7 @@ class _Trial:
     def __init__(self, state: PoolState, ask: Ask, gpu_type: str, barred: Container[str]) -> None:
         self._state = state
         self._ask = ask
+        self._gpu_type = gpu_type
         self._barred = barred
         self._rooms: dict[str, Room] = {}
         self._fitting = {space.node for space in nodes_with_room(state, ask, gpu_type, barred)}
@@ -166,7 +171,9 @@ class _Trial:
 
     def _set_room(self, space: Space, room: Room) -> None:
         self._rooms[space.node] = room
-        if space.is_open and space.node not in self._barred and covers(room, space.need_of(self._ask)):
+        # A cluster may have given one job nodes of several types.
+        is_usable = space.is_open and space.gpu_type == self._gpu_type and space.node not in self._barred
+        if is_usable and covers(room, space.need_of(self._ask)):
             self._fitting.add(space.node)
         else:
             self._fitting.discard(space.node)

@@ -48,7 +48,7 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
     fitting = 0
     largest: tuple[Room, Space] | None = None
     for space in state.nodes.values():
-        if space.gpu_type == gpu_type:
+        if space.gpu_type == gpu_type and space.is_managed:
             room = _outside_guarantees(state, space)
             fitting += covers(room, space.need_of(ask))
             if fitting >= ask.nodes:
@@ -94,8 +94,18 @@ def most_at_once(state: PoolState, ask: Ask) -> int:
     """How many replicas of at least one GPU an otherwise empty pool would hold outside guarantees."""
     count = 0
     for gpu_type in state.types_for(ask):
-        spaces = (space for space in state.nodes.values() if space.gpu_type == gpu_type)
+        spaces = (space for space in state.nodes.values() if space.gpu_type == gpu_type and space.is_managed)
         shared = sum(_outside_guarantees(state, space)[0] // ask.gpus for space in spaces)
         limit = state.rules.limit(ask.team, gpu_type)
         count += shared if limit is None else min(shared, limit // ask.gpus)
     return count
+
+
+def likeliest_type(state: PoolState, ask: Ask) -> str:
+    """Of the types that it fits: one where its team has quota left, then the one with most GPUs free."""
+
+    def promise(gpu_type: str) -> tuple[bool, int]:
+        account = state.account(ask.team, gpu_type)
+        return account.active_gpus + ask.total_gpus <= account.quota, state.indexes[gpu_type].free_gpus
+
+    return max((one for one in state.types_for(ask) if _refusal(state, ask, one) is None), key=promise)

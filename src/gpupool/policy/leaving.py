@@ -3,8 +3,15 @@
 from gpupool.domain.node import Placement
 from gpupool.policy.demand import Holding
 from gpupool.policy.plan import Ground
+from gpupool.policy.space import Space, mask_of
 from gpupool.policy.standing import Standing, ground_for
 from gpupool.policy.state import PoolState
+
+
+def is_clear(state: PoolState, claim: Holding) -> bool:
+    ask = claim.demand.ask
+    is_vacant = all(_is_vacant(state.nodes[placement.node], placement) for placement in claim.placements)
+    return is_vacant and not state.account(ask.team, claim.gpu_type).excess_now(ask.total_gpus)
 
 
 def in_the_way(state: PoolState, placements: tuple[Placement, ...]) -> list[str]:
@@ -28,3 +35,9 @@ def deadline_for(state: PoolState, newcomer: Standing, leaving: Holding, now_ms:
         return own_ms
     ripe_ms = leaving.since_ms + state.rules.min_runtime_ms if ground is Ground.QUOTA else now_ms
     return min(own_ms, max(now_ms, ripe_ms) + state.rules.max_grace_ms[newcomer.ask.priority])
+
+
+def _is_vacant(space: Space, placement: Placement) -> bool:
+    now = space.now
+    has_gpus = not mask_of(placement.gpus) & ~now.mask
+    return has_gpus and now.millicpus >= placement.millicpus and now.memory_mib >= placement.memory_mib

@@ -27,6 +27,7 @@ class Obstacle(StrEnum):
     GUARANTEE_MOVING = "guarantee_moving"
     OBSERVE_MODE = "observe_mode"
     NEVER_FITS = "never_fits"
+    CLUSTER_QUEUE = "cluster_queue"
 
 
 class Verdict(NamedTuple):
@@ -49,6 +50,8 @@ class Claim:
 class Unclaim:
     demand_id: str
     was_taken_over: bool = False
+    was_unused: bool = False
+    """Its room was ready, and the cluster did not start it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,13 +16,16 @@ class Rules:
     hold_after_ms: int
     max_grace_ms: tuple[int, ...]
     """By the newcomer's priority level."""
+    places: bool = True
+    """If not, a cluster starts all work outside blocks, and the policy only claims room for it."""
 
     @classmethod
     def of(cls, pool: PoolSpec) -> "Rules":
         eviction = pool.eviction
         by_level = [eviction.max_grace.for_newcomer(priority) for priority in (*Priority, Priority.SERVING)]
         evicts = eviction.mode == "enforce"
-        return cls(pool.teams, evicts, eviction.min_runtime_ms, eviction.hold_after_ms, tuple(by_level))
+        waits_ms = eviction.min_runtime_ms, eviction.hold_after_ms
+        return cls(pool.teams, evicts, *waits_ms, tuple(by_level), places=pool.engine != "slurm")
 
     def quota(self, team: str, gpu_type: str) -> int:
         return self.teams[team].quota_of(gpu_type) if team in self.teams else 0

@@ -58,7 +58,7 @@ class Vacancy:
 class Space:
     """`now` is what no process holds; `later` is what is left once stops and claims have gone through."""
 
-    __slots__ = ("gpu_type", "is_open", "later", "node", "now", "switch", "tenants", "whole")
+    __slots__ = ("gpu_type", "is_managed", "is_open", "later", "node", "now", "switch", "tenants", "whole")
 
     def __init__(self, whole: Placement, gpu_type: str, switch: str = "", is_open: bool = True) -> None:
         self.whole = whole
@@ -66,6 +66,7 @@ class Space:
         self.gpu_type = gpu_type
         self.switch = switch
         self.is_open = is_open
+        self.is_managed = True
         self.now = Vacancy(whole)
         self.later = Vacancy(whole)
         self.tenants: dict[str, Placement] = {}

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpupool.domain.foreign_job import Resistance
 from gpupool.policy.demand import BLOCK, SERVING, Ask, Holding
 from gpupool.policy.plan import Ground
 from gpupool.policy.state import PoolState
@@ -20,6 +21,8 @@ def standing_of(state: PoolState, holding: Holding) -> Standing:
 def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:
     """`Ground.QUOTA` holds only once the victim has run for `min_runtime`."""
     ask, other = newcomer.ask, victim.ask
+    if other.resistance is Resistance.TOTAL:
+        return None
     same_team = ask.team == other.team
     if ask.priority > other.priority:
         if ask.priority == BLOCK:

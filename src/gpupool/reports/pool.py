@@ -7,12 +7,18 @@ from rich.console import Group, RenderableType
 
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.units import count_of
-from gpupool.domain.views import EventInfo, GpuInfo, NodeInfo, PoolStatus
+from gpupool.domain.views import ClusterInfo, EventInfo, GpuInfo, NodeInfo, PoolStatus
 from gpupool.reports.tables import cell, facts, state_cell, table
 
 _ISOLATION = {
     "enforced": "enforced: a run cannot open other GPUs",
     "advisory": "advisory: runs are told their GPUs by CUDA_VISIBLE_DEVICES alone",
+}
+_MODES = {
+    "read_only": "only watched",
+    "observe": "managed, with evictions only reported",
+    "enforce": "managed",
+    "leaving": "being left",
 }
 
 
@@ -31,6 +37,7 @@ def status_page(status: PoolStatus) -> RenderableType:
                 ),
                 ("gpus", f"{gpus}: {split}"),
                 ("work", f"{work}, {count_of(status.endpoints, 'endpoint')}"),
+                ("slurm", status.cluster and _cluster_line(status.cluster)),
                 ("isolation", _ISOLATION.get(status.isolation, status.isolation)),
                 ("api", f"{status.url} (pid {status.pid})"),
                 ("gateway", status.gateway_url),
@@ -47,6 +54,12 @@ def status_page(status: PoolStatus) -> RenderableType:
         ]
         parts += ["", table(headings, teams, headings[2:])]
     return Group(*parts)
+
+
+def _cluster_line(cluster: ClusterInfo) -> str:
+    where = f" in {', '.join(cluster.partitions)}" if cluster.partitions else ""
+    plain = f"{count_of(cluster.running_jobs, 'plain job')} running, {cluster.waiting_jobs} waiting"
+    return f"{_MODES.get(cluster.mode, cluster.mode)}{where}; {plain}"
 
 
 def node_table(nodes: Sequence[NodeInfo]) -> RenderableType:

@@ -21,6 +21,7 @@ from gpupool.server.settings import UpRequest
 from gpupool.server.startup import Parts, start
 
 _STOP_POLL_S = 0.1
+_HOLDERS_LEAVE_S = 30.0
 _LAST_LOOK_S = 0.7
 """Longer than a client's slowest poll, so that whoever follows a job sees it end."""
 
@@ -86,13 +87,12 @@ class _Process:
         return Whereabouts(os.getpid(), self.url, keeper.gateway.url, keeper.pid)
 
     def warnings(self) -> list[str]:
-        failure = self._parts.loop_thread.failure
-        return [
-            *filter(None, [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem])
-        ]
+        failure, books = self._parts.loop_thread.failure, self._parts.plane.books
+        own = [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem]
+        return [*filter(None, own), *(books.warnings if books else ())]
 
     def agent_contact(self) -> AgentContact | None:
-        return None
+        return self._parts.agent_contact
 
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         def finish() -> None:
@@ -110,6 +110,13 @@ def _stop_work(parts: Parts, caller: Caller) -> None:
     while parts.plane.pool.workloads:
         with suppress(PoolError):
             parts.plane.stop_all(caller)
+        time.sleep(_STOP_POLL_S)
+    pool, gives_up_s = parts.plane.pool, time.monotonic() + _HOLDERS_LEAVE_S
+    pool.is_winding_down = pool.is_on_cluster
+    while pool.is_winding_down and time.monotonic() < gives_up_s:
+        parts.loop_thread.settle()
+        if not pool.engine_has_work:
+            break
         time.sleep(_STOP_POLL_S)
 
 

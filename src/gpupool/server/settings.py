@@ -11,7 +11,11 @@ from gpupool.home import Home
 from gpupool.readers.spec_file import WrittenSpec
 
 DEFAULT_SERVICE_USER = "gpupool"
-_FILE_BYTES = 512
+_FILE_BYTES = 1024
+_REMEMBERED = (
+    *("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"),
+    *("agent_host", "agent_port"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,10 @@ class UpRequest:
     gateway_port: int | None = None
     shared: bool = False
     service_user: str | None = None
+    agent_host: str | None = None
+    agent_port: int | None = None
+    joins: bool = False
+    """The Slurm cluster of this host, which it is only to watch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +46,19 @@ class Settings:
     gateway_port: int = 8480
     service_user: str | None = None
     """Who the control plane of a shared pool runs as."""
+    engine: str = "local"
+    cluster: str | None = None
+    agent_host: str | None = None
+    agent_port: int = 8471
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
     saved = _read(home)
     settings = saved or Settings()
-    for name in ("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"):
-        if (given := getattr(request, name)) is not None:
-            settings = replace(settings, **{name: given})
+    given = {name: value for name in _REMEMBERED if (value := getattr(request, name)) is not None}
+    if saved is None and request.port == 0:
+        given.setdefault("agent_port", 0)
+    settings = replace(settings, **given, engine=_engine(request, settings))
     if request.shared and settings.service_user is None:
         settings = replace(settings, service_user=DEFAULT_SERVICE_USER)
     if saved is None:
@@ -53,6 +66,8 @@ def settle(home: Home, request: UpRequest) -> Settings:
         named = getattr(request.policy.spec, "named_types", ()) if request.policy else ()
         return replace(settings, virtual_gpu_type=min(named)) if len(named) == 1 else settings
     another_home = "Give the new pool a home of its own with GPUPOOL_HOME"
+    if settings.engine != saved.engine:
+        raise InvalidInput(f"the pool in {home.root} runs on the {saved.engine} engine. {another_home}")
     if settings.virtual_gpus and not saved.virtual_gpus:
         raise InvalidInput(f"the pool in {home.root} has real GPUs in its record. {another_home}")
     if settings.service_user != saved.service_user:
@@ -61,6 +76,13 @@ def settle(home: Home, request: UpRequest) -> Settings:
             f"the pool in {home.root} is {kind}, and its files are owned that way. {another_home}"
         )
     return settings
+
+
+def _engine(request: UpRequest, settings: Settings) -> str:
+    spec = request.policy.spec if request.policy else None
+    if request.virtual_gpus or (settings.virtual_gpus and not request.joins):
+        return "local"
+    return "slurm" if request.joins or getattr(spec, "engine", None) == "slurm" else settings.engine
 
 
 def open_for_saving(home: Home) -> BinaryIO:

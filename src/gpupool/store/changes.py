@@ -8,6 +8,8 @@ from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import Entry
 
@@ -17,11 +19,14 @@ class Changes:
     """Records by their key. None deletes one."""
 
     policy: PoolSpec | None = None
-    observed_ms: int | None = None
+    stewardship: Stewardship | None = None
+    marks: dict[str, int] = field(default_factory=dict)
+    """Points in time, by name."""
     nodes: dict[str, Node | None] = field(default_factory=dict)
     workloads: dict[str, Workload] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     reservations: dict[str, Reservation | None] = field(default_factory=dict)
+    tickets: dict[str, Ticket] = field(default_factory=dict)
     tokens: dict[str, Token] = field(default_factory=dict)
     keys: dict[str, Key] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
@@ -36,11 +41,12 @@ class Snapshot:
     """Everything that is live."""
 
     policy: PoolSpec
-    observed_ms: int | None
-    changed_ms: int
+    stewardship: Stewardship
+    marks: dict[str, int]
     nodes: list[Node]
     workloads: list[Workload]
     runs: list[Run]
     reservations: list[Reservation]
+    tickets: list[Ticket]
     tokens: list[Token]
     keys: list[Key]

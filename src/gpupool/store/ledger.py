@@ -1,6 +1,6 @@
 """The ledger's tables: observations, which are only ever added to, and the spans derived from them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
 
@@ -8,14 +8,18 @@ from gpupool.ledger.facts import Entry, Span, derive_spans
 from gpupool.store.rows import decode_fact, encode_fact
 from gpupool.store.schema import observations, spans
 
-_SUBJECTS_A_QUERY = 500
+_KEYS_A_QUERY = 500
+
+
+def batches(keys: Iterable[str]) -> Iterator[list[str]]:
+    """A query takes only so many values."""
+    ordered = sorted(keys)
+    return (ordered[first : first + _KEYS_A_QUERY] for first in range(0, len(ordered), _KEYS_A_QUERY))
 
 
 def append(connection: Connection, entries: Sequence[Entry]) -> None:
     connection.execute(insert(observations), _with_encoded_facts(entries))
-    subjects = sorted({entry.subject for entry in entries})
-    for first in range(0, len(subjects), _SUBJECTS_A_QUERY):
-        batch = subjects[first : first + _SUBJECTS_A_QUERY]
+    for batch in batches({entry.subject for entry in entries}):
         connection.execute(delete(spans).where(spans.c.subject.in_(batch)))
         if derived := derive_spans(read_entries(connection, observations.c.subject.in_(batch))):
             connection.execute(insert(spans), _with_encoded_facts(derived))

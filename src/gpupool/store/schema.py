@@ -24,6 +24,14 @@ policies = Table(
     *_required(JSON, "spec"),
 )
 
+stewardships = Table(
+    "stewardships",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *_required(Text, "mode"),
+    *_required(JSON, "partitions"),
+)
+
 marks = Table("marks", metadata, Column("name", Text, primary_key=True), *_required(BigInteger, "at_ms"))
 
 nodes = Table(
@@ -33,7 +41,7 @@ nodes = Table(
     *_required(Text, "gpu_type", "state", "reason", "switch"),
     *_required(JSON, "gpu_ids"),
     *_required(BigInteger, "millicpus", "memory_mib"),
-    *_required(Boolean, "virtual"),
+    *_required(Boolean, "virtual", "is_managed"),
 )
 
 workloads = Table(
@@ -45,7 +53,7 @@ workloads = Table(
     *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
     *_required(Boolean, "has_given_way", "could_not_start"),
-    *_optional(Text, "stopped_by", "final_state", "reason_code", "reason"),
+    *_optional(Text, "gpu_type", "stopped_by", "final_state", "reason_code", "reason"),
     *_optional(BigInteger, "moving_slot", "ended_ms", "exit_code"),
     Index("workloads_by_name", "name", "submitted_ms"),
     Index("workloads_by_end", "ended_ms"),
@@ -58,9 +66,9 @@ runs = Table(
     *_required(Text, "workload_id", "demand_id", "team", "priority", "gpu_type", "secret", "detail"),
     *_required(JSON, "placements", "address"),
     *_required(BigInteger, "attempt", "revision", "decided_ms"),
-    *_optional(Text, "guarantee", "stop_cause", "outcome"),
+    *_optional(Text, "guarantee", "holder_id", "stop_cause", "outcome"),
     *_optional(BigInteger, "started_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
-    *_required(Boolean, "guaranteed"),
+    *_required(Boolean, "guaranteed", "is_vacated"),
     Index("runs_by_workload", "workload_id", "attempt"),
     Index("runs_by_end", "ended_ms"),
 )
@@ -73,6 +81,20 @@ reservations = Table(
     *_required(JSON, "placements"),
     *_required(BigInteger, "since_ms"),
     *_optional(BigInteger, "expires_ms"),
+    *_optional(Text, "holder_id"),
+)
+
+tickets = Table(
+    "tickets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "demand_id", "secret", "name", "project", "team", "user", "unix_user", "priority"),
+    *_required(BigInteger, "revision", "created_ms"),
+    *_required(Boolean, "is_block"),
+    *_optional(Text, "guarantee", "engine_id"),
+    *_optional(BigInteger, "closed_ms"),
+    Index("tickets_by_engine_id", "engine_id"),
+    Index("tickets_by_close", "closed_ms"),
 )
 
 observations = Table(

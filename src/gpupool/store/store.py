@@ -1,6 +1,6 @@
 """The control plane's durable record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,8 +17,10 @@ from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
-from gpupool.ledger.facts import Entry, Span
+from gpupool.ledger.facts import Entry, NodeFact, Span, subject_of
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
@@ -36,21 +38,20 @@ class Store:
 
     def commit(self, changes: Changes, now_ms: int) -> None:
         """All of it, or none."""
-        marks = {"changed": now_ms, "observed": changes.observed_ms}
+        marks = {**changes.marks, "changed": now_ms}
         with self._transaction() as connection:
             if changes.policy is not None:
                 connection.execute(
                     insert(schema.policies), {"applied_ms": now_ms, "spec": changes.policy.document()}
                 )
-            _save(
-                connection,
-                schema.marks,
-                {name: {"name": name, "at_ms": at} for name, at in marks.items() if at},
-            )
+            if changes.stewardship is not None:
+                connection.execute(insert(schema.stewardships), to_row(changes.stewardship))
+            _save(connection, schema.marks, {name: {"name": name, "at_ms": at} for name, at in marks.items()})
             _save(connection, schema.nodes, changes.nodes)
             _save(connection, schema.workloads, changes.workloads)
             _save(connection, schema.runs, changes.runs)
             _save(connection, schema.reservations, changes.reservations)
+            _save(connection, schema.tickets, changes.tickets)
             _save(connection, schema.tokens, changes.tokens)
             _save(connection, schema.keys, changes.keys)
             if changes.entries:
@@ -64,18 +65,21 @@ class Store:
     def load(self) -> Snapshot:
         live_workloads = select(schema.workloads).where(schema.workloads.c.ended_ms.is_(None))
         latest_policy = select(schema.policies.c.spec).order_by(schema.policies.c.id.desc()).limit(1)
+        stewardships = select(schema.stewardships).order_by(schema.stewardships.c.id.desc()).limit(1)
+        open_tickets = select(schema.tickets).where(schema.tickets.c.closed_ms.is_(None))
         with self._transaction() as connection:
             marks = {row.name: row.at_ms for row in connection.execute(select(schema.marks))}
             return Snapshot(
                 policy=PoolSpec.model_validate(connection.scalar(latest_policy) or {}),
-                observed_ms=marks.get("observed"),
-                changed_ms=marks.get("changed", 0),
+                stewardship=next(iter(_read(connection, stewardships, Stewardship)), Stewardship()),
+                marks=marks,
                 nodes=_read(connection, select(schema.nodes), Node),
                 workloads=_read_workloads(
                     connection, live_workloads.order_by(schema.workloads.c.submitted_ms)
                 ),
                 runs=_read(connection, select(schema.runs).where(schema.runs.c.ended_ms.is_(None)), Run),
                 reservations=_read(connection, select(schema.reservations), Reservation),
+                tickets=_read(connection, open_tickets, Ticket),
                 tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
                 keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
             )
@@ -130,6 +134,32 @@ class Store:
         within = (columns.start_ms < end_ms) & or_(columns.end_ms.is_(None), columns.end_ms > start_ms)
         with self._transaction() as connection:
             return ledger.read_spans(connection, within)
+
+    def node_spans(self, start_ms: int, end_ms: int) -> list[Span]:
+        columns = schema.spans.c
+        within = (columns.start_ms < end_ms) & or_(columns.end_ms.is_(None), columns.end_ms > start_ms)
+        prefix = subject_of(NodeFact, "")
+        # A range, which the index serves. "0" follows "/".
+        of_nodes = (columns.subject >= prefix) & (columns.subject < prefix.replace("/", "0"))
+        with self._transaction() as connection:
+            return ledger.read_spans(connection, of_nodes & within)
+
+    def open_spans(self) -> list[Span]:
+        with self._transaction() as connection:
+            return ledger.read_spans(connection, schema.spans.c.end_ms.is_(None))
+
+    def spans_of(self, subjects: Collection[str]) -> list[Span]:
+        with self._transaction() as connection:
+            conditions = (schema.spans.c.subject.in_(batch) for batch in ledger.batches(subjects))
+            return [span for condition in conditions for span in ledger.read_spans(connection, condition)]
+
+    def tickets_of(self, engine_ids: Collection[str]) -> list[Ticket]:
+        table = schema.tickets
+        with self._transaction() as connection:
+            queries = (
+                select(table).where(table.c.engine_id.in_(batch)) for batch in ledger.batches(engine_ids)
+            )
+            return [ticket for query in queries for ticket in _read(connection, query, Ticket)]
 
     def whole_ledger(self) -> tuple[list[Entry], list[Span]]:
         with self._transaction() as connection:

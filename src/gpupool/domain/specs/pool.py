@@ -149,6 +149,10 @@ class AlertChannel(Section):
     secret: Variable
 
 
+class Slurm(Section):
+    qos: dict[Annotated[Label, BeforeValidator(lower_case)], AnyCasePriority] = Field(default_factory=dict)
+
+
 class PoolSpec(Section):
     kind: Literal["pool"] = "pool"
     version: Version = 1
@@ -164,6 +168,7 @@ class PoolSpec(Section):
     guarantees: dict[Name, Guarantee] = Field(default_factory=dict)
     eviction: Eviction = Eviction.model_validate({})
     health: Health = Health()
+    slurm: Slurm = Slurm()
     alerts: dict[Name, AlertChannel] = Field(default_factory=dict)
 
     @field_validator("timezone")

@@ -55,6 +55,10 @@ class LocalEngine:
         isolation_is_enforced = self._attachment["confines_devices"]
         return EngineInfo("local", "enforced" if isolation_is_enforced else "advisory", self._owner)
 
+    @property
+    def cluster(self) -> None:
+        return None
+
     def watch(self, wake: Callable[[], None]) -> None:
         self._wake = wake
 

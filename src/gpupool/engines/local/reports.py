@@ -2,12 +2,10 @@
 
 import os
 import stat
-from typing import Annotated
-
-import msgspec
 
 from gpupool.domain.report import TaskReport
 from gpupool.engines.local.launcher.record import RunRecord
+from gpupool.engines.status import Status, parse_status
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.loop import now_ms
 from gpupool.runner.spool import printable
@@ -16,26 +14,6 @@ _TAIL_BYTES = 8192
 _KILLED = 137
 LATEST_START_MS = 5000
 """After the launch. Hours are billed from the start, so a spool must not be able to put it off for longer."""
-
-_Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
-
-
-class Status(msgspec.Struct, frozen=True):
-    """One line of a spool."""
-
-    started_ms: _Time | None = None
-    exited_ms: _Time | None = None
-    signalled_ms: _Time | None = None
-    checkpoint_ms: _Time | None = None
-    exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
-    crashes: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
-    timed_out: bool = False
-    ready: bool = False
-    finished: bool = False
-    problem: str = ""
-
-
-_decoder = msgspec.json.Decoder(Status)
 
 
 def read_status(spool_fd: int, name: str) -> Status | None:
@@ -50,12 +28,7 @@ def read_status(spool_fd: int, name: str) -> Status | None:
             os.close(fd)
     except OSError:
         return None
-    for line in reversed(tail.split(b"\n")):
-        try:
-            return _decoder.decode(line)
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            continue
-    return None
+    return next(filter(None, map(parse_status, reversed(tail.split(b"\n")))), None)
 
 
 def task_report(run: RunRecord, rank: int, status: Status) -> TaskReport:

@@ -11,7 +11,8 @@ from gpupool.domain.report import RunReport
 from gpupool.domain.routes import ReplicaAddress
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.record import RunRecord, read_record
-from gpupool.engines.local.reports import Status, read_status, task_report
+from gpupool.engines.local.reports import read_status, task_report
+from gpupool.engines.status import Status
 
 
 class SpoolView:

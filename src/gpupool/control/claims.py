@@ -1,0 +1,79 @@
+"""On a cluster a claim is only a request: the cluster may give its room to another, or never use it."""
+
+from gpupool.control.pool import Pool
+from gpupool.domain.reservation import Reservation
+from gpupool.domain.units import HOUR_MS, SECOND_MS
+from gpupool.engines.protocol import Pin
+from gpupool.policy import seating
+from gpupool.policy.demand import Demand, Holding
+from gpupool.policy.leaving import is_clear
+
+# The first can be plain bad luck: room that was given away a moment before the pin arrived.
+_FORGIVEN_STALLS = 1
+_FIRST_STALL_MS = 5 * SECOND_MS
+
+
+def save(pool: Pool, claim: Holding) -> None:
+    """A foreign job's is not saved: the cluster remembers the job, and its room is simply claimed again."""
+    if claim.demand.id not in pool.foreign:
+        where = claim.gpu_type, claim.placements
+        pool.save_reservation(Reservation(claim.demand.id, *where, claim.since_ms, claim.deadline_ms))
+
+
+def drop(pool: Pool, demand_id: str) -> None:
+    pool.delete_reservation(demand_id)
+    if pool.state.knows(demand_id):
+        pool.state.remove(demand_id, pool.now_ms)
+
+
+def seat(pool: Pool, holding: Holding) -> Holding:
+    pool.stalls.pop(holding.demand.id, None)
+    seated = seating.seat(pool.state, holding, pool.now_ms)
+    for claim in seated.moved:
+        save(pool, claim)
+    for claim, was_clear in seated.displaced:
+        pool.delete_reservation(claim.demand.id)
+        if was_clear:
+            note_stall(pool, claim.demand.id)
+    return seated.holding
+
+
+def note_stall(pool: Pool, demand_id: str) -> None:
+    """Room was ready and it did not start. Without a pause that grows, it would evict for ever."""
+    stalls = pool.stalls.get(demand_id, (0, 0))[0] + 1
+    doublings = min(stalls - _FORGIVEN_STALLS - 1, 20)
+    pause_ms = 0 if doublings < 0 else min(_FIRST_STALL_MS << doublings, HOUR_MS)
+    pool.stalls[demand_id] = stalls, pool.now_ms + pause_ms
+
+
+def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
+    """Lets a waiting demand evict and be pinned, or not. None says that the cluster has yet to judge it."""
+    state = pool.state
+    is_hindered = needs_only_room is False or pool.stalls.get(demand.id, (0, 0))[1] > pool.now_ms
+    if demand.id in state.claims:
+        if not is_hindered:
+            return
+        current = state.holdings[demand.id].demand
+    else:
+        current = state.queue.demands.get(demand.id, demand)
+    ask = demand.ask._replace(
+        evicts=demand.ask.evicts and bool(needs_only_room) and not is_hindered,
+        siblings=None if is_hindered else demand.ask.siblings,
+        has_given_way=demand.ask.has_given_way or current.ask.has_given_way,
+    )
+    if ask != current.ask or demand.id not in state.queue.demands:
+        drop(pool, demand.id)
+        state.enqueue(demand._replace(ask=ask))
+
+
+def pins(pool: Pool) -> list[Pin]:
+    found = []
+    for demand_id in sorted(pool.state.claims):
+        claim, ticket = pool.state.holdings[demand_id], pool.tickets.get(demand_id)
+        nodes = tuple(placement.node for placement in claim.placements)
+        found.append(
+            Pin(
+                ticket.id if ticket else demand_id, nodes, is_clear(pool.state, claim), claim.deadline_ms or 0
+            )
+        )
+    return found

@@ -1,0 +1,66 @@
+"""What the engine is told to start."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from gpupool.control.demands import ask_of
+from gpupool.control.pool import Pool
+from gpupool.domain.priority import Priority
+from gpupool.domain.report import RunReport
+from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.ticket import Ticket
+from gpupool.domain.workload import Workload, workload_id_of
+from gpupool.engines.protocol import Launch, Service, Wish
+
+
+def due(pool: Pool, reports: Mapping[str, RunReport]) -> Iterator[Launch]:
+    """What the record has and the engine lacks, the most urgent first."""
+    for run in pool.runs.values():
+        report = reports.get(run.id)
+        if run.stop_cause is None and (report is None or report.wait is not None):
+            launch = _launch(pool.workloads[run.workload_id], run.id, run.secret, run.attempt - 1)
+            yield replace(launch, placements=run.placements, holder_id=run.holder_id)
+    unsent = (ticket for ticket in pool.tickets.values() if ticket.id not in reports)
+    for ticket in sorted(unsent, key=lambda one: (not one.is_block, -one.priority.level, one.created_ms)):
+        claim = pool.state.holdings.get(ticket.demand_id)
+        pinned = tuple(placement.node for placement in claim.placements) if claim else ()
+        yield _holder(pool, ticket, pinned) if ticket.is_block else _queued(pool, ticket, pinned)
+
+
+def _queued(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
+    workload = pool.workloads[workload_id_of(ticket.demand_id)]
+    ask = ask_of(workload)
+    shape = ask.nodes, ask.gpus, ask.gpu_type, ask.millicpus, ask.memory_mib
+    wish = Wish(workload.project, workload.priority, *shape, pinned=pinned)
+    return replace(_launch(workload, ticket.id, ticket.secret, workload.attempts), wish=wish)
+
+
+def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
+    guarantee = pool.spec.guarantees[ticket.name]
+    shape = 1, guarantee.block, guarantee.gpu_type
+    wish = Wish(ticket.project, Priority.SERVING, *shape, holds=ticket.name, pinned=pinned)
+    name = f"guarantee-{ticket.name}"
+    return Launch(ticket.id, ticket.id, name, ticket.unix_user, (), None, {}, (), 0, 0, wish=wish)
+
+
+def _launch(workload: Workload, run_id: str, secret: str, earlier_runs: int) -> Launch:
+    spec = workload.spec
+    if isinstance(spec, JobSpec):
+        restarts, time_limit_ms, service = earlier_runs, spec.time_limit_ms, None
+    else:
+        restarts, time_limit_ms = 0, None
+        service = Service(spec.ready, spec.ready_timeout_ms, spec.drain_timeout_ms, secret)
+    return Launch(
+        run_id=run_id,
+        workload_id=workload.id,
+        name=workload.name,
+        unix_user=workload.unix_user,
+        command=spec.argv,
+        workdir=spec.workdir,
+        env={**workload.inherited_env, **spec.env},
+        placements=(),
+        restarts=restarts,
+        grace_ms=spec.grace_ms,
+        time_limit_ms=time_limit_ms,
+        service=service,
+    )

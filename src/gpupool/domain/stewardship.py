@@ -1,0 +1,18 @@
+"""How much of a cluster the pool may change."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Stewardship:
+    mode: Literal["read_only", "managing", "leaving"] = "read_only"
+    partitions: tuple[str, ...] = ()
+    """While managing. None named means all."""
+
+    @property
+    def manages(self) -> bool:
+        return self.mode == "managing"
+
+    def covers(self, partition: str) -> bool:
+        return self.manages and (not self.partitions or partition in self.partitions)

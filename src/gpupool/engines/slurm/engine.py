@@ -1,0 +1,257 @@
+"""The Slurm engine. Slurm orders and places the work; the policy chooses who gives way."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from gpupool.domain.errors import InvalidInput, Unavailable
+from gpupool.domain.finding import Finding
+from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob
+from gpupool.domain.history import History
+from gpupool.domain.node import NodeState
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.stewardship import Stewardship
+from gpupool.engines.local.launcher.accounts import Account, account_for_work, own_account
+from gpupool.engines.protocol import Charter, EngineInfo, Launch, LogPiece, LogSource, Observation, Pin
+from gpupool.engines.slurm import history, leaks
+from gpupool.engines.slurm.accounts.keeper import AccountKeeper, Wanted, check_names
+from gpupool.engines.slurm.commands import Commands, Refused
+from gpupool.engines.slurm.fences import Fences
+from gpupool.engines.slurm.foreign import ForeignView
+from gpupool.engines.slurm.holdings import Holdings
+from gpupool.engines.slurm.inbox import Inbox
+from gpupool.engines.slurm.inspection import inspect
+from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
+from gpupool.engines.slurm.notation import parse_time_ms
+from gpupool.engines.slurm.pins import Pins
+from gpupool.engines.slurm.queue import read_jobs
+from gpupool.engines.slurm.requeues import Requeues
+from gpupool.engines.slurm.runs import Runs
+from gpupool.engines.slurm.site import read_site
+from gpupool.engines.slurm.ticker import Ticker
+from gpupool.runner.loop import now_ms
+from gpupool.runner.slurm_spool import PROLOG_PATH
+
+_AGENTS_RETURN_WITHIN_MS = 2500
+_AGENT_SILENCE_MS = 35_000
+
+
+class SlurmEngine:
+    def __init__(
+        self, commands: Commands, folder: Path, service: Account | None, name: str | None = None
+    ) -> None:
+        """`service` is the user of a shared pool's control plane. `name` is the cluster's."""
+        self._name = name
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.inbox = Inbox(folder / "inbox")
+        self._commands = commands
+        self._service = service
+        self._wake: Callable[[], None] = lambda: None
+        self._info = EngineInfo("slurm", "advisory", None if service else own_account().name)
+        self._stewardship = Stewardship()
+        self._inventory: Inventory | None = None
+        self._began_ms = now_ms()
+        self._watching_since_ms: int | None = None
+        self._watched_until_ms: int | None = None
+        self._last_look_ms: int | None = None
+        self._accounts = AccountKeeper(commands)
+        self._holdings = Holdings(commands, self.inbox.seats)
+        self._foreign = ForeignView(commands)
+        self._fences = Fences(commands)
+        self._leaks = leaks.Leaks()
+        self._pins = Pins(commands, folder / "pins.json")
+        self._requeues = Requeues(commands)
+        self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, self._on_news)
+        self._side_reader = ThreadPoolExecutor(1, "slurm-nodes")
+        self._ticker = Ticker(self._on_news)
+        self.inbox.watch(self._on_news)
+
+    @property
+    def info(self) -> EngineInfo:
+        return self._info
+
+    @property
+    def cluster(self) -> "SlurmEngine":
+        return self
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+
+    def observe(self) -> Observation:
+        began = time.monotonic()
+        try:
+            observation = self._observe()
+        except (Unavailable, Refused) as error:
+            self._watching_since_ms, self._watched_until_ms = None, self._last_look_ms
+            raise Unavailable(error.message) from None
+        self._ticker.note_look(time.monotonic() - began)
+        return observation
+
+    def _observe(self) -> Observation:
+        if self._watching_since_ms is None:
+            site = read_site(self._commands)
+            if self._name not in (None, site.cluster):
+                raise Unavailable(
+                    f"this pool is on cluster {self._name}, and Slurm's commands reach {site.cluster}"
+                )
+            self._info = replace(self._info, isolation="enforced" if site.confines_devices else "advisory")
+        spools = self._runs.read_spools()
+        reading_nodes = self._side_reader.submit(read_node_rows, self._commands)
+        try:
+            jobs = read_jobs(self._commands)
+        finally:
+            reading_nodes.exception()
+        rows = reading_nodes.result()
+        reserved = self._fences.look(any(row.is_reserved for row in rows))
+        earlier = self._inventory.layout if self._inventory else None
+        inventory = self._inventory = take_inventory(rows, self._stewardship, reserved, earlier)
+        held = self._holdings.of([job for job in jobs if job.holds_gpus], inventory.layout.gpus)
+        at_ms = self._last_look_ms = now_ms()
+        self._watching_since_ms = self._watching_since_ms or at_ms
+        others = self._runs.jobs.separate(jobs)
+        runs = self._runs.look(
+            spools, held, inventory, at_ms, at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS
+        )
+        foreign = self._foreign.look(
+            others, held, inventory.layout, {*self._pins.pinned, *self._requeues.delayed}
+        )
+        self._requeues.end_delays(self._foreign.lines, at_ms)
+        leaked = self._leaks.look(inventory, held, at_ms)
+        if self._requeues.delayed or any(report.is_vacated for report in runs.values()):
+            self._ticker.expect_news()
+        heard_ms = self.inbox.heard_ms()
+        return Observation(
+            tuple(inventory.nodes.values()),
+            runs,
+            self._watching_since_ms,
+            self._watched_until_ms,
+            foreign | {leak.id: leak for leak in leaked},
+            frozenset(name for name, last_ms in heard_ms.items() if at_ms - last_ms > _AGENT_SILENCE_MS),
+            (*map(leaks.describe, leaked), *self._agent_warnings(inventory, heard_ms, at_ms)),
+        )
+
+    def _agent_warnings(self, inventory: Inventory, heard_ms: Mapping[str, int], at_ms: int) -> list[str]:
+        lacking = [
+            name
+            for name, node in inventory.nodes.items()
+            if node.is_managed and node.state is NodeState.READY
+            if at_ms - heard_ms.get(name, 0) > _AGENT_SILENCE_MS
+        ]
+        if not lacking or at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS:
+            return []
+        names = ", ".join(lacking[:8]) + (f" and {len(lacking) - 8} more" if len(lacking) > 8 else "")
+        return [
+            f"no agent speaks for {names}: logs from there are missing, and replicas there never read ready"
+        ]
+
+    def start(self, launch: Launch) -> None:
+        self._runs.start(launch, self._known_inventory(), self.check_user, now_ms())
+        self._ticker.expect_news()
+
+    def stop(self, run_id: str, deadline_ms: int) -> None:
+        self._runs.stop(run_id, deadline_ms, now_ms())
+        self._ticker.expect_news()
+
+    def forget(self, run_id: str) -> None:
+        self._runs.forget(run_id, now_ms())
+        self._ticker.expect_news()
+
+    def check_user(self, unix_user: str) -> None:
+        account_for_work(unix_user, self._service)
+
+    def read_log(self, source: LogSource, offset: int, limit: int) -> LogPiece:
+        if offset < 0 or limit < 0:
+            raise InvalidInput("A log's offset and limit cannot be negative.")
+        return self.inbox.read_log(source, offset, limit)
+
+    def close(self) -> None:
+        self._wake = lambda: None
+        self._ticker.close()
+        self._runs.close()
+        self._side_reader.shutdown()
+        self.inbox.close()
+
+    def steward(self, stewardship: Stewardship) -> None:
+        self._stewardship = stewardship
+
+    def pin(self, pins: Sequence[Pin]) -> None:
+        if not pins and not self._pins.pinned and not self._fences.are_up:
+            return
+        wanted = {pin.id.removeprefix(FOREIGN_PREFIX): pin.nodes for pin in pins} | self._runs.references(
+            pins
+        )
+        lines = self._foreign.lines | {job.id: job for job in self._runs.jobs.lines.values()}
+        fenced: dict[str, int] = {}
+        for pin in pins:
+            fenced |= {
+                node: max(pin.expires_ms, fenced.get(node, 0)) for node in pin.nodes if not pin.is_clear
+            }
+        # A newcomer whose room is ready does not wait for the victims of another.
+        ready = {node for pin in pins if pin.is_clear for node in pin.nodes}
+        self._pins.keep(wanted, lines)
+        self._fences.keep(
+            {node: until_ms for node, until_ms in fenced.items() if node not in ready}, now_ms()
+        )
+        if ready:
+            self._ticker.expect_news()
+
+    def evict(self, jobs: Collection[ForeignJob]) -> None:
+        lines = ((job, self._foreign.lines.get(job.id.removeprefix(FOREIGN_PREFIX))) for job in jobs)
+        self._requeues.evict(
+            [
+                line
+                for job, line in lines
+                if line and line.holds_gpus and parse_time_ms(line.start_time) == job.started_ms
+            ]
+        )
+        self._ticker.expect_news()
+        self._on_news()
+
+    def partitions(self) -> Mapping[str, tuple[str, ...]]:
+        return self._known_inventory().layout.partitions
+
+    def inspect(self) -> list[Finding]:
+        return inspect(self._commands, PROLOG_PATH, "root" if self._service else None)
+
+    def check_names(self, spec: PoolSpec) -> None:
+        check_names(spec)
+
+    def changes_for(self, charter: Charter | None) -> list[str]:
+        return self._accounts.changes(self._wanted(charter))
+
+    def keep_to(self, charter: Charter | None) -> tuple[list[str], list[str]]:
+        began_ms = now_ms()
+        synced = self._accounts.sync(self._wanted(charter))
+        self._runs.accounts_as_of_ms = began_ms
+        return synced.done, synced.problems
+
+    def history_begins_ms(self) -> int | None:
+        try:
+            return history.history_begins_ms(self._commands)
+        except Refused as refusal:
+            raise Unavailable(refusal.message) from None
+
+    def history(self, start_ms: int, end_ms: int, unended: Collection[tuple[str, int]]) -> History:
+        try:
+            return history.read_history(self._commands, start_ms, end_ms, self.inbox.seats.of, unended)
+        except Refused as refusal:
+            raise Unavailable(refusal.message) from None
+
+    def take_late_news_ms(self) -> int | None:
+        return self.inbox.seats.take_news()
+
+    def _wanted(self, charter: Charter | None) -> Wanted | None:
+        if charter is None:
+            return None
+        gpu_types = sorted({node.gpu_type for node in self._known_inventory().nodes.values()})
+        return Wanted(charter.spec, self._info.owner, charter.submitters, tuple(gpu_types))
+
+    def _known_inventory(self) -> Inventory:
+        if self._inventory is None:
+            raise Unavailable("slurmctld has not answered yet")
+        return self._inventory
+
+    def _on_news(self) -> None:
+        self._wake()

@@ -1,0 +1,157 @@
+"""The cluster's nodes and partitions."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from gpupool.domain.node import Node, NodeState
+from gpupool.domain.stewardship import Stewardship
+from gpupool.engines.slurm.commands import Commands, new_separator, split_records
+from gpupool.engines.slurm.notation import UNTYPED, expand_numbers, parse_gres
+
+_FIELDS = (
+    *("NodeList", "PartitionName", "StateComplete", "CPUs", "Threads", "Memory", "Gres"),
+    *("GresUsed", "NodeAddr", "Reason"),
+)
+_MIG_SLICE = re.compile(r"[0-9]+g\.[0-9]+gb")
+_BUSY = {"allocated", "mixed", "completing"}
+_BROKEN = {"down", "fail", "error", "invalid_reg", "inval"}
+_RESERVED = {"reserved", "maint", "maintenance"}
+
+
+class NodeRow(NamedTuple):
+    """As Slurm prints it: once for each partition that the node is in."""
+
+    name: str
+    partition: str
+    states: str
+    cpus: str
+    threads: str
+    memory: str
+    gres: str
+    gres_used: str
+    address: str
+    reason: str
+
+    @property
+    def flags(self) -> set[str]:
+        return set(self.states.lower().split("+"))
+
+    @property
+    def is_reserved(self) -> bool:
+        return bool(self.flags & _RESERVED)
+
+    @property
+    def used_gpus(self) -> set[int]:
+        indices = re.findall(r"(?:^|,)gpu:[^,(]*(?:\(null\)[^,(]*)?\(IDX:([^)]*)\)", self.gres_used)
+        return set(expand_numbers(",".join(indices)))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What seldom changes, so that all that follows from it can be kept."""
+
+    partitions: Mapping[str, tuple[str, ...]]
+    """With their GPU nodes."""
+    stewardship: Stewardship
+    gpus: Mapping[str, int]
+    """Of each GPU node."""
+
+    @cached_property
+    def managed_partitions(self) -> tuple[str, ...]:
+        return tuple(
+            name for name, nodes in self.partitions.items() if nodes and self.stewardship.covers(name)
+        )
+
+    @cached_property
+    def managed_nodes(self) -> frozenset[str]:
+        return frozenset(node for name in self.managed_partitions for node in self.partitions[name])
+
+
+@dataclass(frozen=True)
+class Inventory:
+    layout: Layout
+    nodes: Mapping[str, Node]
+    """Those with GPUs."""
+    rows: Mapping[str, NodeRow]
+    """Of every node."""
+
+    def slurm_type(self, node: str) -> str | None:
+        """As the cluster spells it."""
+        return _whole_gpus(self.rows[node].gres)[0][0]
+
+    @property
+    def is_on_one_machine(self) -> bool:
+        return all(_is_loopback(self.rows[name].address) for name in self.nodes)
+
+
+def read_node_rows(commands: Commands) -> list[NodeRow]:
+    separator = new_separator()
+    fields = ",".join(f"{field}:{separator}" for field in _FIELDS)
+    output = commands.run("sinfo", "--all", "--Node", "--noheader", f"--Format={fields}")
+    return list(map(NodeRow._make, split_records(output, separator, len(_FIELDS))))
+
+
+def take_inventory(
+    rows: list[NodeRow], stewardship: Stewardship, reserved: Mapping[str, str], earlier: Layout | None
+) -> Inventory:
+    """`reserved` names the site's own reservation on each node that has one."""
+    partitions: dict[str, list[str]] = {}
+    gpus = {row.name: count for row in rows if (count := sum(n for _, n in _whole_gpus(row.gres)))}
+    for row in rows:
+        partitions.setdefault(row.partition, []).extend([row.name] if row.name in gpus else [])
+    layout = Layout({name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus)
+    layout = earlier if earlier is not None and earlier == layout else layout
+    by_name = {row.name: row for row in rows}
+    nodes = {
+        name: _node(by_name[name]._replace(gres_used=""), name in layout.managed_nodes, reserved.get(name))
+        for name in gpus
+    }
+    return Inventory(layout, nodes, by_name)
+
+
+@lru_cache(maxsize=16384)
+def _node(row: NodeRow, is_managed: bool, reservation: str | None) -> Node:
+    gpus = _whole_gpus(row.gres)
+    state, reason = _condition(row, reservation)
+    if len(gpus) > 1 and not reason:
+        reason = f"its GPUs are of several types, and all count as {gpus[0][0]}"
+    return Node(
+        name=row.name,
+        gpu_type=(gpus[0][0] or UNTYPED).lower(),
+        gpu_ids=tuple(f"{row.name}/{index}" for index in range(sum(count for _, count in gpus))),
+        millicpus=int(row.cpus) * 1000,
+        memory_mib=int(row.memory),
+        state=state,
+        reason=reason,
+        is_managed=is_managed,
+    )
+
+
+def _condition(row: NodeRow, reservation: str | None) -> tuple[NodeState, str]:
+    flags, reason = row.flags, "" if row.reason == "none" else row.reason
+    if flags & _BROKEN or ("drain" in flags and not flags & _BUSY):
+        return NodeState.DOWN, reason
+    if "not_responding" in flags or "unknown" in flags:
+        return NodeState.UNKNOWN, "Slurm has not heard from it"
+    if "drain" in flags:
+        return NodeState.DRAINING, reason
+    if reservation is not None:
+        return NodeState.SPARE, f"in Slurm's reservation {reservation}"
+    return NodeState.READY, ""
+
+
+def _whole_gpus(gres: str) -> list[tuple[str | None, int]]:
+    return [(name, count) for name, count in parse_gres(gres) if count and not _MIG_SLICE.search(name or "")]
+
+
+@lru_cache(maxsize=16384)
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(socket.gethostbyname(address)).is_loopback
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,50 @@
+"""GPUs that Slurm counts as used although no job has them, as after a job started during its restart."""
+
+from collections.abc import Mapping
+
+from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
+from gpupool.domain.node import NodeState, Placement
+from gpupool.engines.slurm.inventory import Inventory
+
+# Nodes and jobs are read at slightly different moments.
+_CERTAIN_AFTER_MS = 5000
+
+
+class Leaks:
+    def __init__(self) -> None:
+        self._since_ms: dict[tuple[str, int], int] = {}
+        self._stand_ins: dict[Placement, ForeignJob] = {}
+
+    def look(
+        self, inventory: Inventory, held: Mapping[str, tuple[Placement, ...]], now_ms: int
+    ) -> list[ForeignJob]:
+        """As jobs that nothing evicts, so that the policy plans around them."""
+        accounted = {(one.node, index) for places in held.values() for one in places for index in one.gpus}
+        self._since_ms = {
+            (name, index): self._since_ms.get((name, index), now_ms)
+            for name, node in inventory.nodes.items()
+            if node.state is NodeState.READY and "completing" not in inventory.rows[name].states
+            for index in inventory.rows[name].used_gpus
+            if (name, index) not in accounted and index < len(node.gpu_ids)
+        }
+        leaked: dict[str, list[int]] = {}
+        for (name, index), since_ms in sorted(self._since_ms.items()):
+            if now_ms - since_ms >= _CERTAIN_AFTER_MS:
+                leaked.setdefault(name, []).append(index)
+        places = [Placement(name, tuple(indices), 0, 0) for name, indices in leaked.items()]
+        self._stand_ins = {place: self._stand_ins.get(place) or _stand_in(place, now_ms) for place in places}
+        return list(self._stand_ins.values())
+
+
+def describe(leak: ForeignJob) -> str:
+    (place,) = leak.placements
+    return (
+        f"Slurm counts GPU {', '.join(map(str, place.gpus))} of {place.node} as used, and no job has it. "
+        "`scontrol reconfigure` repairs the count"
+    )
+
+
+def _stand_in(place: Placement, now_ms: int) -> ForeignJob:
+    identity = f"{FOREIGN_PREFIX}leak-{place.node}", "(miscounted by Slurm)", "root", "", ""
+    shape = 1, len(place.gpus), None, 0, 0
+    return ForeignJob(*identity, now_ms, 0, Resistance.TOTAL, *shape, started_ms=now_ms, placements=(place,))

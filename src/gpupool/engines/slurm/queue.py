@@ -1,0 +1,90 @@
+"""Every job that slurmctld knows, from one call."""
+
+from typing import NamedTuple
+
+from gpupool.engines.slurm.commands import Commands, new_separator, split_records
+
+# Names that every version from 22.05 on takes, in the order of `Job`.
+_FIELDS = (
+    *("JobID", "JobArrayID", "StateCompact", "Reason", "UserName", "Account", "QOS"),
+    *("Partition", "SubmitTime", "StartTime", "EndTime", "NodeList", "NumNodes", "tres-"),
+    *("alloc", "tres-per-node", "tres-per-job", "RestartCnt", "Requeue", "BatchFlag"),
+    *("exit_code", "Nice", "ReqNodes", "Feature", "Licenses", "Reservation", "OverSubscribe"),
+    *("HetJobID", "TimeLimit", "Comment", "Name"),
+)
+_HOLDS_GPUS = frozenset(("R", "S", "CF", "ST", "SI", "RS"))
+_WAITS = frozenset(("PD", "RH", "RQ", "RD", "RF", "SE"))
+_ROOM_REASONS = ("None", "Resources", "Priority", "ReqNodeNotAvail", "Nodes required for job are")
+_GPU_LIMIT_REASON = "AssocGrpGRES"
+
+
+class Job(NamedTuple):
+    """As Slurm prints it."""
+
+    id: str
+    reference: str
+    """What people and commands call it: 7, 7_2, 7_[3-9] or 7+1."""
+    state: str
+    reason: str
+    user: str
+    account: str
+    qos: str
+    partitions: str
+    submit_time: str
+    start_time: str
+    end_time: str
+    node_list: str
+    node_count: str
+    tres: str
+    gres_per_node: str
+    gres_per_job: str
+    restarts: str
+    may_requeue: str
+    is_batch: str
+    wait_status: str
+    nice: str
+    required_nodes: str
+    features: str
+    licenses: str
+    reservation: str
+    oversubscribe: str
+    leader_id: str
+    """Of a heterogeneous job."""
+    time_limit: str
+    comment: str
+    name: str
+
+    @property
+    def holds_gpus(self) -> bool:
+        return self.state in _HOLDS_GPUS
+
+    @property
+    def waits(self) -> bool:
+        return self.state in _WAITS
+
+    @property
+    def is_completing(self) -> bool:
+        """Its GPUs are accounted as free, and how it ended does not show yet."""
+        return self.state in ("CG", "SO")
+
+    @property
+    def is_held(self) -> bool:
+        return self.waits and self.reason.startswith("JobHeld")
+
+    def needs_only_room(self, has_our_limit: bool) -> bool:
+        """A team's limit counts as room, since evicting the team's own work gets under it."""
+        is_at_limit = has_our_limit and self.reason == _GPU_LIMIT_REASON
+        return self.state == "PD" and (self.reason.startswith(_ROOM_REASONS) or is_at_limit)
+
+
+def read_jobs(commands: Commands) -> list[Job]:
+    separator = new_separator()
+    fields = ",".join(f"{field}:{separator}" for field in _FIELDS)
+    output = commands.run("squeue", "--all", "--noheader", "--states=all", "--sort=i", f"--Format={fields}")
+    return list(map(Job._make, split_records(output, separator, len(_FIELDS))))
+
+
+def read_exclusions(commands: Commands) -> dict[str, str]:
+    """The nodes that each waiting job excludes. The format that gives all other fields lacks this one."""
+    output = commands.run("squeue", "--all", "--noheader", "--states=PD", "--sort=i", "--format=%A %x")
+    return {job_id: nodes for job_id, _, nodes in (line.partition(" ") for line in output.splitlines())}

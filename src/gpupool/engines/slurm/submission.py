@@ -1,0 +1,74 @@
+"""A wish as options of sbatch. They win over anything in a script, and users' text is only ever a value."""
+
+import math
+
+from gpupool.domain import slurm_names
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.units import MINUTE_MS
+from gpupool.engines.protocol import Launch, Wish
+from gpupool.engines.slurm.inventory import Inventory
+
+
+def account_of(wish: Wish) -> str:
+    if wish.holds is not None:
+        return slurm_names.guarantee_account(wish.holds)
+    return slurm_names.project_account(wish.project)
+
+
+def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory) -> list[str]:
+    layout = inventory.layout
+    suitable = [
+        name
+        for name in sorted(layout.managed_nodes)
+        if wish.gpu_type in (None, inventory.nodes[name].gpu_type) and layout.gpus[name] >= wish.gpus
+    ]
+    if not suitable:
+        raise InvalidInput("no node of the managed partitions has the GPUs that it asks for")
+    cpus, memory_mib = _share(wish.gpus, suitable, inventory)
+    cpus = cpus if wish.millicpus is None else math.ceil(wish.millicpus / 1000)
+    memory_mib = memory_mib if wish.memory_mib is None else wish.memory_mib
+    options = {
+        "job-name": launch.name,
+        "comment": marker,
+        "account": account_of(wish),
+        "qos": slurm_names.HOLDER_QOS if wish.holds else slurm_names.priority_qos(wish.priority),
+        "partition": ",".join(layout.managed_partitions),
+        "nodes": wish.nodes,
+        "ntasks-per-node": 1,
+        "cpus-per-task": max(1, cpus),
+        # To Slurm, 0 would be all of it.
+        "mem": f"{memory_mib}M" if memory_mib else None,
+        "gres": _gres(wish, suitable[0], inventory),
+        "exclude": None if wish.gpus else ",".join(sorted(inventory.rows.keys() - inventory.nodes.keys())),
+        "time": _minutes(launch),
+        "output": "/dev/null",
+        "chdir": "/",
+    }
+    given = [f"--{name}={value}" for name, value in options.items() if value]
+    return ["--parsable", "--hold", "--no-requeue", *given]
+
+
+def _share(gpus: int, nodes: list[str], inventory: Inventory) -> tuple[int, int]:
+    """Whole cores, and no more than the poorest node has, so that every GPU of a node can be used."""
+    shares = []
+    for name in nodes:
+        node, threads = inventory.nodes[name], int(inventory.rows[name].threads)
+        cores = node.millicpus // 1000 // threads * gpus // len(node.gpu_ids)
+        shares.append((cores * threads, node.memory_mib * gpus // len(node.gpu_ids)))
+    return min(cpus for cpus, _ in shares), min(memory_mib for _, memory_mib in shares)
+
+
+def _gres(wish: Wish, node: str, inventory: Inventory) -> str | None:
+    if not wish.gpus:
+        return None
+    # A limit on a type binds only jobs that name it.
+    is_certain = wish.gpu_type or len({one.gpu_type for one in inventory.nodes.values()}) == 1
+    slurm_type = inventory.slurm_type(node) if is_certain else None
+    return f"gpu:{slurm_type}:{wish.gpus}" if slurm_type else f"gpu:{wish.gpus}"
+
+
+def _minutes(launch: Launch) -> int | None:
+    """The runner keeps the limit itself. Slurm's comes later, and lets backfill plan."""
+    if launch.time_limit_ms is None:
+        return None
+    return math.ceil((launch.time_limit_ms + launch.grace_ms) / MINUTE_MS) + 1
