@@ -76,6 +76,7 @@ class Api:
         observation = Observation(virtual_nodes("2x4", "virtual").nodes, {}, self.now_ms)
         return SimpleNamespace(
             info=EngineInfo("local", "advisory", owner=None),
+            cluster=None,
             observe=lambda: observation,
             start=lambda launch: None,
             check_user=lambda unix_user: None,

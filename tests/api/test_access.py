@@ -32,8 +32,13 @@ ACCESS = {
     "POST /api/v1/keys": MEMBERS,
     "GET /api/v1/keys": MEMBERS,
     "DELETE /api/v1/keys/{key_id}": MEMBERS,
+    "GET /api/v1/cluster/findings": ADMINS,
+    "POST /api/v1/cluster/manage": ADMINS,
+    "POST /api/v1/cluster/leave": ADMINS,
 }
 BODIES = {
+    "POST /api/v1/cluster/manage": {},
+    "POST /api/v1/cluster/leave": {},
     "POST /api/v1/shutdown": {},
     "POST /api/v1/apply": {"spec": JOB | {"name": "another"}},
     "POST /api/v1/jobs": {"spec": JOB | {"name": None}},
@@ -140,7 +145,11 @@ def test_a_route_serves_only_its_roles(api, route):
     assert api.trace() == before
 
     for role in sorted(ACCESS[route], reverse=True):
-        assert (answer := ask(f"Bearer {api.secrets[role]}")).is_success, (role, answer.text)
+        answer = ask(f"Bearer {api.secrets[role]}")
+        if "/cluster/" in route:  # past the rule, this pool has no cluster to act on
+            assert "runs on one machine" in refusal(answer).message
+        else:
+            assert answer.is_success, (role, answer.text)
 
 
 def test_only_liveness_needs_no_token(api):

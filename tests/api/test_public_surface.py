@@ -7,6 +7,7 @@ ANSWERS = {
     *("Applied", "Check", "EventInfo", "GpuInfo", "GuaranteeInfo", "KeyInfo", "LogChunk", "LogPage"),
     *("NodeInfo", "PlacementInfo", "PoolStatus", "RunInfo", "Shutdown", "TeamInfo", "TokenInfo"),
     *("UsageReport", "UsageRow", "Verification", "WorkloadDetail", "WorkloadInfo"),
+    *("ClusterChange", "ClusterInfo", "Finding"),
 }
 
 

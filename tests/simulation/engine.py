@@ -34,6 +34,8 @@ class Process:
 
 
 class SimulatedEngine:
+    cluster = None
+
     info = EngineInfo("local", "advisory", "owner")
 
     def __init__(self, nodes, clock, step=lambda name: None):

@@ -75,11 +75,7 @@ def leave(keeper):
 
 @pytest.fixture
 def commands(slurm):
-    # Delayed acknowledgements make up nearly all of the 0.2 to 0.7 s that each sacctmgr takes.
-    before = slurm.run(["ip", "route", "show", "table", "local", "127.0.0.1"]).stdout.split()
-    slurm.run(["ip", "route", "change", *before, "table", "local", "quickack", "1"])
-    yield Watched()
-    slurm.run(["ip", "route", "change", *before, "table", "local"])
+    return Watched()
 
 
 @pytest.fixture

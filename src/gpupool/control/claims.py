@@ -70,6 +70,8 @@ def pins(pool: Pool) -> list[Pin]:
     found = []
     for demand_id in sorted(pool.state.claims):
         claim, ticket = pool.state.holdings[demand_id], pool.tickets.get(demand_id)
+        if ticket is None and demand_id not in pool.foreign:
+            continue
         nodes = tuple(placement.node for placement in claim.placements)
         found.append(
             Pin(

@@ -22,6 +22,6 @@ class Ticket:
     guarantee: str | None
     is_block: bool
     created_ms: int
-    priority: Priority = Priority.SERVING
     engine_id: str | None = None
     closed_ms: int | None = None
+    priority: Priority = Priority.SERVING

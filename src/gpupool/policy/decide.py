@@ -8,7 +8,7 @@ from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold
 from gpupool.policy.leaving import deadline_for, in_the_way, is_clear
-from gpupool.policy.placement import choose_block, choose_nodes, nodes_with_room
+from gpupool.policy.placement import choose_block, choose_nodes, lone_node_of, nodes_with_room
 from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
 from gpupool.policy.standing import Standing
 from gpupool.policy.state import Hold, PoolState
@@ -207,7 +207,9 @@ class _Decision:
         clearances, verdicts = [], []
         for gpu_type, standing in self._standings(demand, state.types_for(ask)):
             barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
-            if clearance := self._finder.find(demand, standing, gpu_type, barred):
+            crowded = lone_node_of(state, ask)
+            clearance = self._finder.find(demand, standing, gpu_type, barred | crowded) if crowded else None
+            if clearance := clearance or self._finder.find(demand, standing, gpu_type, barred):
                 clearances.append(clearance)
             else:
                 verdicts.append(self._why_not(ask, gpu_type, barred))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from gpupool.policy.demand import Ask
+from gpupool.policy.demand import BLOCK, Ask
 from gpupool.policy.space import Space
 from gpupool.policy.state import PoolState
 
@@ -37,6 +37,12 @@ def choose_block(state: PoolState, ask: Ask) -> Space | None:
         if block.has_room_now(ask)
     ]
     return min(with_room)[-1] if with_room and ask.nodes == 1 else None
+
+
+def lone_node_of(state: PoolState, ask: Ask) -> frozenset[str]:
+    """The node that has all of a guarantee's blocks so far. Another block evicts elsewhere first."""
+    nodes: Mapping[str, int] = state.sibling_nodes.get(ask.siblings or "", {})
+    return frozenset(nodes if ask.priority == BLOCK and len(nodes) == 1 else ())
 
 
 def _crowding(space: Space, siblings: Mapping[str, int]) -> tuple[bool, bool, int]:

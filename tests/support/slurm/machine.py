@@ -48,6 +48,9 @@ def _add_network(lab):
     lab.run(["ip", "link", "set", "lo", "up"])
     # getaddrinfo(AI_ADDRCONFIG) finds nothing on a machine whose only address is 127.0.0.1.
     lab.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"])
+    # Delayed acknowledgements would make up nearly all of the 0.2 to 0.7 s that 22.05's sacctmgr takes.
+    route = lab.run(["ip", "route", "show", "table", "local", "127.0.0.1"]).stdout.split()
+    lab.run(["ip", "route", "change", *route, "table", "local", "quickack", "1"])
     names = [node.name for node in lab.nodes]
     files = {
         "hosts": [f"127.0.0.1 {name}" for name in ("localhost", CONTROLLER, *names)],

@@ -183,13 +183,13 @@ class SlurmEngine:
             pins
         )
         lines = self._foreign.lines | {job.id: job for job in self._runs.jobs.lines.values()}
+        # Room is also kept for a launch that Slurm has yet to take, as while its account is being made.
+        due = [pin for pin in pins if pin.is_clear and not self._runs.is_unsubmitted(pin.id)]
         fenced: dict[str, int] = {}
         for pin in pins:
-            fenced |= {
-                node: max(pin.expires_ms, fenced.get(node, 0)) for node in pin.nodes if not pin.is_clear
-            }
+            fenced |= {node: max(pin.expires_ms, fenced.get(node, 0)) for node in pin.nodes}
         # A newcomer whose room is ready does not wait for the victims of another.
-        ready = {node for pin in pins if pin.is_clear for node in pin.nodes}
+        ready = {node for pin in due for node in pin.nodes}
         self._pins.keep(wanted, lines)
         self._fences.keep(
             {node: until_ms for node, until_ms in fenced.items() if node not in ready}, now_ms()

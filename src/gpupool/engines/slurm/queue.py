@@ -7,8 +7,8 @@ from gpupool.engines.slurm.commands import Commands, new_separator, split_record
 # Names that every version from 22.05 on takes, in the order of `Job`.
 _FIELDS = (
     *("JobID", "JobArrayID", "StateCompact", "Reason", "UserName", "Account", "QOS"),
-    *("Partition", "SubmitTime", "StartTime", "EndTime", "NodeList", "NumNodes", "tres-"),
-    *("alloc", "tres-per-node", "tres-per-job", "RestartCnt", "Requeue", "BatchFlag"),
+    *("Partition", "SubmitTime", "StartTime", "EndTime", "NodeList", "NumNodes"),
+    *("tres-alloc", "tres-per-node", "tres-per-job", "RestartCnt", "Requeue", "BatchFlag"),
     *("exit_code", "Nice", "ReqNodes", "Feature", "Licenses", "Reservation", "OverSubscribe"),
     *("HetJobID", "TimeLimit", "Comment", "Name"),
 )

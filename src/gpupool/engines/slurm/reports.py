@@ -112,7 +112,9 @@ def _wait(entry: Entry, job: Job | None, now_ms: int) -> Wait:
         return Wait(f"Slurm job {entry.job_id}", None)
     if job.reason != "None":
         has_our_limit = job.account.startswith(slurm_names.PREFIX)
-        return Wait(f"Slurm job {job.id}: {job.reason}", job.needs_only_room(has_our_limit))
+        if job.needs_only_room(has_our_limit):
+            return Wait(f"Slurm job {job.id}", True)
+        return Wait(f"Slurm holds job {job.id} back: {job.reason}", False)
     # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
     return Wait(
         f"Slurm job {job.id}", entry.is_endless or now_ms - entry.created_ms > _JUDGED_AFTER_MS or None

@@ -117,6 +117,10 @@ class Runs:
         entries = ((self.entries.get(pin.id), pin.nodes) for pin in pins)
         return {entry.job_id: nodes for entry, nodes in entries if entry and entry.job_id}
 
+    def is_unsubmitted(self, run_id: str) -> bool:
+        entry = self.entries.get(run_id)
+        return entry is not None and entry.job_id is None and entry.refusal is None
+
     def read_spools(self) -> Spools:
         """Before Slurm is asked, so that its word is never the older one."""
         return {run_id: self._inbox.statuses(run_id) for run_id in self.entries}
