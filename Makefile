@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo test slurm quick check bench
+.PHONY: setup demo demo-slurm test slurm quick check bench bench-slurm
 
 setup: .venv/.product
 
 demo: .venv/.product
 	$(BIN)/gpupool demo
+
+demo-slurm: slurm
+	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 test: .venv/.programs slurm
 	$(BIN)/pytest
@@ -27,6 +30,9 @@ check: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+
+bench-slurm: slurm
+	$(BIN)/python -m benchmarks.slurm
 
 $(BIN)/pip:
 	sh scripts/create-venv.sh $(PYTHON) .venv
