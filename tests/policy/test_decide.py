@@ -4,7 +4,7 @@ import pytest
 
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
-from gpupool.policy.decide import EXIT_ALLOWANCE_MS
+from gpupool.policy.moves import EXIT_ALLOWANCE_MS
 from gpupool.policy.plan import Evict, Hurry
 from tests.simulation.world import make_nodes
 from tests.support.bench_pool import Bench

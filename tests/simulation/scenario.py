@@ -24,13 +24,17 @@ class Scenario:
         self.random = dice = random.Random(seed)
         nodes = make_nodes(dice.randint(1, 5), dice.choice((4, 8)), per_switch=2)
         nodes += make_nodes(dice.choice((0, 0, 2)), 4, "a100", "m")
-        self.world = World(nodes, seed=seed)
-        self.world.on_cycle = partial(checks.checked_cycle, self.world)
+        self.seen = Counter()
+        self.world = self._make_world(nodes, seed)
         self.began_ms = self.world.now_ms
         self.blind_ms = 0
-        self.seen = Counter()
         self.acknowledged = set()
         self.serial = 0
+
+    def _make_world(self, nodes, seed):
+        world = World(nodes, seed=seed)
+        world.on_cycle = partial(checks.checked_cycle, world)
+        return world
 
     def play(self, steps=80):
         world, dice = self.world, self.random
@@ -183,6 +187,9 @@ class Scenario:
             self.world.plane.stop(ADMIN, self.random.choice(live))
 
     def _change_policy(self):
+        self.world.apply({"kind": "pool", **self._policy()})
+
+    def _policy(self):
         dice, teams = self.random, {}
         for name in TEAMS:
             quota = dice.choice((0, 2, 3, 4, 8, 10**9))
@@ -205,13 +212,12 @@ class Scenario:
             "price_per_gpu_hour": "2.13",
         }
         eviction = {"min_runtime": dice.choice(("0s", "5m")), "hold_after": dice.choice(("0s", "10m"))}
-        policy = {
+        return {
             "teams": teams,
             "guarantees": guarantees,
             "eviction": eviction,
             "commitments": {"year": contract},
         }
-        self.world.apply({"kind": "pool", **policy})
 
     def _break_something(self):
         dice, engine = self.random, self.world.engine

@@ -6,8 +6,8 @@ import pytest
 
 from gpupool.control import loop, runs
 from gpupool.domain.run import Outcome
-from gpupool.policy import decide, eviction, space, standing
-from gpupool.policy.plan import Ground
+from gpupool.policy import decide, eviction, leaving, space, standing
+from gpupool.policy.plan import Ground, Unclaim
 from tests.simulation.scenario import Scenario
 
 SEEDS = range(120)
@@ -40,12 +40,12 @@ def lend_idle_blocks(patch):
         blocks = [block for named in state.blocks.values() for block in named.values()]
         return next((block for block in blocks if ask.nodes == 1 and block.has_room_now(ask)), None)
 
-    original = decide._Decision._start_on_free_room
+    original = decide._Decision._start_in_block
 
     def start(self, demand):
         if demand.ask.gpus and demand.ask.team and (block := any_block(self._state, demand.ask)):
             name = next(name for name, named in self._state.blocks.items() if block in named.values())
-            self._run(
+            self._moves.run(
                 demand._replace(ask=demand.ask._replace(guarantee=name)),
                 block.gpu_type,
                 (block.carve(demand.ask),),
@@ -53,7 +53,7 @@ def lend_idle_blocks(patch):
             return True
         return original(self, demand)
 
-    patch.setattr(decide._Decision, "_start_on_free_room", start)
+    patch.setattr(decide._Decision, "_start_in_block", start)
 
 
 def rerun_what_finished(patch):
@@ -71,13 +71,13 @@ def never_reclaim(patch):
 def drop_claims_at_once(patch):
     def redeem(self, claim):
         self._state.enqueue(self._state.remove(claim.demand.id, self._now_ms))
-        self._plan.steps.append(decide.Unclaim(claim.demand.id))
+        self._plan.steps.append(Unclaim(claim.demand.id))
 
     patch.setattr(decide._Decision, "_redeem", redeem)
 
 
 def start_before_the_victim_has_gone(patch):
-    patch.setattr(decide, "_is_vacant", lambda *_: True)
+    patch.setattr(leaving, "_is_vacant", lambda *_: True)
     patch.setattr(
         space.Vacancy, "take", lambda self, placement, mask: setattr(self, "mask", self.mask & ~mask)
     )

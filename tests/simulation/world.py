@@ -65,12 +65,14 @@ class InterruptibleStore(Store):
 
 
 class World:
+    engine_kind = SimulatedEngine
+
     def __init__(self, nodes, policy=None, seed=0):
         self.now_ms = BEGINNING_MS
         self.shell = {}
         self.interrupt = lambda step: None
         self.on_cycle = lambda cycle: cycle()
-        self.engine = SimulatedEngine(nodes, lambda: self.now_ms, self._step)
+        self.engine = self.engine_kind(nodes, lambda: self.now_ms, self._step)
         self.gateway = SimulatedGateway(self._step)
         self.store = InterruptibleStore(self._step)
         self._ids = random.Random(seed)

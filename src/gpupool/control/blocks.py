@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
-from gpupool.control import runs
+from gpupool.control import runs, whereabouts
 from gpupool.control.pool import Pool
 from gpupool.domain.node import NodeState
 from gpupool.domain.report import RunReport
@@ -45,23 +46,25 @@ def holder_ids(pool: Pool) -> set[str]:
     return {one.holder_id for one in pool.reservations.values() if one.holder_id}
 
 
-def take_holders(pool: Pool, reports: Mapping[str, RunReport]) -> None:
-    """A block goes with its holder, and work goes with its block."""
+def take_departures(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    """A block goes with its holder."""
     for block_id, reservation in list(pool.reservations.items()):
-        if reservation.holder_id is None:
-            continue
-        name = pool.state.holdings[block_id].demand.ask.guarantee or ""
-        report, node = reports.get(reservation.holder_id), pool.nodes[reservation.placements[0].node]
-        if report is None or report.ended or report.is_vacated:
-            why = "its holder job has ended"
-        elif not node.is_managed:
-            why = "the pool no longer manages the node"
-        elif node.state is NodeState.DRAINING and not pool.state.blocks[name][block_id].tenants:
-            why = "the node is draining"
-        else:
-            continue
-        pool.state.enqueue(release(pool, block_id))
-        pool.announce("guarantee", name, f"gives up its block on {node.name}: {why}")
+        if reservation.holder_id is not None:
+            report = reports.get(reservation.holder_id)
+            if report is None or report.ended or report.is_vacated:
+                _give_up(pool, block_id, "its holder job has ended")
+                _turn_away(pool, reservation.holder_id, reports)
+
+
+def give_up_useless(pool: Pool) -> None:
+    """Blocks on nodes that take no more work, and then all work whose block is gone."""
+    for blocks in list(pool.state.blocks.values()):
+        for block_id, block in list(blocks.items()):
+            node = pool.nodes[block.node]
+            if not node.is_managed:
+                _give_up(pool, block_id, "the pool no longer manages the node")
+            elif node.state is NodeState.DRAINING and not block.tenants:
+                _give_up(pool, block_id, "the node is draining")
     holders = holder_ids(pool)
     for run in list(pool.runs.values()):
         if run.holder_id is not None and run.holder_id not in holders and not run.is_vacated:
@@ -110,6 +113,21 @@ def replace_policy(pool: Pool, spec: PoolSpec) -> None:
     for demand in wanted_blocks(spec):
         if not state.knows(demand.id):
             state.enqueue(demand)
+
+
+def _give_up(pool: Pool, block_id: str, why: str) -> None:
+    (placement,) = pool.state.holdings[block_id].placements
+    demand = release(pool, block_id)
+    pool.state.enqueue(demand)
+    pool.announce("guarantee", demand.ask.guarantee or "", f"gives up its block on {placement.node}: {why}")
+
+
+def _turn_away(pool: Pool, holder_id: str, reports: Mapping[str, RunReport]) -> None:
+    """Runs that had yet to become its steps. No report will say that their GPUs have gone to others."""
+    for run in [run for run in pool.runs.values() if run.holder_id == holder_id]:
+        if run.id not in reports or reports[run.id].wait is not None:
+            runs.begin_stop(pool, run, StopCause.RETIRED, "its guarantee's block was lost")
+            whereabouts.settle(pool, replace(pool.runs[run.id], is_vacated=True))
 
 
 def _billed_to(spec: PoolSpec, name: str) -> tuple[str, str | None] | None:

@@ -42,8 +42,16 @@ def note_stall(pool: Pool, demand_id: str) -> None:
     """Room was ready and it did not start. Without a pause that grows, it would evict for ever."""
     stalls = pool.stalls.get(demand_id, (0, 0))[0] + 1
     doublings = min(stalls - _FORGIVEN_STALLS - 1, 20)
-    pause_ms = 0 if doublings < 0 else min(_FIRST_STALL_MS << doublings, HOUR_MS)
+    pause_ms = 0 if doublings < 0 else _FIRST_STALL_MS << doublings
+    # The pool's own work is tried at least hourly. What keeps a foreign job waiting may never change.
+    pause_ms = pause_ms if demand_id in pool.foreign else min(pause_ms, HOUR_MS)
     pool.stalls[demand_id] = stalls, pool.now_ms + pause_ms
+
+
+def next_retry_ms(pool: Pool) -> int | None:
+    """When the next pause ends, of a stalled demand or after a holder that failed."""
+    pauses = (*pool.stalls.values(), *pool.holder_problems.values())
+    return min((until_ms for _, until_ms in pauses if until_ms > pool.now_ms), default=None)
 
 
 def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:

@@ -73,10 +73,11 @@ class ControlLoop:
         pool.silent_nodes, pool.engine_warnings = observation.silent_nodes, observation.warnings
         pool.engine_has_work = bool(observation.runs)
         foreign.take_departures(pool, observation.foreign)
+        blocks.take_departures(pool, observation.runs)
         runs.take_reports(pool, observation.runs)
         nodes.take_nodes(pool, observation)
         if self._engine.cluster:
-            blocks.take_holders(pool, observation.runs)
+            blocks.give_up_useless(pool)
             tickets.take_tickets(pool, observation.runs)
             foreign.take_arrivals(pool, observation.foreign)
 
@@ -114,11 +115,11 @@ class ControlLoop:
         tickets.qualify(pool)
         due.append(scheduling.schedule(pool))
         tickets.issue(pool)
-        return due
+        return [*due, claims.next_retry_ms(pool)]
 
     def _actions(self, reports: Mapping[str, RunReport]) -> _Actions:
         pool = self._pool
-        known = {*pool.runs, *(ticket.id for ticket in pool.tickets.values()), *blocks.holder_ids(pool)}
+        known = {*pool.runs, *tickets.standing_ids(pool), *blocks.holder_ids(pool)}
         is_cluster = self._engine.cluster is not None
         return _Actions(
             list(islice(launches.due(pool, reports), MOST_LAUNCHES_A_CYCLE if is_cluster else None)),

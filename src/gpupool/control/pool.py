@@ -146,7 +146,11 @@ class Pool:
     def save_observed(self, at_ms: int) -> None:
         self.observed_ms = self._changes.marks["observed"] = at_ms
         if self.joined_ms is None:
-            self.joined_ms = self._changes.marks["joined"] = at_ms
+            self.save_joined(at_ms)
+
+    def save_joined(self, at_ms: int) -> None:
+        """Idle time before it is unknown."""
+        self.joined_ms = self._changes.marks["joined"] = at_ms
 
     def save_history_mark(self, at_ms: int) -> None:
         self.history_ms = self._changes.marks["history"] = at_ms

@@ -141,12 +141,16 @@ def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
         pool.record(run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose), recorded_ms)
     what = "replica" if workload.kind == "endpoint" else "run"
     nodes = ", ".join(placement.node for placement in run.placements[:8])
-    in_block = pool.state.holdings[run.demand_id].block is not None
+    in_block = _is_guaranteed(pool, run)
     message = f"{what} {run.attempt} on {count_of(run.gpus, 'GPU')} of {nodes}"
     pool.announce(
         "started", workload, message + (f", in guarantee {run.guarantee}" if in_block else ""), at_ms=at_ms
     )
     return pool.save_run(replace(run, started_ms=at_ms))
+
+
+def _is_guaranteed(pool: Pool, run: Run) -> bool:
+    return pool.state.holdings[run.demand_id].block is not None or run.holder_id is not None
 
 
 def _recorded_ms(pool: Pool, run: Run, at_ms: int) -> int | None:
@@ -167,7 +171,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     detail = {Outcome.SUCCEEDED: "", Outcome.FAILED: telling.problem}.get(outcome, run.detail)
     if outcome is Outcome.LOST and pool.is_on_cluster:
         detail = detail or next((task.problem for task in report.tasks if task.lost), "")
-    guaranteed = pool.state.holdings[run.demand_id].block is not None or run.holder_id is not None
+    guaranteed = _is_guaranteed(pool, run)
     ended = replace(run, ended_ms=ended_ms, outcome=outcome, exit_code=telling.exit_code)
     run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
     pool.state.remove(run.demand_id, ended_ms)

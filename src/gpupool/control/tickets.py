@@ -21,11 +21,15 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
     pool.waits = {}
     for demand_id, ticket in list(pool.tickets.items()):
         if (report := reports.get(ticket.id)) is None:
+            if _is_outdated(pool, ticket):
+                pool.close_ticket(demand_id)
             continue
         if report.engine_id not in (None, ticket.engine_id):
             ticket = pool.save_ticket(replace(ticket, engine_id=report.engine_id))
         if report.wait is not None:
             pool.waits[demand_id] = report.wait
+        elif _was_withdrawn(report):
+            pool.close_ticket(demand_id)
         elif ticket.is_block:
             _take_holder(pool, ticket, wanted.pop(demand_id), report)
         else:
@@ -34,8 +38,13 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
 
 def qualify(pool: Pool) -> None:
     for demand in _wanted(pool).values():
-        wait = pool.waits.get(demand.id) or Wait("", None)
-        claims.qualify(pool, demand, wait.needs_only_room)
+        wait, ticket = pool.waits.get(demand.id) or Wait("", None), pool.tickets.get(demand.id)
+        claims.qualify(pool, demand, False if ticket and _is_outdated(pool, ticket) else wait.needs_only_room)
+
+
+def standing_ids(pool: Pool) -> set[str]:
+    """The tickets that are to stay in the cluster's queue."""
+    return {ticket.id for ticket in pool.tickets.values() if not _is_outdated(pool, ticket)}
 
 
 def issue(pool: Pool) -> None:
@@ -71,14 +80,24 @@ def _waits_for_something_else(pool: Pool, demand: Demand) -> bool:
 
 
 def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
+    """A job's outdated ticket stays until the cluster has let go of it, or the job might run twice."""
     for demand_id, ticket in list(pool.tickets.items()):
-        workload = pool.workloads.get(workload_id_of(demand_id))
-        is_outdated = workload and (workload.revision, workload.priority) != (
-            ticket.revision,
-            ticket.priority,
-        )
-        if demand_id not in wanted or is_outdated:
+        is_replica = workload_id_of(demand_id) in pool.endpoint_ids
+        if demand_id not in wanted or (is_replica and _is_outdated(pool, ticket)):
             pool.close_ticket(demand_id)
+
+
+def _is_outdated(pool: Pool, ticket: Ticket) -> bool:
+    workload = pool.workloads.get(workload_id_of(ticket.demand_id))
+    return workload is not None and (workload.revision, workload.priority) != (
+        ticket.revision,
+        ticket.priority,
+    )
+
+
+def _was_withdrawn(report: RunReport) -> bool:
+    """By the pool, before it had started."""
+    return report.ended and not report.placements and report.tasks[0].signalled_ms is not None
 
 
 def _ticket(pool: Pool, demand: Demand) -> Ticket:
@@ -136,8 +155,7 @@ def _take_holder(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) 
 def _take_run(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) -> None:
     claims.drop(pool, demand.id)
     places = report.placements or ()
-    known = [pool.nodes[one.node].gpu_type for one in places if one.node in pool.nodes]
-    gpu_type = next(iter(known), demand.ask.gpu_type or "")
+    gpu_type = whereabouts.gpu_type_of(pool, places) or demand.ask.gpu_type or ""
     run = runs.create(pool, Holding(demand, gpu_type, places, Phase.RUNNING, pool.now_ms))
     # It may have started, and even ended, long before this look.
     starts = (task.started_ms for task in report.tasks if task.started_ms is not None)

@@ -12,14 +12,22 @@ from gpupool.domain.run import Run
 
 def follow(pool: Pool, run: Run, report: RunReport) -> Run:
     places = report.placements
+    has_left = report.is_vacated or report.ended
     if places and run.holder_id and report.engine_id:
         # It started as a job of its own just as it was to move into a block.
-        return settle(pool, replace(run, placements=places, holder_id=None, is_vacated=report.is_vacated))
+        run = replace(run, placements=places, gpu_type=gpu_type_of(pool, places) or run.gpu_type)
+        return settle(pool, replace(run, holder_id=None, is_vacated=has_left))
     if places and run.holder_id and run.started_ms is None and places[0].gpus != run.placements[0].gpus:
-        run = _swap_in_block(pool, run, places[0])
+        if has_left or run.is_vacated:
+            return settle(pool, replace(run, placements=places, is_vacated=True))
+        return _swap_in_holder(pool, run, places[0])
     if report.is_vacated and not report.ended and not run.is_vacated:
-        run = settle(pool, replace(run, is_vacated=True))
+        return settle(pool, replace(run, is_vacated=True))
     return run
+
+
+def gpu_type_of(pool: Pool, places: tuple[Placement, ...]) -> str | None:
+    return next((pool.nodes[one.node].gpu_type for one in places if one.node in pool.nodes), None)
 
 
 def settle(pool: Pool, run: Run) -> Run:
@@ -33,22 +41,21 @@ def settle(pool: Pool, run: Run) -> Run:
     return pool.save_run(replace(run, is_vacated=True))
 
 
-def _swap_in_block(pool: Pool, run: Run, given: Placement) -> Run:
+def _swap_in_holder(pool: Pool, run: Run, given: Placement) -> Run:
     """Slurm picks among a holder's GPUs. Those that had been meant for others are traded for this run's."""
-    block_id = pool.state.holdings[run.demand_id].block
-    if block_id is None:
-        return run
     planned = run.placements[0].gpus
     gained, lost = sorted(set(given.gpus) - set(planned)), sorted(set(planned) - set(given.gpus))
     trade = dict(zip(gained + lost, lost + gained, strict=True))
-    tenants = list(pool.state.blocks[run.guarantee or ""][block_id].tenants)
-    holdings = [pool.state.holdings[tenant] for tenant in tenants]
-    for tenant in tenants:
-        pool.state.remove(tenant, pool.now_ms)
-    for holding in holdings:
+    lodgers = [one for one in pool.runs.values() if one.holder_id == run.holder_id and not one.is_vacated]
+    holdings = [pool.state.holdings[lodger.demand_id] for lodger in lodgers]
+    for lodger in lodgers:
+        pool.state.remove(lodger.demand_id, pool.now_ms)
+    for lodger, holding in zip(lodgers, holdings, strict=True):
         (place,) = holding.placements
         places = (replace(place, gpus=tuple(sorted(trade.get(index, index) for index in place.gpus))),)
-        pool.state.hold(holding._replace(placements=places))
-        if lodger := pool.run_for(holding.demand.id):
-            pool.save_run(replace(lodger, placements=places))
+        if holding.block is None:  # The block was given up, so others may have claimed its GPUs.
+            places = claims.seat(pool, holding._replace(placements=places)).placements
+        else:
+            pool.state.hold(holding._replace(placements=places))
+        pool.save_run(replace(lodger, placements=places))
     return pool.runs[run.id]

@@ -3,20 +3,16 @@
 import heapq
 
 from gpupool.domain.node import Placement
-from gpupool.domain.units import MINUTE_MS, SECOND_MS
-from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
+from gpupool.domain.units import MINUTE_MS
+from gpupool.policy.demand import BLOCK, Ask, Demand, Holding
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold
-from gpupool.policy.leaving import deadline_for, in_the_way, is_clear
+from gpupool.policy.leaving import is_clear
+from gpupool.policy.moves import EXIT_ALLOWANCE_MS, Moves
 from gpupool.policy.placement import choose_block, choose_nodes, lone_node_of, nodes_with_room
-from gpupool.policy.plan import Claim, Evict, Hurry, Obstacle, Plan, Start, Unclaim, Verdict
-from gpupool.policy.standing import Standing
+from gpupool.policy.plan import Obstacle, Plan, Verdict
+from gpupool.policy.standing import Standing, prospective_standing
 from gpupool.policy.state import Hold, PoolState
-
-EXIT_ALLOWANCE_MS = 30 * SECOND_MS
-"""How long after SIGKILL a run may take to be gone, before claims on its GPUs expire."""
-START_ALLOWANCE_MS = 90 * SECOND_MS
-"""How long a cluster may take to start work in room that is ready for it."""
 
 _Turn = tuple[int, float, int, int, str]
 
@@ -32,19 +28,19 @@ class _Decision:
         self._now_ms = now_ms
         self._plan = Plan()
         self._finder = VictimFinder(state, now_ms)
-        self._room_was_released = False
+        self._moves = Moves(state, now_ms, self._plan, self._finder)
         self._known: dict[Ask, Verdict] = {}
         """Verdicts of the last decision that still hold."""
 
     def make(self) -> Plan:
         state = self._state
-        self._expire()
+        self._moves.expire()
         if self._nothing_has_eased():
             self._known, self._plan.next_ms = state.verdicts, state.next_ms
         holds = dict(state.holds)
         if len(self._known) < len(state.queue.lines) or not state.is_settled:
             self._walk()
-        while self._room_was_released:
+        while self._moves.room_was_released:
             self._walk()
         for claimed in state.claims:
             self._plan.revisit_at(state.holdings[claimed].deadline_ms or 0)
@@ -64,33 +60,17 @@ class _Decision:
         """When its nodes are chosen again."""
         return hold.chosen_ms + max(self._state.rules.hold_after_ms, MINUTE_MS)
 
-    def _expire(self) -> None:
-        state = self._state
-        for leaving in sorted(state.stopping):
-            holding = state.holdings[leaving]
-            if (holding.deadline_ms or 0) + EXIT_ALLOWANCE_MS <= self._now_ms:
-                for placement in holding.placements:
-                    for claimed in sorted(state.claims.intersection(state.nodes[placement.node].tenants)):
-                        self._unclaim(claimed)
-                state.mark_stuck(leaving)
-        for claimed in sorted(state.claims):
-            claim = state.holdings[claimed]
-            lost_a_node = not all(state.nodes[placement.node].is_open for placement in claim.placements)
-            if lost_a_node or (claim.deadline_ms or 0) <= self._now_ms:
-                is_unused = not state.rules.places and not lost_a_node and is_clear(state, claim)
-                self._unclaim(claimed, was_unused=is_unused)
-
     def _walk(self) -> None:
         """Stops early when a claim or hold lets go of room, which work earlier in the order may want."""
         state = self._state
-        self._room_was_released = False
+        self._moves.room_was_released = False
         self._finder.note_room_made()
         state.verdicts = {}
         heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
         heads += [state.holdings[claimed].demand for claimed in state.claims]
         turns = [(self._turn(demand), demand) for demand in heads]
         heapq.heapify(turns)
-        while turns and not self._room_was_released:
+        while turns and not self._moves.room_was_released:
             turn, demand = heapq.heappop(turns)
             if (current := self._turn(demand)) > turn:
                 heapq.heappush(turns, (current, demand))
@@ -124,7 +104,7 @@ class _Decision:
         if room := self._free_room(demand):
             if not places and not self._is_placed_by_policy(demand, room[0]):
                 return Verdict(Obstacle.CLUSTER_QUEUE)
-            self._enter(demand, *room)
+            self._moves.enter(demand, *room)
             return None
         verdict = self._make_room(demand)
         if verdict is not None and ask.priority != BLOCK and ask.evicts and places:
@@ -150,18 +130,15 @@ class _Decision:
         cleared = is_clear(state, claim)
         state.remove(demand.id, self._now_ms)
         if self._start_in_block(demand):
-            self._room_was_released = True
+            self._moves.room_was_released = True
         elif cleared and state.rules.places:
-            self._run(demand, claim.gpu_type, claim.placements)
+            self._moves.run(demand, claim.gpu_type, claim.placements)
             self._finder.note_room_made()
         elif cleared:
-            kept = state.hold(
-                claim._replace(deadline_ms=min(claim.deadline_ms or 0, self._now_ms + START_ALLOWANCE_MS))
-            )
-            self._plan.steps += [Claim(kept)] if kept != claim else []
+            self._moves.await_start(claim)
         elif room := self._free_room(demand):
-            self._enter(demand, *room)
-            self._room_was_released = True
+            self._moves.enter(demand, *room)
+            self._moves.room_was_released = True
         else:
             state.hold(claim)
 
@@ -169,7 +146,7 @@ class _Decision:
         ask = demand.ask
         if ask.guarantee is None or ask.priority == BLOCK or not (block := choose_block(self._state, ask)):
             return False
-        self._run(demand, block.gpu_type, (block.carve(ask),))
+        self._moves.run(demand, block.gpu_type, (block.carve(ask),))
         return True
 
     def _free_room(self, demand: Demand) -> tuple[str, tuple[Placement, ...]] | None:
@@ -185,19 +162,9 @@ class _Decision:
                 return gpu_type, tuple(space.carve(ask) for space in nodes)
         return None
 
-    def _enter(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
-        """Into room that is ready."""
-        if self._state.rules.places:
-            self._run(demand, gpu_type, placements)
-        else:
-            self._hold_claim(demand, gpu_type, placements, self._now_ms + START_ALLOWANCE_MS)
-
     def _standings(self, demand: Demand, gpu_types: list[str]) -> list[tuple[str, Standing]]:
         """The types where the team has quota left come first."""
-        accounts = ((name, self._state.account(demand.ask.team, name)) for name in gpu_types)
-        standings = [
-            (name, Standing(demand.ask, account.would_be_inside(demand))) for name, account in accounts
-        ]
+        standings = [(name, prospective_standing(self._state, demand, name)) for name in gpu_types]
         return sorted(standings, key=lambda pair: not pair[1].inside_quota)
 
     def _make_room(self, demand: Demand) -> Verdict | None:
@@ -207,9 +174,7 @@ class _Decision:
         clearances, verdicts = [], []
         for gpu_type, standing in self._standings(demand, state.types_for(ask)):
             barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
-            crowded = lone_node_of(state, ask)
-            clearance = self._finder.find(demand, standing, gpu_type, barred | crowded) if crowded else None
-            if clearance := clearance or self._finder.find(demand, standing, gpu_type, barred):
+            if clearance := self._clearance(demand, standing, gpu_type, barred):
                 clearances.append(clearance)
             else:
                 verdicts.append(self._why_not(ask, gpu_type, barred))
@@ -220,8 +185,19 @@ class _Decision:
             return Verdict(Obstacle.OBSERVE_MODE, tuple(one.holding.demand.id for one in cheapest.victims))
         if not (state.rules.evicts or state.rules.places or ask.siblings):
             return Verdict(Obstacle.CLUSTER_QUEUE)
-        self._claim(demand, cheapest)
+        self._moves.claim(demand, cheapest)
         return None
+
+    def _clearance(
+        self, demand: Demand, standing: Standing, gpu_type: str, barred: frozenset[str]
+    ) -> Clearance | None:
+        """Spreading a guarantee is worth a dearer victim, but not one that could be spared its end."""
+        crowded = lone_node_of(self._state, demand.ask)
+        spread = self._finder.find(demand, standing, gpu_type, barred | crowded) if crowded else None
+        if spread is not None and not spread.ends_work:
+            return spread
+        anywhere = self._finder.find(demand, standing, gpu_type, barred)
+        return spread if spread is not None and anywhere is not None and anywhere.ends_work else anywhere
 
     def _guarantee_is_moving(self, ask: Ask, only_if_clear: bool = False) -> bool:
         """Room is already being made for a block that this work can use, so it need not evict too."""
@@ -243,59 +219,6 @@ class _Decision:
             return Verdict(Obstacle.HELD, (state.holds[gpu_type].demand.id,))
         return Verdict(Obstacle.CAPACITY if ripe_ms is None else Obstacle.MIN_RUNTIME)
 
-    def _claim(self, demand: Demand, clearance: Clearance) -> None:
-        state, steps = self._state, self._plan.steps
-        latest_ms = self._now_ms + state.rules.max_grace_ms[demand.ask.priority]
-        ((_, standing),) = self._standings(demand, [clearance.gpu_type])
-        for holding, ground in clearance.victims:
-            if holding.phase is Phase.CLAIMED:
-                self._unclaim(holding.demand.id, was_taken_over=True)
-                continue
-            deadline_ms = min(latest_ms, self._now_ms + holding.demand.ask.grace_ms)
-            state.begin_stop(holding.demand.id, deadline_ms)
-            steps.append(Evict(holding.demand.id, demand.id, ground, deadline_ms))
-        placements = tuple(space.carve(demand.ask) for space in clearance.nodes)
-        clear_ms = latest_ms
-        for leaving in in_the_way(state, placements):
-            deadline_ms = deadline_for(state, standing, state.holdings[leaving], self._now_ms)
-            if deadline_ms != state.holdings[leaving].deadline_ms:
-                state.begin_stop(leaving, deadline_ms)
-                steps.append(Hurry(leaving, deadline_ms))
-            clear_ms = max(clear_ms, deadline_ms)
-        allowance_ms = EXIT_ALLOWANCE_MS + (0 if state.rules.places else START_ALLOWANCE_MS)
-        self._hold_claim(demand, clearance.gpu_type, placements, clear_ms + allowance_ms)
-
-    def _hold_claim(
-        self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...], until_ms: int
-    ) -> None:
-        self._leave_queue(demand)
-        claim = Holding(demand, gpu_type, placements, Phase.CLAIMED, self._now_ms, until_ms)
-        self._plan.steps.append(Claim(self._state.hold(claim)))
-        self._finder.note_entered(claim)
-
-    def _unclaim(self, demand_id: str, was_taken_over: bool = False, was_unused: bool = False) -> None:
-        demand = self._state.remove(demand_id, self._now_ms)
-        if was_taken_over:
-            demand = demand._replace(ask=demand.ask._replace(has_given_way=True))
-        if was_unused:
-            demand = demand._replace(ask=demand.ask._replace(evicts=False, siblings=None))
-        self._state.enqueue(demand)
-        self._plan.steps.append(Unclaim(demand_id, was_taken_over, was_unused))
-        self._room_was_released = True
-
-    def _run(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
-        self._leave_queue(demand)
-        holding = Holding(demand, gpu_type, placements, Phase.RUNNING, self._now_ms)
-        self._plan.steps.append(Start(self._state.hold(holding)))
-        self._finder.note_entered(holding)
-
-    def _leave_queue(self, demand: Demand) -> None:
-        state = self._state
-        if demand.id in state.queue.demands:
-            holds = len(state.holds)
-            state.remove(demand.id, self._now_ms)
-            self._room_was_released |= len(state.holds) < holds
-
     def _consider_hold(self, demand: Demand, verdict: Verdict) -> None:
         state, ask = self._state, demand.ask
         due_ms = demand.submitted_ms + state.rules.hold_after_ms
@@ -307,7 +230,7 @@ class _Decision:
             if self._now_ms < self._stale_ms(state.holds[own]) and not _is_limit(verdict):
                 return
             del state.holds[own]
-            self._room_was_released = True
+            self._moves.room_was_released = True
         for gpu_type in state.types_for(ask):
             rival = state.holds.get(gpu_type)
             if rival is not None and rival.demand.ask.priority >= ask.priority:

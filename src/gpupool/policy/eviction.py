@@ -28,6 +28,11 @@ class Victim(NamedTuple):
     holding: Holding
     ground: Ground
 
+    @property
+    def is_last_resort(self) -> bool:
+        """The eviction would end it for good."""
+        return bool(self.holding.demand.ask.resistance) and self.holding.phase is not Phase.CLAIMED
+
 
 class Clearance(NamedTuple):
     """With these victims gone, and the runs that are already stopping, the newcomer fits on these nodes."""
@@ -37,6 +42,10 @@ class Clearance(NamedTuple):
     nodes: list[Space]
     cost: tuple[int, int]
     """The highest priority among the victims, where a last resort is above all, and their loss."""
+
+    @property
+    def ends_work(self) -> bool:
+        return any(victim.is_last_resort for victim in self.victims)
 
 
 class VictimFinder:
@@ -92,8 +101,9 @@ class VictimFinder:
                 trial.move(victim.holding, 1)
                 victims.append(victim)
         victims.reverse()
-        asks = [victim.holding.demand.ask for victim in victims]
-        highest = max((ask.priority + BLOCK * ask.resistance for ask in asks), default=-1)
+        highest = max(
+            (one.holding.demand.ask.priority + BLOCK * one.is_last_resort for one in victims), default=-1
+        )
         loss = sum(loss_of(victim.holding, self._now_ms) for victim in victims)
         nodes = choose_nodes(self._state, demand.ask, trial.fullest_first()) or []
         return Clearance(gpu_type, victims, nodes, (highest, loss))
@@ -111,10 +121,10 @@ class VictimFinder:
                     continue
                 if ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
                     too_young.append(holding)
-                elif holding.demand.ask.resistance and holding.phase is not Phase.CLAIMED:
-                    last_resort.append(Victim(holding, ground))
+                elif (victim := Victim(holding, ground)).is_last_resort:
+                    last_resort.append(victim)
                 else:
-                    yield Victim(holding, ground)
+                    yield victim
         yield from last_resort
 
     def _note_when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> None:
@@ -126,11 +136,18 @@ class VictimFinder:
 
     def _sorted(self, gpu_type: str, level: int) -> list[Holding]:
         if (gpu_type, level) not in self._by_loss:
-            holdings = [self._state.holdings[held] for held in self._state.evictable[gpu_type, level]]
+            state = self._state
+            holdings = [state.holdings[held] for held in state.evictable[gpu_type, level]]
+            if not state.rules.places:
+                holdings = [one for one in holdings if _is_on_a_managed_node(state, one)]
             # Among equal losses the youngest goes.
             holdings.sort(key=lambda one: (-loss_of(one, self._now_ms), one.demand.rank), reverse=True)
             self._by_loss[gpu_type, level] = holdings
         return self._by_loss[gpu_type, level]
+
+
+def _is_on_a_managed_node(state: PoolState, holding: Holding) -> bool:
+    return any(state.nodes[placement.node].is_managed for placement in holding.placements)
 
 
 class _Trial:
@@ -156,7 +173,7 @@ class _Trial:
 
     def move(self, holding: Holding, sign: int) -> None:
         """Takes a run out with 1, and puts it back with -1."""
-        if holding.demand.ask.team == self._ask.team:
+        if holding.demand.ask.team == self._ask.team and holding.gpu_type == self._gpu_type:
             self._excess -= sign * holding.demand.ask.total_gpus
         for placement in holding.placements:
             space = self._state.nodes[placement.node]

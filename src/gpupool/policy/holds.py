@@ -5,13 +5,13 @@ import math
 from gpupool.policy.demand import SERVING, Demand, Holding, Phase
 from gpupool.policy.plan import Ground
 from gpupool.policy.space import Space, covers, with_freed
-from gpupool.policy.standing import Standing, ground_for, standing_of
+from gpupool.policy.standing import Standing, ground_for, prospective_standing, standing_of
 from gpupool.policy.state import Hold, PoolState, is_shared
 
 
 def choose_hold(state: PoolState, demand: Demand, gpu_type: str, now_ms: int) -> Hold | None:
     """The nodes that will have room soonest. None if waiting would never clear enough of them."""
-    holder = _standing(state, demand, gpu_type)
+    holder = prospective_standing(state, demand, gpu_type)
     prospects = []
     for name in state.indexes[gpu_type].fullest_first(0):
         if (prospect := _prospect(state, state.nodes[name], holder, now_ms)) is not None:
@@ -28,7 +28,7 @@ def barred_nodes(state: PoolState, entrant: Standing, gpu_type: str, now_ms: int
     hold, ask = state.holds.get(gpu_type), entrant.ask
     if hold is None or ask == hold.demand.ask or ask.priority > hold.demand.ask.priority:
         return frozenset()
-    holder = _standing(state, hold.demand, gpu_type)
+    holder = prospective_standing(state, hold.demand, gpu_type)
     takes_nothing = not (ask.gpus or ask.millicpus or ask.memory_mib)
     ends_in_time = (
         hold.ready_ms is not None
@@ -47,10 +47,6 @@ def _is_owed_more(entrant: Standing, holder: Standing) -> bool:
     """A job that would borrow keeps nothing from work within quota, except from its own team's equals."""
     are_equals = (entrant.ask.team, entrant.ask.priority) == (holder.ask.team, holder.ask.priority)
     return entrant.inside_quota and not (holder.inside_quota or holder.ask.priority == SERVING or are_equals)
-
-
-def _standing(state: PoolState, demand: Demand, gpu_type: str) -> Standing:
-    return Standing(demand.ask, state.account(demand.ask.team, gpu_type).would_be_inside(demand))
 
 
 def _prospect(state: PoolState, space: Space, holder: Standing, now_ms: int) -> tuple[float, int] | None:

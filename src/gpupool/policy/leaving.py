@@ -11,7 +11,13 @@ from gpupool.policy.state import PoolState
 def is_clear(state: PoolState, claim: Holding) -> bool:
     ask = claim.demand.ask
     is_vacant = all(_is_vacant(state.nodes[placement.node], placement) for placement in claim.placements)
-    return is_vacant and not state.account(ask.team, claim.gpu_type).excess_now(ask.total_gpus)
+    if not is_vacant or not state.account(ask.team, claim.gpu_type).excess_now(ask.total_gpus):
+        return is_vacant
+    # A cluster may restart a victim over its team's limit, and then no waiting would get under it.
+    leaving = (state.holdings[one] for one in state.stopping)
+    return not state.rules.places and not any(
+        (one.demand.ask.team, one.gpu_type) == (ask.team, claim.gpu_type) for one in leaving
+    )
 
 
 def in_the_way(state: PoolState, placements: tuple[Placement, ...]) -> list[str]:

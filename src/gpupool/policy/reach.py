@@ -25,10 +25,11 @@ class Reach:
         self._held_by_team: defaultdict[str, defaultdict[_Kind, list[tuple[str, int]]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        for (team, held_type), account in state.accounts.items():
-            for (_, _, demand_id), _ in account.active if held_type == gpu_type else ():
+        for (held_type, priority), held in state.evictable.items():
+            for demand_id in held if held_type == gpu_type else ():
                 holding = state.holdings[demand_id]
-                kind = holding.demand.ask.priority, account.is_inside(holding.demand)
+                team = holding.demand.ask.team
+                kind = priority, state.accounts[team, holding.gpu_type].is_inside(holding.demand)
                 for placement in holding.placements:
                     self._held[kind][placement.node] += len(placement.gpus)
                     self._held_by_team[team][kind].append((placement.node, len(placement.gpus)))

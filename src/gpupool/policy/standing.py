@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpupool.domain.foreign_job import Resistance
-from gpupool.policy.demand import BLOCK, SERVING, Ask, Holding
+from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding
 from gpupool.policy.plan import Ground
 from gpupool.policy.state import PoolState
 
@@ -16,6 +16,11 @@ class Standing(NamedTuple):
 def standing_of(state: PoolState, holding: Holding) -> Standing:
     demand = holding.demand
     return Standing(demand.ask, state.account(demand.ask.team, holding.gpu_type).is_inside(demand))
+
+
+def prospective_standing(state: PoolState, demand: Demand, gpu_type: str) -> Standing:
+    """Of waiting work, if it were to start."""
+    return Standing(demand.ask, state.account(demand.ask.team, gpu_type).would_be_inside(demand))
 
 
 def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:

@@ -38,7 +38,7 @@ class PoolState:
         self.accounts: dict[tuple[str, str], Account] = {}
         self.recent_use: defaultdict[str, RecentUse] = defaultdict(RecentUse)
         self.evictable: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
-        """Shared work that runs or has a claim, by GPU type and priority."""
+        """Shared work that runs or has a claim, by priority and each GPU type that it is on."""
         self.claims: set[str] = set()
         self.stopping: set[str] = set()
         self.sibling_nodes: dict[str, Counter[str]] = {}
@@ -187,8 +187,8 @@ class PoolState:
             self.stopping.add(demand_id)
         if is_shared(holding):
             self.account(ask.team, holding.gpu_type).enter(holding)
-            if holding.is_active:
-                self.evictable[holding.gpu_type, ask.priority].add(demand_id)
+            for placement in holding.placements if holding.is_active else ():
+                self.evictable[self.nodes[placement.node].gpu_type, ask.priority].add(demand_id)
         if ask.siblings is not None and holding.is_active:
             self.sibling_nodes.setdefault(ask.siblings, Counter())[holding.placements[0].node] += 1
 
@@ -202,7 +202,8 @@ class PoolState:
         self.stopping.discard(demand_id)
         if is_shared(holding):
             self.account(ask.team, holding.gpu_type).leave(holding)
-            self.evictable[holding.gpu_type, ask.priority].discard(demand_id)
+            for placement in holding.placements:
+                self.evictable[self.nodes[placement.node].gpu_type, ask.priority].discard(demand_id)
         if ask.siblings is not None and holding.is_active:
             self.sibling_nodes[ask.siblings] -= Counter([holding.placements[0].node])
             if not self.sibling_nodes[ask.siblings]:
