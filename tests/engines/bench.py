@@ -39,12 +39,17 @@ def service(**changes):
 
 
 class Bench:
-    """Uses only the `Engine` protocol. `connect` gives a new engine on the same pool of two 4-GPU nodes."""
+    """Uses only the `Engine` protocol. `connect` gives a new engine on the same pool."""
+
+    most_nodes = 2
+    is_local = True
+    """A cluster chooses the GPUs, its runners choose their ports, and their news takes a moment to come."""
 
     def __init__(self, connect, folder):
         self.folder = folder
         self._connect = connect
         self._numbers = itertools.count()
+        self._places = {}
         self.engine = connect()
 
     def reconnect(self):
@@ -91,8 +96,20 @@ class Bench:
         eventually(lambda: self.report(launch).ended, "the run to end")
         return self.task(launch)
 
+    def address(self, launch):
+        if self.is_local:
+            return self.report(launch).address
+        return eventually(lambda: self.report(launch).address, "the replica's address")
+
+    def places(self, launch):
+        """Remembered, since a log is read from its node also after its run is forgotten."""
+        if not self.is_local and (report := self.engine.observe().runs.get(launch.run_id)):
+            self._places[launch.run_id] = report.placements
+        return self._places.get(launch.run_id) or launch.placements
+
     def source(self, launch, rank=0):
-        return LogSource(launch.workload_id, launch.run_id, rank, launch.unix_user)
+        node = places[rank].node if (places := self.places(launch)) else ""
+        return LogSource(launch.workload_id, launch.run_id, rank, launch.unix_user, node)
 
     def log(self, launch, rank=0):
         return self.engine.read_log(self.source(launch, rank), 0, 1 << 20).data.decode()

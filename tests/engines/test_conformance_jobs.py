@@ -10,6 +10,7 @@ import pytest
 from gpupool.domain.errors import InvalidInput
 from gpupool.engines.protocol import LogPiece
 from tests.engines.bench import is_alive, now_ms
+from tests.engines.kinds import also_as_step
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -31,6 +32,7 @@ def environment_of(bench, launch, rank=0):
     return dict(line.split("=", 1) for line in bench.log(launch, rank).splitlines())
 
 
+@also_as_step
 def test_a_job_reports_its_times_status_and_output(bench):
     before_ms = now_ms()
     launch = bench.start("echo out; echo err >&2; cat; exit 3")
@@ -52,10 +54,9 @@ def test_each_node_gets_the_documented_environment(bench):
     expected = {
         "LR": "3e-4 é",
         "LANG": "C",
-        "CUDA_VISIBLE_DEVICES": "1,3",
         "GPUPOOL_ID": launch.workload_id,
         "GPUPOOL_NAME": "trial",
-        "GPUPOOL_NODE": launch.placements[1].node,
+        "GPUPOOL_NODE": bench.places(launch)[1].node,
         "GPUPOOL_NODE_RANK": "1",
         "GPUPOOL_NNODES": "2",
         "GPUPOOL_RESTARTS": "2",
@@ -69,12 +70,29 @@ def test_each_node_gets_the_documented_environment(bench):
         "USER": launch.unix_user,
     }
     assert {name: second.get(name) for name in expected} == expected
+    assert len(set(second["CUDA_VISIBLE_DEVICES"].split(","))) == 2
+    if bench.is_local:
+        assert second["CUDA_VISIBLE_DEVICES"] == "1,3"
     assert first["GPUPOOL_NODE_RANK"] == "0"
+    assert first["GPUPOOL_NODE"] != second["GPUPOOL_NODE"]
     assert "PYTEST_CURRENT_TEST" in os.environ.keys() - second.keys()
 
     no_gpus = environment_of(bench, bench.start(("env",), gpus=(), workdir=None))
     assert (no_gpus["CUDA_VISIBLE_DEVICES"], no_gpus["PET_NPROC_PER_NODE"]) == ("", "1")
     assert no_gpus["PWD"] == no_gpus["HOME"]
+
+
+@also_as_step
+def test_runs_see_the_gpus_that_they_are_said_to_hold_and_share_none(bench):
+    command = 'echo "$GPUPOOL_NODE $CUDA_VISIBLE_DEVICES"; sleep 600'
+    held = []
+    for launch in [bench.start(command, gpus=(1, 3)), bench.start(command, gpus=(0, 2))]:
+        bench.until(launch, lambda task: task.started_ms)
+        (place,) = bench.places(launch)
+        seen = eventually(lambda launch=launch: bench.log(launch), "its output")
+        assert seen == f"{place.node} {','.join(map(str, place.gpus))}\n"
+        held += [(place.node, gpu) for gpu in place.gpus]
+    assert len(set(held)) == 4
 
 
 def test_the_program_is_found_on_the_path_of_the_run(bench):
@@ -111,6 +129,7 @@ def test_an_unknown_user_is_refused(bench):
     assert not (bench.folder / "ran").exists()
 
 
+@also_as_step
 def test_a_run_starts_once_and_outlives_its_engine(bench):
     launch = bench.start("echo ran >> runs; until [ -e go ]; do sleep 0.02; done; date +%s%3N > end; exit 7")
     bench.engine.start(launch)
@@ -126,18 +145,20 @@ def test_a_run_starts_once_and_outlives_its_engine(bench):
     assert end_ms <= task.ended_ms < end_ms + 900
 
 
+@also_as_step
 def test_only_an_ended_run_is_forgotten_and_its_log_stays(bench):
     launch = bench.start("echo kept; echo $$ > pids; sleep 600")
     bench.pids()
     bench.engine.forget(launch.run_id)
     bench.stop(launch)
     bench.ended(launch)
+    assert bench.log(launch) == "kept\n"
     earlier = bench.engine.observe()
     for _ in range(2):
         bench.engine.forget(launch.run_id)
         bench.stop(launch)
-    assert not bench.engine.observe().runs
     assert launch.run_id in earlier.runs
+    assert bench.engine.observe().runs.keys() == earlier.runs.keys() - {launch.run_id}
     assert bench.log(launch) == "kept\n"
 
 
@@ -154,6 +175,7 @@ def test_the_engine_wakes_its_watcher_when_a_run_ends(bench):
             break
 
 
+@also_as_step
 def test_a_stopped_job_saves_and_its_next_run_finds_the_checkpoint(bench):
     save = 'trap "sleep 0.3; echo 41 > step; touch .saved; exit 0" TERM; echo $$ > "$OLDPWD/pids"'
     # The outer shell dies at once, and the inner one must still get its time.
@@ -175,6 +197,7 @@ def test_a_checkpoint_is_seen_while_the_job_runs(bench):
     assert task.ended_ms is None
 
 
+@also_as_step
 def test_every_process_gets_one_sigterm_and_dies_after_the_grace(bench):
     command = f"(setsid {RUN_STUBBORN} orphan &); setsid {RUN_STUBBORN} apart & {RUN_STUBBORN} child; true"
     launch = bench.start(command, env=STUBBORN_ENV, grace_ms=1500)
@@ -188,6 +211,7 @@ def test_every_process_gets_one_sigterm_and_dies_after_the_grace(bench):
     assert not any(map(is_alive, pids))
 
 
+@also_as_step
 def test_a_deadline_only_moves_forward(bench):
     launch = bench.start(f"exec {RUN_STUBBORN} main", env=STUBBORN_ENV)
     bench.pids()
@@ -219,8 +243,9 @@ def test_the_time_limit_stops_a_job(bench):
     assert 300 <= task.signalled_ms - task.started_ms < 2500
 
 
+@also_as_step
 def test_a_stop_right_after_the_start_is_not_lost(bench):
-    launch = bench.start("sleep 600", nodes=2)
+    launch = bench.start("sleep 600", nodes=bench.most_nodes)
     bench.stop(launch)
     bench.ended(launch)
     for task in bench.report(launch).tasks:

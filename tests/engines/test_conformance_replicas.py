@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.engines.bench import SERVER, is_alive, kill, lifeline, now_ms, service
+from tests.engines.kinds import also_as_step
 
 pytestmark = pytest.mark.slow
 
@@ -17,10 +18,11 @@ def ready_replica(bench, **changes):
     return launch, bench.report(launch).address
 
 
+@also_as_step
 def test_a_replica_is_ready_once_its_probe_passes_and_drains_before_its_stop(bench):
     (bench.folder / "loading").touch()
     launch = bench.start(SERVER, service=service())
-    with lifeline(bench.report(launch).address) as state:
+    with lifeline(bench.address(launch)) as state:
         assert state() == b"unready"
         bench.lines("answers", 2)
         assert not bench.task(launch).ready
@@ -48,6 +50,7 @@ def test_a_gateway_cannot_hold_a_replica_past_the_drain_timeout(bench):
     assert task.exited_ms >= task.signalled_ms + 300
 
 
+@also_as_step
 def test_a_crashed_replica_restarts_in_place_with_no_control_plane(bench):
     launch, address = ready_replica(bench)
     bench.engine.close()
@@ -56,7 +59,7 @@ def test_a_crashed_replica_restarts_in_place_with_no_control_plane(bench):
         kill(psutil.Process(bench.pids()[0]))
         assert [state(), state()] == [b"unready", b"ready"]
     bench.reconnect()
-    task = bench.until(launch, lambda task: task.ready)
+    task = bench.until(launch, lambda task: task.ready and (task.crashes or bench.is_local))
     assert (task.crashes, task.exit_code, task.ended_ms) == (1, None, None)
     assert "137" in task.problem
     assert bench.report(launch).address == address
@@ -84,13 +87,14 @@ def test_a_replica_that_misses_its_ready_timeout_is_restarted(bench):
     assert not is_alive(bench.pids(2)[0])
 
 
+@also_as_step
 def test_a_replica_whose_program_is_missing_ends(bench):
     assert bench.ended(bench.start(("no-such-server",), service=service())).exit_code == 127
 
 
 def test_a_stranger_on_the_port_is_never_announced(bench):
     launch = bench.start("sleep 600", service=service(ready_path=None, ready_timeout_ms=700))
-    address = bench.report(launch).address
+    address = bench.address(launch)
     with socket.create_server((address.host, address.port)), lifeline(address) as state:
         assert "did not start" in bench.until(launch, lambda task: task.crashes).problem
         bench.stop(launch)

@@ -68,7 +68,12 @@ class DirectCommands:
     ) -> str:
         if (path := shutil.which(program, path=self._path)) is None:
             raise Unavailable(f"Slurm's command {program} is not on PATH. Run gpupool where it is")
-        account = pwd.getpwnam(user) if user else None
+        if any("\0" in argument for argument in arguments):
+            raise Refused(f"{program} cannot take text with a null character")
+        try:
+            account = pwd.getpwnam(user) if user else None
+        except KeyError:
+            raise Refused(f"there is no Unix user {user!r} on this machine") from None
         switch = account if account and account.pw_uid != os.geteuid() else None
         daemon = "slurmdbd" if program in _ASKS_THE_DATABASE else "slurmctld"
         try:

@@ -10,7 +10,15 @@ from gpupool.engines.slurm.seats import Seats
 
 VANISHED = "vanished"
 
-_SHORT_STATES = {"COMPLETED": "CD", "FAILED": "F", "CANCELLED": "CA", "TIMEOUT": "TO", "OUT_OF_MEMORY": "OOM"}
+_SHORT_STATES = {
+    "COMPLETED": "CD",
+    "FAILED": "F",
+    "CANCELLED": "CA",
+    "TIMEOUT": "TO",
+    "OUT_OF_MEMORY": "OOM",
+    "NODE_FAIL": "NF",
+    "PREEMPTED": "PR",
+}
 _ASK_AGAIN_AFTER_MS = 5000
 # slurmctld may hold records back for a database that has only just returned.
 _PATIENCE_MS = 60_000
@@ -18,7 +26,13 @@ _DEADLINE_S = 5.0
 
 
 def fate_of(job: Job, now_ms: int) -> Fate:
-    return Fate(job.state, int(job.wait_status or 0), min(parse_time_ms(job.end_time) or now_ms, now_ms))
+    return Fate(job.state, _wait_status(job.wait_status), min(parse_time_ms(job.end_time) or now_ms, now_ms))
+
+
+def _wait_status(text: str) -> int:
+    """The squeue of 22.05 prints it as it is. Later ones, and every sacct, print STATUS:SIGNAL."""
+    status, colon, signal = text.partition(":")
+    return int(status) << 8 | int(signal) if colon else int(status or 0)
 
 
 class Fates:
@@ -60,10 +74,9 @@ class Fates:
                 user == entry.unix_user and (parse_time_ms(submit) or 0) > entry.created_ms - _PATIENCE_MS
             )
             if is_ours and (end_ms := parse_time_ms(end)):
-                status, _, signal = exit_code.partition(":")
                 word = state.partition(" ")[0]
                 # sacct takes 128 off larger statuses, which must not make a failure read as 0.
-                wait_status = int(status) << 8 | int(signal or 0) or (128 << 8 if word == "FAILED" else 0)
+                wait_status = _wait_status(exit_code) or (128 << 8 if word == "FAILED" else 0)
                 fate = Fate(_SHORT_STATES.get(word, word), wait_status, end_ms)
                 return {"fate": fate, **self.whereabouts(entry, nodes, start)}
         is_overdue = now_ms - self._unrecorded_since_ms.setdefault(entry.run_id, now_ms) > _PATIENCE_MS

@@ -53,12 +53,12 @@ class Jobs:
         return self._journal.save(entry, job_id=job_id)
 
     def release(self, entry: Entry) -> None:
-        try:
-            if entry.nice:
-                self._commands.run("scontrol", "update", f"JobId={entry.job_id}", f"Nice={entry.nice}")
-            self._commands.run("scontrol", "release", str(entry.job_id))
-        except Refused as refusal:
-            _log.warning("cannot release job %s: %s", entry.job_id, refusal.message)
+        nice = [("update", f"JobId={entry.job_id}", f"Nice={entry.nice}")] if entry.nice else []
+        for arguments in (*nice, ("release", str(entry.job_id))):
+            try:
+                self._commands.run("scontrol", *arguments)
+            except Refused as refusal:
+                _log.warning("scontrol %s: %s", " ".join(arguments), refusal.message)
         self._journal.save(entry, is_released=True)
 
     def cancel(self, job_id: str, *conditions: str) -> None:
@@ -74,9 +74,9 @@ class Jobs:
             entry = by_id.get(job.id)
             if entry is None and job.comment.startswith("gpupool:") and job.is_held:
                 entry = entries.get(job.comment.partition(":")[2])
-            if entry is None or entry.unix_user != job.user or entry.holder_id:
+            if entry is None or entry.unix_user != job.user:
                 others.append(job)
-            elif entry.job_id not in (None, job.id):
+            elif entry.job_id not in (None, job.id) or entry.holder_id or entry.refusal:
                 self.cancel(job.id, "--state=PENDING")  # a submission that Slurm took after its deadline
             elif job.comment == entry.marker or job.submit_time == entry.submit_time:
                 self._journal.save(entry, job_id=job.id, submit_time=job.submit_time)

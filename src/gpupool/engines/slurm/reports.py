@@ -37,6 +37,14 @@ def statuses_of(entry: Entry, lines: Mapping[tuple[int, str], bytes]) -> list[St
     return [parse_status(lines[key]) if key in lines else None for key in enumerate(nodes)]
 
 
+def tell_the_end(entry: Entry, statuses: list[Status | None]) -> bool:
+    """Of a stop that was neither ours nor the time limit, only Slurm knows the reason."""
+    return all(
+        one and one.finished and (not one.signalled_ms or one.timed_out or entry.stopped_ms is not None)
+        for one in statuses
+    )
+
+
 def job_report(
     entry: Entry,
     job: Job | None,

@@ -136,16 +136,19 @@ class Runs:
         def statuses_of(entry: Entry) -> list[Status | None]:
             return reports.statuses_of(entry, spools.get(entry.run_id, {}))
 
-        self.jobs.follow(held, lambda entry: all(one and one.finished for one in statuses_of(entry)), now_ms)
+        self.jobs.follow(held, lambda entry: reports.tell_the_end(entry, statuses_of(entry)), now_ms)
         fresh = {}
         for entry in list(self.entries.values()):
             statuses, earlier = statuses_of(entry), self._reports.get(entry.run_id)
+            was_started = self._was_started(entry, statuses)
             self._tend(entry, statuses, now_ms)
-            if entry.forgotten_ms is not None or not self._was_started(entry, statuses):
+            if not was_started and entry.holder_id and entry.holder_id not in self.entries:
+                self._steps.drop(entry.run_id)
+            if entry.forgotten_ms is not None or not was_started:
                 continue
             if earlier is not None and earlier.ended:
                 report = earlier
-            elif entry.holder_id:
+            elif entry.holder_id and entry.refusal is None:
                 holder, line = self.entries.get(entry.holder_id), self.jobs.lines.get(entry.holder_id)
                 report = reports.step_report(
                     entry, holder, bool(line and line.holds_gpus), statuses, inventory, now_ms
@@ -154,6 +157,8 @@ class Runs:
                 line = self.jobs.lines.get(entry.run_id)
                 report = reports.job_report(entry, line, statuses, inventory, now_ms, expects_agents)
             fresh[entry.run_id] = earlier if earlier is not None and report == earlier else report
+        for run_id in spools.keys() - self.entries.keys():
+            self._inbox.forget(run_id)
         self._reports = fresh
         return fresh
 
@@ -175,4 +180,8 @@ class Runs:
             self.jobs.tend(entry, is_signalled, now_ms)
 
     def _has_lodgers(self, holder: Entry) -> bool:
-        return any(entry.holder_id == holder.run_id for entry in self.entries.values())
+        """An order that a restart has lost may never come again, and nobody would stop or forget its run."""
+        return any(
+            entry.holder_id == holder.run_id and self._was_started(entry, [])
+            for entry in self.entries.values()
+        )

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from gpupool.domain.errors import InvalidInput
 from gpupool.engines.protocol import Launch
 from gpupool.engines.slurm import scripts
 from gpupool.engines.slurm.commands import Commands
@@ -21,6 +22,9 @@ class Steps:
         """Start orders by run id. They hold secrets, so are not saved: after a restart they come again."""
 
     def start(self, entry: Entry, launch: Launch, listens_everywhere: bool) -> None:
+        holder = self._journal.entries.get(entry.holder_id or "")
+        if holder is not None and holder.unix_user != entry.unix_user:
+            raise InvalidInput(f"its guarantee's block runs work only as {holder.unix_user}")
         (place,) = launch.placements
         amounts = len(place.gpus), max(1, math.floor(place.millicpus / 1000)), place.memory_mib
         self.undelivered[entry.run_id] = scripts.start_order(launch, *amounts, listens_everywhere)
@@ -29,10 +33,8 @@ class Steps:
     def tend(self, entry: Entry, has_spoken: bool, now_ms: int) -> None:
         holder = self._journal.entries.get(entry.holder_id or "")
         if entry.forgotten_ms is not None:
-            self._journal.delete(entry.run_id)
-            self._errands.forget(entry.run_id)
-            self.undelivered.pop(entry.run_id, None)
-        elif holder is None or holder.job_id is None or holder.fate is not None:
+            self.drop(entry.run_id)
+        elif entry.refusal or holder is None or holder.job_id is None or holder.fate is not None:
             return
         elif entry.deadline_ms is not None:
             order = scripts.stop_order(entry.run_id, entry.deadline_ms - now_ms)
@@ -42,6 +44,11 @@ class Steps:
             if has_spoken or (waiting and self._deliver(entry, holder.job_id, "the start", waiting)):
                 self._journal.save(entry, is_delivered=True)
                 self.undelivered.pop(entry.run_id, None)
+
+    def drop(self, run_id: str) -> None:
+        self._journal.delete(run_id)
+        self._errands.forget(run_id)
+        self.undelivered.pop(run_id, None)
 
     def _deliver(self, entry: Entry, job_id: str, what: str, order: str) -> bool:
         command = ("srun", f"--jobid={job_id}", *scripts.COURIER_OPTIONS, *scripts.COURIER)

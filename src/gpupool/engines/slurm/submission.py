@@ -1,6 +1,8 @@
 """A wish as options of sbatch. They win over anything in a script, and users' text is only ever a value."""
 
 import math
+from collections import Counter
+from dataclasses import replace
 
 from gpupool.domain import slurm_names
 from gpupool.domain.errors import InvalidInput
@@ -17,13 +19,12 @@ def account_of(wish: Wish) -> str:
 
 def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory) -> list[str]:
     layout = inventory.layout
-    suitable = [
-        name
-        for name in sorted(layout.managed_nodes)
-        if wish.gpu_type in (None, inventory.nodes[name].gpu_type) and layout.gpus[name] >= wish.gpus
-    ]
-    if not suitable:
-        raise InvalidInput("no node of the managed partitions has the GPUs that it asks for")
+    suitable = _suitable(wish, inventory)
+    if wish.gpus and wish.nodes > 1 and wish.gpu_type is None:
+        # Slurm would mix types in one gang, and cannot be asked for "any one type".
+        commonest, _ = Counter(inventory.nodes[name].gpu_type for name in suitable).most_common(1)[0]
+        wish = replace(wish, gpu_type=commonest)
+        suitable = _suitable(wish, inventory)
     cpus, memory_mib = _share(wish.gpus, suitable, inventory)
     cpus = cpus if wish.millicpus is None else math.ceil(wish.millicpus / 1000)
     memory_mib = memory_mib if wish.memory_mib is None else wish.memory_mib
@@ -39,13 +40,43 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         # To Slurm, 0 would be all of it.
         "mem": f"{memory_mib}M" if memory_mib else None,
         "gres": _gres(wish, suitable[0], inventory),
-        "exclude": None if wish.gpus else ",".join(sorted(inventory.rows.keys() - inventory.nodes.keys())),
+        "exclude": ",".join(sorted(_excluded(wish, suitable[0], inventory))),
         "time": _minutes(launch),
         "output": "/dev/null",
         "chdir": "/",
     }
     given = [f"--{name}={value}" for name, value in options.items() if value]
     return ["--parsable", "--hold", "--no-requeue", *given]
+
+
+def _suitable(wish: Wish, inventory: Inventory) -> list[str]:
+    layout = inventory.layout
+    suitable = [
+        name
+        for name in sorted(layout.managed_nodes)
+        if wish.gpu_type in (None, inventory.nodes[name].gpu_type) and layout.gpus[name] >= wish.gpus
+    ]
+    if not suitable:
+        raise InvalidInput("no node of the managed partitions has the GPUs that it asks for")
+    # Slurm checks this only of jobs that are not held, and would keep this one waiting for ever.
+    roomy = [
+        name
+        for name in suitable
+        if (wish.millicpus or 0) <= inventory.nodes[name].millicpus
+        and (wish.memory_mib or 0) <= inventory.nodes[name].memory_mib
+    ]
+    if not roomy:
+        raise InvalidInput("no node with its GPUs has the CPUs and memory that it asks for")
+    return roomy
+
+
+def _excluded(wish: Wish, node: str, inventory: Inventory) -> set[str]:
+    """Nodes that the request for GPUs does not rule out by itself."""
+    if not wish.gpus:
+        return inventory.rows.keys() - inventory.nodes.keys()
+    if wish.gpu_type is None or inventory.slurm_type(node) is not None:
+        return set()
+    return {name for name, other in inventory.nodes.items() if other.gpu_type != wish.gpu_type}
 
 
 def _share(gpus: int, nodes: list[str], inventory: Inventory) -> tuple[int, int]:
