@@ -8,14 +8,16 @@ import psutil
 import pytest
 
 from tests.support.live_pool import BIN
+from tests.support.slurm.lab import chosen_versions, slurm_lab
+from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
-def start_demo(folder):
+def start_demo(folder, *options):
     # A pool that the user has named must be left alone.
     env = os.environ | {"TMPDIR": str(folder), "GPUPOOL_URL": "http://127.0.0.1:9", "GPUPOOL_TOKEN": "unused"}
-    return subprocess.Popen([BIN / "gpupool", "demo"], env=env, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen([BIN / "gpupool", "demo", *options], env=env, stdout=subprocess.PIPE, text=True)
 
 
 def left_behind(folder):
@@ -27,8 +29,7 @@ def left_behind(folder):
     return found
 
 
-def test_the_demo_plays_the_whole_story_and_leaves_nothing(tmp_path):
-    demo = start_demo(tmp_path)
+def assert_story_was_told(demo):
     story, _ = demo.communicate()
     assert demo.returncode == 0, story
     assert sorted(re.findall(r"^   (\S+): evicted by chat", story, re.MULTILINE)) == ["sweep-1", "sweep-2"]
@@ -40,6 +41,10 @@ def test_the_demo_plays_the_whole_story_and_leaves_nothing(tmp_path):
     for row in ("llm +research +trainer", "vision +research +tuner", "chat +product +deployer"):
         assert re.search(row, story)
     assert "verify passed" in story
+
+
+def test_the_demo_plays_the_whole_story_and_leaves_nothing(tmp_path):
+    assert_story_was_told(start_demo(tmp_path))
     assert left_behind(tmp_path) == []
 
 
@@ -50,4 +55,16 @@ def test_an_interrupted_demo_leaves_nothing(tmp_path, after):
     demo.send_signal(signal.SIGINT)
     demo.communicate()
     assert demo.returncode != 0
+    assert left_behind(tmp_path) == []
+
+
+@pytest.mark.slurm
+def test_the_same_story_plays_on_slurm(tmp_path):
+    with slurm_lab(chosen_versions()[-1]) as lab, lab.entered():
+        accounts = lab.run(["sacctmgr", "-nP", "show", "association"]).stdout
+        assert_story_was_told(start_demo(tmp_path, "--slurm"))
+        eventually(lambda: not lab.run(["squeue", "--noheader"]).stdout, "the demo's jobs to end")
+        assert lab.run(["sacctmgr", "-nP", "show", "association"]).stdout == accounts
+        lab.sbatch("alice")
+        assert start_demo(tmp_path, "--slurm").wait() == 2
     assert left_behind(tmp_path) == []

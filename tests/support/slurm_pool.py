@@ -28,6 +28,7 @@ class SlurmPool(LivePool):
         try:
             for daemon in DAEMONS:
                 self.lab.start(daemon)
+            self._print_last_look()
             super().__exit__(*failure)
         finally:
             for node in list(self.agents):
@@ -86,3 +87,9 @@ class SlurmPool(LivePool):
 
     def _agent_log(self, node):
         return self.folder / f"{node}.agent.log"
+
+    def _print_last_look(self):
+        """pytest shows it if the test has failed."""
+        print(self.lab.run(["squeue", "-o", "%i %j %u %q %T %r %N %b %y %n"]).stdout)
+        print(self.lab.run(["sinfo", "-N", "-O", "NodeList,StateComplete,GresUsed:40"]).stdout)
+        print(self.gpupool("events", "--limit", 60, status=None).stdout)

@@ -58,8 +58,9 @@ def usage(
 ) -> UsageReport:
     """GPU-hours and cost. `by` is a list of keys with commas between them."""
     keys = dict.fromkeys(key.strip().lower().replace("-", "_") for key in by.split(",") if key.strip())
-    plane.catch_up_books()
-    return accounting.usage(plane.pool, list(keys), accounting.Period(start, end, month))
+    return accounting.usage(
+        plane.pool, list(keys), accounting.Period(start, end, month), plane.catch_up_books()
+    )
 
 
 @router.get("/verify")

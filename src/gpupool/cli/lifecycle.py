@@ -1,6 +1,7 @@
 """`demo`, `up` and `down`."""
 
 import os
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from gpupool.readers.spec_file import WrittenSpec
 
 _POLL_S = 0.05
+_HOLDS_UP = re.compile("does not answer|loop is failing")
 _PORT = click.IntRange(0, 65535)
 
 
@@ -116,7 +118,14 @@ def down(stop_work: bool) -> None:
         return
     if stop_work and (before.jobs or before.endpoints):
         tell("Stopping all work; each run gets its grace.")
-    while _answers() or (is_local and home.control_plane_pid() == before.pid):
+    told: set[str] = set()
+    while (status := _status()) or (is_local and home.control_plane_pid() == before.pid):
+        # Work cannot be stopped while the engine is away, which would otherwise look like a hang.
+        troubles = (
+            {one for one in status.warnings if _HOLDS_UP.search(one)} if status and stop_work else set()
+        )
+        warn(sorted(troubles - told))
+        told |= troubles
         time.sleep(_POLL_S)
     _say_what_goes_on(*((0, 0, 0) if stop_work else (before.jobs, before.waiting_jobs, before.endpoints)))
 
@@ -140,12 +149,11 @@ def _finish_without_control_plane(home: "Home", stop_work: bool, news: str) -> N
         tell(f"{news} Any work that it left goes on; `gpupool down --stop-work` ends it.")
 
 
-def _answers() -> bool:
+def _status() -> "PoolStatus | None":
     try:
-        connect().events(limit=1)
+        return connect().status()
     except PoolError:
-        return False
-    return True
+        return None
 
 
 def _say_what_goes_on(jobs: int, waiting_jobs: int, endpoints: int) -> None:

@@ -13,6 +13,7 @@ from gpupool.ledger.audit import audit
 from gpupool.ledger.buckets import Bucket, tally
 from gpupool.ledger.charges import GROUPINGS, Bill, bill
 from gpupool.ledger.contracts import contracts_of, to_money
+from gpupool.ledger.doubt import with_doubt
 from gpupool.ledger.facts import NodeFact
 
 _BEHIND_AFTER_MS = 5000
@@ -26,26 +27,31 @@ class Period(NamedTuple):
     month: str | None = None
 
 
-def usage(pool: Pool, by: Sequence[str], period: Period) -> UsageReport:
+def usage(pool: Pool, by: Sequence[str], period: Period, problems: Sequence[str] = ()) -> UsageReport:
+    """`problems` say why a cluster's accounting could not be read."""
     for key in by:
         if key not in GROUPINGS:
             raise InvalidInput(f"usage cannot be grouped by '{key[:80]}'.{did_you_mean(key, GROUPINGS)}")
     with pool.reading():
-        spec, now_ms = pool.spec, _known_until_ms(pool)
-        is_behind = pool.now_ms - now_ms > _BEHIND_AFTER_MS
+        spec, known_until_ms = pool.spec, _known_until_ms(pool)
+        is_behind = pool.now_ms - known_until_ms > _BEHIND_AFTER_MS or bool(problems)
+        now_ms = pool.now_ms if is_behind else known_until_ms
     begins_ms = pool.store.record_begins_ms() or now_ms
     start_ms, asked_end_ms = _resolve(period, spec, begins_ms, now_ms)
     end_ms = max(start_ms, min(asked_end_ms, now_ms))
     spans, contracts = pool.store.spans(start_ms, end_ms), contracts_of(spec)
+    if pool.is_on_cluster:
+        spans = list(with_doubt(spans, pool.joined_ms or 0, known_until_ms))
     lines = tally(spans, contracts, start_ms, end_ms, begins_ms)
     charged = bill(lines, contracts, start_ms, end_ms, by)
     buckets = {bucket: sum(ms for line, ms in lines.items() if line.bucket is bucket) for bucket in Bucket}
     virtual = any(isinstance(span.fact, NodeFact) and span.fact.virtual for span in spans)
+    why = "; ".join(problems) or "its history is still being read"
     warnings = {
         "these are virtual GPUs": virtual,
-        "the period is not over: it is reported up to now": asked_end_ms > now_ms and not is_behind,
-        "it ends early: the cluster's accounting is not read further; see `gpupool status`": is_behind
-        and asked_end_ms >= now_ms,
+        "the period is not over: it is reported up to now": asked_end_ms > now_ms,
+        f"hours that Slurm has yet to account for count as unknown: {why}": is_behind
+        and end_ms > known_until_ms,
         "the period begins before the pool's record does": start_ms < begins_ms,
         "some hours were not observed, and count as unknown": buckets[Bucket.UNKNOWN] > 0,
         "cost is unknown: no commitment with a price covers these GPUs": lines and not charged.contract_cents,

@@ -119,6 +119,10 @@ class Bookkeeper:
 
     def _read_history(self) -> list[str]:
         pool = self._pool
+        if problem := self._cluster.why_unaccounted():
+            with pool.changing():
+                pool.save_joined(pool.now_ms)
+            return [problem]
         news = [at_ms for at_ms in (self._late_news_ms, self._cluster.take_late_news_ms()) if at_ms]
         self._late_news_ms = min(news, default=None)
         mark_ms, now_ms = pool.history_ms, pool.clock()

@@ -140,9 +140,12 @@ class ControlPlane:
             for event in self.pool.store.events(after, limit, workload_id)
         ]
 
-    def catch_up_books(self) -> None:
-        if self.books:
-            self.books.history.ask(_BOOKS_TIMEOUT_S)
+    def catch_up_books(self) -> list[str]:
+        """Returns why a cluster's accounting could not be read."""
+        if self.books is None:
+            return []
+        self.books.history.ask(_BOOKS_TIMEOUT_S)
+        return self.books.history.problems
 
     def inspect_cluster(self) -> list[Finding]:
         return self._cluster()[0].inspect()

@@ -151,6 +151,9 @@ class Cluster(Protocol):
     def keep_to(self, charter: Charter | None) -> tuple[list[str], list[str]]:
         """What was changed, and what could not be. None removes all that the pool has made."""
 
+    def why_unaccounted(self) -> str | None:
+        """What keeps the cluster from recording who has GPUs, with the cure."""
+
     def history_begins_ms(self) -> int | None: ...
 
     def history(self, start_ms: int, end_ms: int, unended: Collection[tuple[str, int]]) -> History:
@@ -179,7 +182,7 @@ class Engine(Protocol):
     def observe(self) -> Observation: ...
 
     def start(self, launch: Launch) -> None:
-        """Start the run, unless its id is already known. Every later observation holds it.
+        """Start the run, unless its id is already known. Repeat it until an observation holds the run.
 
         A run that cannot start (no such user, folder or program) is reported as ended, with its problem.
         """

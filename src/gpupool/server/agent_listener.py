@@ -62,5 +62,6 @@ class AgentListener:
 
     def close(self) -> None:
         """Closes the socket too. Nothing reaches the inbox afterwards."""
-        self._server.should_exit = True
+        # Forced, or it would wait for a connection whose handshake ended after the others were shut down.
+        self._server.should_exit = self._server.force_exit = True
         self._thread.join()

@@ -29,7 +29,7 @@ from gpupool.engines.slurm.pins import Pins
 from gpupool.engines.slurm.queue import read_jobs
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.runs import Runs
-from gpupool.engines.slurm.site import read_site
+from gpupool.engines.slurm.site import Site, read_site
 from gpupool.engines.slurm.ticker import Ticker
 from gpupool.runner.loop import now_ms
 from gpupool.runner.slurm_spool import PROLOG_PATH
@@ -51,6 +51,7 @@ class SlurmEngine:
         self._wake: Callable[[], None] = lambda: None
         self._info = EngineInfo("slurm", "advisory", None if service else own_account().name)
         self._stewardship = Stewardship()
+        self._site: Site | None = None
         self._inventory: Inventory | None = None
         self._began_ms = now_ms()
         self._watching_since_ms: int | None = None
@@ -60,7 +61,7 @@ class SlurmEngine:
         self._holdings = Holdings(commands, self.inbox.seats)
         self._foreign = ForeignView(commands)
         self._fences = Fences(commands)
-        self._leaks = leaks.Leaks()
+        self._leaks = leaks.Leaks(commands)
         self._pins = Pins(commands, folder / "pins.json")
         self._requeues = Requeues(commands)
         self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, self._on_news)
@@ -91,7 +92,7 @@ class SlurmEngine:
 
     def _observe(self) -> Observation:
         if self._watching_since_ms is None:
-            site = read_site(self._commands)
+            site = self._site = read_site(self._commands)
             if self._name not in (None, site.cluster):
                 raise Unavailable(
                     f"this pool is on cluster {self._name}, and Slurm's commands reach {site.cluster}"
@@ -226,6 +227,17 @@ class SlurmEngine:
         synced = self._accounts.sync(self._wanted(charter))
         self._runs.accounts_as_of_ms = began_ms
         return synced.done, synced.problems
+
+    def why_unaccounted(self) -> str | None:
+        site = self._site
+        if site is not None and not (site.has_database and site.tracks_gpus):
+            site = self._site = read_site(self._commands)
+        if site is None or (site.has_database and site.tracks_gpus):
+            return None
+        cure = "gres/gpu in AccountingStorageTRES" if site.has_database else "slurmdbd"
+        return (
+            f"Slurm's accounting does not track GPUs. It needs {cure}: `gpupool cluster join` shows the lines"
+        )
 
     def history_begins_ms(self) -> int | None:
         try:

@@ -1,17 +1,26 @@
 """GPUs that Slurm counts as used although no job has them, as after a job started during its restart."""
 
+import logging
 from collections.abc import Mapping
+from contextlib import suppress
 
 from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
 from gpupool.domain.node import NodeState, Placement
+from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.inventory import Inventory
+from gpupool.engines.slurm.site import read_site
 
 # Nodes and jobs are read at slightly different moments.
 _CERTAIN_AFTER_MS = 5000
+_REPAIR_AGAIN_AFTER_MS = 60_000
+
+_log = logging.getLogger(__name__)
 
 
 class Leaks:
-    def __init__(self) -> None:
+    def __init__(self, commands: Commands) -> None:
+        self._commands = commands
+        self._next_repair_ms = 0
         self._since_ms: dict[tuple[str, int], int] = {}
         self._stand_ins: dict[Placement, ForeignJob] = {}
 
@@ -33,7 +42,17 @@ class Leaks:
                 leaked.setdefault(name, []).append(index)
         places = [Placement(name, tuple(indices), 0, 0) for name, indices in leaked.items()]
         self._stand_ins = {place: self._stand_ins.get(place) or _stand_in(place, now_ms) for place in places}
+        if any(inventory.nodes[name].is_managed for name in leaked) and now_ms >= self._next_repair_ms:
+            self._next_repair_ms = now_ms + _REPAIR_AGAIN_AFTER_MS
+            self._repair()
         return list(self._stand_ins.values())
+
+    def _repair(self) -> None:
+        """With jobs waiting, a restart can leak every free GPU. But a half-made edit must not be loaded."""
+        if read_site(self._commands).text("HASH_VAL") == "Match":
+            _log.warning("Slurm has miscounted its GPUs; running `scontrol reconfigure`")
+            with suppress(Refused):
+                self._commands.run("scontrol", "reconfigure")
 
 
 def describe(leak: ForeignJob) -> str:
