@@ -42,6 +42,7 @@ def test_work_runs_only_as_an_ordinary_user(program, user):
         ("scancel --batch --signal=URG 7", "scancel --user=alice"),
         ("sacct --allusers --jobs=7", "sacct --file=jobs.txt"),
         ("scontrol release 7", "scontrol shutdown"),
+        ("scontrol reconfigure", "scontrol reboot n1"),
         ("scontrol show config", "scontrol write batch_script 7 copy.sh"),
         ("scontrol update JobId=7 Nice=0 ReqNodeList=", "scontrol update JobId=7 Nice=0 StdOut=out.txt"),
         ("scontrol delete ReservationName=gpupool-fence-n1", "scontrol delete ReservationName=upkeep"),

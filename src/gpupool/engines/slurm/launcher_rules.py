@@ -25,6 +25,7 @@ _AS_ROOT = {
         (
             r"(--oneliner )?show [\w +.-]+",
             "--details",
+            "reconfigure",
             r"(requeue|release) [0-9_,]+",
             r"update JobId=[0-9_]+( (Nice|ReqNodeList|StartTime|TimeLimit)=\S*)+",
             rf"create reservation {_FENCE}( (Nodes|Users|StartTime|Duration|Flags)=\S+)+",

@@ -9,6 +9,7 @@ from gpupool.domain import slurm_names
 from gpupool.domain.node import Placement
 from gpupool.domain.report import RunReport, TaskReport, Wait
 from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.units import SECOND_MS
 from gpupool.engines.slurm.fates import VANISHED
 from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.journal import Entry, Fate
@@ -78,7 +79,9 @@ def job_report(
             and (entry.is_holder or now_ms - entry.start_ms > _SILENCE_MS)
         ):
             task = replace(task, started_ms=entry.start_ms)
-        if fate is not None and (task.ended_ms is not None or not expects_agents or entry.is_holder):
+        if fate is not None and status is None and _was_called_off(entry, fate):
+            task = TaskReport(ended_ms=fate.end_ms, signalled_ms=entry.stopped_ms)
+        elif fate is not None and (task.ended_ms is not None or not expects_agents or entry.is_holder):
             task = _with_fate(task, entry, fate)
         elif is_vacated and task.signalled_ms is not None and entry.stopped_ms is None and not task.timed_out:
             task = replace(task, ended_ms=None)  # Slurm stopped it, and has yet to say why
@@ -149,6 +152,13 @@ def _from_spool(status: Status, entry: Entry, now_ms: int) -> TaskReport:
         crashes=status.crashes,
         problem=printable(status.problem),
     )
+
+
+def _was_called_off(entry: Entry, fate: Fate) -> bool:
+    """A waiting job's cancellation can arrive just after its start, which Slurm gives in whole seconds."""
+    if fate.state != "CA" or entry.is_holder or entry.stopped_ms is None or entry.start_ms is None:
+        return False
+    return max(entry.stopped_ms, fate.end_ms) <= entry.start_ms + SECOND_MS
 
 
 def _with_fate(task: TaskReport, entry: Entry, fate: Fate) -> TaskReport:

@@ -134,7 +134,9 @@ class Runs:
         expects_agents: bool,
     ) -> dict[str, RunReport]:
         def statuses_of(entry: Entry) -> list[Status | None]:
-            return reports.statuses_of(entry, spools.get(entry.run_id, {}))
+            # A job can deliver its result and end while Slurm is being asked.
+            lines = self._inbox.statuses(entry.run_id) if entry.fate else spools.get(entry.run_id, {})
+            return reports.statuses_of(entry, lines)
 
         self.jobs.follow(held, lambda entry: reports.tell_the_end(entry, statuses_of(entry)), now_ms)
         fresh = {}
