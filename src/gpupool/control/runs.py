@@ -210,6 +210,8 @@ def _job_ending(
     match run.outcome:
         case Outcome.SUCCEEDED:
             return WorkloadState.SUCCEEDED, None, None
+        case Outcome.TIMED_OUT if spec.time_limit_ms is None:
+            return WorkloadState.FAILED, "time_limit", "reached its Slurm partition's time limit"
         case Outcome.TIMED_OUT:
             limit = format_duration(spec.time_limit_ms or 0)
             return WorkloadState.FAILED, "time_limit", f"reached its time limit of {limit}"

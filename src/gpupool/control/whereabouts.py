@@ -52,10 +52,9 @@ def _swap_in_holder(pool: Pool, run: Run, given: Placement) -> Run:
         pool.state.remove(lodger.demand_id, pool.now_ms)
     for lodger, holding in zip(lodgers, holdings, strict=True):
         (place,) = holding.placements
-        places = (replace(place, gpus=tuple(sorted(trade.get(index, index) for index in place.gpus))),)
-        if holding.block is None:  # The block was given up, so others may have claimed its GPUs.
-            places = claims.seat(pool, holding._replace(placements=places)).placements
-        else:
-            pool.state.hold(holding._replace(placements=places))
-        pool.save_run(replace(lodger, placements=places))
+        gpus = tuple(sorted(trade.get(index, index) for index in place.gpus))
+        traded = holding._replace(placements=(replace(place, gpus=gpus),))
+        # Where the block was given up, others may have claimed its GPUs.
+        held = claims.seat(pool, traded) if holding.block is None else pool.state.hold(traded)
+        pool.save_run(replace(lodger, placements=held.placements))
     return pool.runs[run.id]
