@@ -17,8 +17,11 @@ from gpupool.engines.slurm.notation import (
     parse_tres,
 )
 from gpupool.engines.slurm.queue import Job, read_exclusions
+from gpupool.runner.loop import now_ms
 
 _MAX_NAME_CHARS = 200
+# By default Slurm may take 3 s to look at a new job. On a busy cluster some never get a reason.
+_JUDGED_WITHIN_MS = 5000
 
 
 def references_of(job: Job, of_interest: Collection[str]) -> list[str]:
@@ -33,13 +36,22 @@ def references_of(job: Job, of_interest: Collection[str]) -> list[str]:
     return list(dict.fromkeys([f"{array}_{first[0] if first else ''}", *(numbers.intersection(wanted))]))
 
 
+def _by_reference(jobs: list[Job], of_interest: Collection[str]) -> dict[str, Job]:
+    lines = {job.reference: job for job in jobs}
+    for line in [lines.pop(reference) for reference in list(lines) if "[" in reference]:
+        lines |= {one: line._replace(reference=one) for one in references_of(line, of_interest)}
+    return lines
+
+
 class ForeignView:
     """Remembers each line's meaning, so that a long queue costs little more than reading it."""
 
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         self._layout: Layout | None = None
-        self._known: dict[Job, ForeignJob | None] = {}
+        self._meanings: dict[str, ForeignJob | None] = {}
+        self._unjudged: set[str] = set()
+        """Their meanings change with time alone."""
         self._exclusions: dict[str, str] = {}
         self._barred: dict[tuple[str, str], frozenset[str]] = {}
         self.lines: dict[str, Job] = {}
@@ -53,29 +65,42 @@ class ForeignView:
         pinned: Collection[str],
     ) -> dict[str, ForeignJob]:
         if layout is not self._layout:
-            self._layout, self._known, self._barred = layout, {}, {}
-        if layout.managed_nodes and any(job.state == "PD" and job.id not in self._exclusions for job in jobs):
-            self._exclusions = {job.id: "" for job in jobs} | read_exclusions(self._commands)
-        known: dict[Job, ForeignJob | None] = {}
-        foreign, self.lines = {}, {}
-        for line in jobs:
-            is_range = "[" in line.reference
-            for job in (
-                [line._replace(reference=one) for one in references_of(line, pinned)] if is_range else [line]
-            ):
-                self.lines[job.reference] = job
-                if job in self._known:
-                    meaning = known[job] = self._known[job]
-                elif job.waits:
-                    meaning = known[job] = self._waiting(job, layout, job.reference in pinned)
-                elif job.id in held:
-                    meaning = known[job] = _running(job, held[job.id], layout)
-                else:
-                    continue
-                if meaning is not None:
-                    foreign[meaning.id] = meaning
-        self._known = known
-        return foreign
+            self._layout, self._meanings, self._barred = layout, {}, {}
+        lines = _by_reference(jobs, pinned)
+        earlier, known, unjudged = self.lines.get, self._meanings, self._unjudged
+        changed = [
+            job
+            for reference, job in lines.items()
+            if reference not in known
+            or reference in unjudged
+            or ((line := earlier(reference)) is not job and line != job)
+        ]
+        if layout.managed_nodes:
+            self._learn_exclusions(changed, jobs)
+        self._unjudged = {job.reference for job in changed if _is_unjudged(job)}.difference(pinned)
+        meanings = dict(known)
+        for reference in known.keys() - lines.keys():
+            del meanings[reference]
+        for job in changed:
+            if job.waits:
+                meaning = self._waiting(job, layout, job.reference in pinned)
+            elif job.id in held:
+                meaning = _running(job, held[job.id], layout)
+            else:
+                meanings.pop(job.reference, None)
+                continue
+            # Backfill keeps changing its estimates, which is no news.
+            if meaning != meanings.setdefault(job.reference, meaning):
+                meanings[job.reference] = meaning
+        self.lines, self._meanings = lines, meanings
+        return {meaning.id: meaning for meaning in meanings.values() if meaning is not None}
+
+    def _learn_exclusions(self, changed: list[Job], jobs: list[Job]) -> None:
+        known = self._exclusions
+        if new := {job.id for job in changed if job.waits and job.id not in known}:
+            if len(known) > 2 * len(jobs):
+                known = {job.id: known[job.id] for job in jobs if job.id in known}
+            self._exclusions = known | read_exclusions(self._commands, new)
 
     def _waiting(self, job: Job, layout: Layout, is_pinned: bool) -> ForeignJob | None:
         """None for a job that wants no GPUs."""
@@ -103,6 +128,7 @@ class ForeignView:
             memory_mib=memory_mib,
             reason=job.reason,
             needs_only_room=is_plain
+            and job.reference not in self._unjudged
             and barred != layout.managed_nodes
             and job.needs_only_room(has_our_limit),
             barred=barred,
@@ -115,6 +141,12 @@ class ForeignView:
             usable = {node for name in managed for node in layout.partitions[name]}
             self._barred[key] = layout.managed_nodes - usable.difference(expand_hosts(key[1]))
         return self._barred[key]
+
+
+def _is_unjudged(job: Job) -> bool:
+    """Slurm may yet find that more than room keeps it waiting."""
+    is_unexplained = job.state == "PD" and job.reason == "None"
+    return is_unexplained and now_ms() - (parse_time_ms(job.submit_time) or 0) < _JUDGED_WITHIN_MS
 
 
 def _running(job: Job, placements: tuple[Placement, ...], layout: Layout) -> ForeignJob:

@@ -1,8 +1,11 @@
 """Every job that slurmctld knows, from one call."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
-from gpupool.engines.slurm.commands import Commands, new_separator, split_records
+from gpupool.domain.errors import Unavailable
+from gpupool.engines.slurm.commands import Commands, Refused, new_separator
 
 # Names that every version from 22.05 on takes, in the order of `Job`.
 _FIELDS = (
@@ -16,6 +19,9 @@ _HOLDS_GPUS = frozenset(("R", "S", "CF", "ST", "SI", "RS"))
 _WAITS = frozenset(("PD", "RH", "RQ", "RD", "RF", "SE"))
 _ROOM_REASONS = ("None", "Resources", "Priority", "ReqNodeNotAvail", "Nodes required for job are")
 _GPU_LIMIT_REASON = "AssocGrpGRES"
+# Asked for more than one job, squeue fetches them all.
+_MOST_ASKED_SINGLY = 4
+_GARBLED = "Slurm's answer was cut short, or does not have the fields that were asked for"
 
 
 class Job(NamedTuple):
@@ -77,14 +83,49 @@ class Job(NamedTuple):
         return self.state == "PD" and (self.reason.startswith(_ROOM_REASONS) or is_at_limit)
 
 
+class _Parser:
+    """Few lines of a long queue change between looks. The others give the very same objects again."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, Job] = {}
+
+    def parse(self, lines: list[str]) -> list[Job]:
+        known = self._last.get
+        jobs = [known(line) or _parse(line) for line in lines]
+        self._last = dict(zip(lines, jobs, strict=True))
+        return jobs
+
+
+_parser = _Parser()
+
+
 def read_jobs(commands: Commands) -> list[Job]:
-    separator = new_separator()
-    fields = ",".join(f"{field}:{separator}" for field in _FIELDS)
+    separator, end = new_separator(), new_separator()
+    fields = ",".join([*(f"{field}:{separator}" for field in _FIELDS[:-1]), f"{_FIELDS[-1]}:{end}"])
     output = commands.run("squeue", "--all", "--noheader", "--states=all", "--sort=i", f"--Format={fields}")
-    return list(map(Job._make, split_records(output, separator, len(_FIELDS))))
+    # No field can hold a NUL, and with it a line reads the same at every look.
+    lines = output.replace(separator, "\0").split(f"{end}\n")
+    if lines.pop().strip():
+        raise Unavailable(_GARBLED)
+    return _parser.parse(lines)
 
 
-def read_exclusions(commands: Commands) -> dict[str, str]:
-    """The nodes that each waiting job excludes. The format that gives all other fields lacks this one."""
-    output = commands.run("squeue", "--all", "--noheader", "--states=PD", "--sort=i", "--format=%A %x")
-    return {job_id: nodes for job_id, _, nodes in (line.partition(" ") for line in output.splitlines())}
+def _parse(line: str) -> Job:
+    fields = line.split("\0")
+    if len(fields) != len(_FIELDS):
+        raise Unavailable(_GARBLED)
+    return Job._make(fields)
+
+
+def read_exclusions(commands: Commands, job_ids: Collection[str]) -> dict[str, str]:
+    """The nodes that each of these jobs excludes. The format that gives all other fields lacks this one."""
+    listing = ("squeue", "--all", "--noheader", "--sort=i", "--format=%A %x")
+    lines = []
+    if len(job_ids) > _MOST_ASKED_SINGLY:
+        lines = commands.run(*listing).splitlines()
+    else:
+        for job_id in job_ids:
+            with suppress(Refused):  # it has gone
+                lines += commands.run(*listing, f"--jobs={job_id}").splitlines()
+    found = {job_id: nodes for job_id, _, nodes in (line.partition(" ") for line in lines)}
+    return {job_id: found.get(job_id, "") for job_id in job_ids}
