@@ -1,5 +1,6 @@
 """Runs measurements at the same time, so that a busy moment of the machine falls on all alike."""
 
+import io
 import multiprocessing
 import sys
 from collections.abc import Callable, Sequence
@@ -33,10 +34,12 @@ def _keep(barrier: Barrier) -> None:
 
 
 def _measure(measurement: Measurement[_Result]) -> _Result:
+    # A pool prints its events and its log as it ends, which matter only after a failure.
+    printed = io.StringIO()
     try:
-        # A pool prints its log as it ends, which is no part of the report.
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(printed):
             return measurement(_barrier.wait)
     except BaseException:
         _barrier.abort()
+        print(printed.getvalue(), file=sys.stderr)
         raise
