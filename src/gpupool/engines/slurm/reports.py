@@ -29,7 +29,8 @@ _LOSSES = {
 # After this long, a run that no agent speaks for is as Slurm or its deadline says.
 _SILENCE_MS = 5000
 _STEP_SILENCE_MS = 20_000
-_JUDGED_AFTER_MS = 2000
+# Longer than Slurm's default batch_sched_delay of 3 s.
+_JUDGED_AFTER_MS = 5000
 
 
 def statuses_of(entry: Entry, lines: Mapping[tuple[int, str], bytes]) -> list[Status | None]:
