@@ -1,7 +1,7 @@
 """`python trace_clock.py FACTOR gpupool ARGUMENT...`: the command, weighing losses as if FACTOR times older.
 
-The loss rule adds a minute for a restart, and counts an hour at most. Neither can be set for a plain job, so
-in a compressed replay the minute would stand for most of a day, and the hour would never be reached.
+The loss rule adds a minute for a restart. That cannot be set for a plain job, and in a compressed replay it
+would stand for most of a day.
 """
 
 import sys

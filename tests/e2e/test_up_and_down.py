@@ -15,10 +15,10 @@ VIRTUAL = ("--detach", "--virtual-gpus", "2x4")
 
 
 def apply_the_examples(pool):
-    files = [word for name in ("pool", "job", "endpoint") for word in ("-f", EXAMPLES / f"{name}.yaml")]
-    done = pool.gpupool("apply", "--dry-run", *files)
-    assert (done.stderr, pool.client.workloads()) == ("", [])
-    assert done.stdout.splitlines() == [
+    policy = pool.gpupool("apply", "--dry-run", "-f", EXAMPLES / "pool.yaml")
+    work = pool.gpupool("apply", "--dry-run", "-f", EXAMPLES / "job.yaml", "-f", EXAMPLES / "endpoint.yaml")
+    assert (policy.stderr + work.stderr, pool.client.workloads()) == ("", [])
+    assert (policy.stdout + work.stdout).splitlines() == [
         "pool example would be unchanged",
         "job train would be created",
         "endpoint chat would be created",

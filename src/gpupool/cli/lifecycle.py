@@ -92,7 +92,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
         from gpupool.server.process import serve
 
         left = serve(Home.from_environment(), request, report)
-        _say_what_goes_on(left.running_jobs, left.waiting_jobs, left.endpoints)
+        _say_what_goes_on(left)
 
 
 @click.command()
@@ -106,7 +106,8 @@ def down(stop_work: bool) -> None:
         _finish_without_control_plane(home, stop_work, "The control plane is not running.")
         return
     try:
-        before = connect().shut_down(stop_work=stop_work)
+        before = connect().status()
+        connect().shut_down(stop_work=stop_work)
     except Unauthenticated:
         # The home's owner must be able to restart the pool, which replaces a revoked admin token.
         if not is_local or os.environ.get("GPUPOOL_TOKEN") or not (pid := home.control_plane_pid()):
@@ -116,7 +117,7 @@ def down(stop_work: bool) -> None:
             time.sleep(_POLL_S)
         _finish_without_control_plane(home, stop_work, "The control plane has stopped.")
         return
-    if stop_work and (before.jobs or before.endpoints):
+    if stop_work and (before.running_jobs or before.endpoints):
         tell("Stopping all work; each run gets its grace.")
     told: set[str] = set()
     while (status := _status()) or (is_local and home.control_plane_pid() == before.pid):
@@ -127,7 +128,7 @@ def down(stop_work: bool) -> None:
         warn(sorted(troubles - told))
         told |= troubles
         time.sleep(_POLL_S)
-    _say_what_goes_on(*((0, 0, 0) if stop_work else (before.jobs, before.waiting_jobs, before.endpoints)))
+    _say_what_goes_on(before, stop_work)
 
 
 def _is_down(home: "Home") -> bool:
@@ -156,12 +157,18 @@ def _status() -> "PoolStatus | None":
         return None
 
 
-def _say_what_goes_on(jobs: int, waiting_jobs: int, endpoints: int) -> None:
+def _say_what_goes_on(status: "PoolStatus", was_stopped: bool = False) -> None:
     from gpupool.domain.units import count_of
 
-    going_on = [count_of(count, noun) for count, noun in ((jobs, "job"), (endpoints, "endpoint")) if count]
-    tell("The control plane has stopped." + ("" if going_on else " Nothing is running."))
-    if going_on:
+    holds_blocks = status.cluster and any(guarantee.held for guarantee in status.guarantees)
+    counts = ((status.running_jobs, "job"), (status.endpoints, "endpoint"))
+    going_on = [count_of(count, noun) for count, noun in counts if count]
+    going_on += ["the guarantees' holder jobs"] if holds_blocks else []
+    if was_stopped or not going_on:
+        tell(f"The control plane has stopped. Nothing {'of its own ' if status.cluster else ''}is running.")
+    else:
+        tell("The control plane has stopped.")
         tell(f"Still running: {' and '.join(going_on)}. `gpupool down --stop-work` ends all work.")
-    if waiting_jobs:
-        tell(f"Kept in the queue until the next `gpupool up`: {count_of(waiting_jobs, 'job')}.")
+    if status.waiting_jobs and not was_stopped:
+        where = "Left in Slurm's queue" if status.cluster else "Kept in the queue until the next `gpupool up`"
+        tell(f"{where}: {count_of(status.waiting_jobs, 'job')}.")

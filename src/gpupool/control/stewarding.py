@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from gpupool.control import policy_change
 from gpupool.control.bookkeeper import Bookkeeper, charter_of
@@ -39,7 +40,8 @@ def manage(
         with pool.changing():
             if not pool.stewardship.manages:
                 policy_change.put_in_force(pool, _observing(pool.spec), user)
-            pool.save_stewardship(wanted)
+            if wanted != pool.stewardship:
+                pool.save_stewardship(replace(wanted, since_ms=pool.now_ms))
             pool.announce("cluster", spec.name, f"manages {describe(wanted)}", user)
         books.accounts.ask(_ACCOUNTS_TIMEOUT_S)
     return ClusterChange(

@@ -89,10 +89,9 @@ def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
 
 def _is_outdated(pool: Pool, ticket: Ticket) -> bool:
     workload = pool.workloads.get(workload_id_of(ticket.demand_id))
-    return workload is not None and (workload.revision, workload.priority) != (
-        ticket.revision,
-        ticket.priority,
-    )
+    if workload is not None and (workload.revision, workload.priority) != (ticket.revision, ticket.priority):
+        return True
+    return ticket.created_ms < pool.stewardship.since_ms
 
 
 def _was_withdrawn(report: RunReport) -> bool:

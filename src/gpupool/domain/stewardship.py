@@ -1,6 +1,6 @@
 """How much of a cluster the pool may change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -9,6 +9,8 @@ class Stewardship:
     mode: Literal["read_only", "managing", "leaving"] = "read_only"
     partitions: tuple[str, ...] = ()
     """While managing. None named means all."""
+    since_ms: int = field(default=0, compare=False)
+    """What was queued before may be in other partitions."""
 
     @property
     def manages(self) -> bool:

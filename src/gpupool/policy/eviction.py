@@ -20,8 +20,9 @@ def loss_of(holding: Holding, now_ms: int) -> int:
     if holding.phase is Phase.CLAIMED:
         return 0
     ask = holding.demand.ask
-    unsaved_ms = now_ms - max(holding.since_ms, holding.checkpoint_ms or 0)
-    return ask.total_gpus * (min(max(unsaved_ms, 0), MAX_LOST_MS) + ask.restart_ms)
+    unsaved_ms = max(0, now_ms - max(holding.since_ms, holding.checkpoint_ms or 0))
+    # With no grace, as for a plain Slurm job, it gets no chance to save: all of that is lost.
+    return ask.total_gpus * ((min(unsaved_ms, MAX_LOST_MS) if ask.grace_ms else unsaved_ms) + ask.restart_ms)
 
 
 class Victim(NamedTuple):

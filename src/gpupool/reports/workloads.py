@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 
+from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.views import EventInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.reports.tables import cell, facts, state_cell, table
 
@@ -49,6 +50,8 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
 
 
 def _note(workload: WorkloadInfo) -> str:
+    if workload.id.startswith(FOREIGN_PREFIX):  # its name need not be unique, so commands take only its id
+        return ": ".join(filter(None, [workload.id, workload.reason]))
     if workload.reason:
         return workload.reason
     if workload.replicas is not None:

@@ -30,6 +30,7 @@ stewardships = Table(
     Column("id", _SERIAL, primary_key=True),
     *_required(Text, "mode"),
     *_required(JSON, "partitions"),
+    *_required(BigInteger, "since_ms"),
 )
 
 marks = Table("marks", metadata, Column("name", Text, primary_key=True), *_required(BigInteger, "at_ms"))

@@ -148,3 +148,15 @@ def test_drift_is_repaired_and_limits_bind_plain_jobs(slurm_pool):
 
 def _token(pool):
     return {"GPUPOOL_TOKEN": pool.client.create_token(user="bob").secret}
+
+
+@only_22
+def test_waiting_work_follows_the_managed_partitions(slurm_pool):
+    pool, lab = slurm_pool.up({"teams": TEAMS}), slurm_pool.lab
+    pool.client.manage_cluster(["spare"])
+    until_state(lab, "RUNNING", lab.sbatch("alice", "-p", "spare", "--gres=gpu:8"))
+    pool.job("bob", "patient", "echo $GPUPOOL_NODE", priority="low")
+    eventually(lambda: "Slurm job" in pool.client.show("patient").reason, "it to wait in Slurm")
+    pool.client.manage_cluster()
+    assert len(pool.client.wait("patient", timeout_s=30).runs) == 1
+    assert pool.log("patient") == "n1\n"

@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
         sa.Column("mode", sa.Text(), nullable=False),
         sa.Column("partitions", sa.JSON(), nullable=False),
+        sa.Column("since_ms", sa.BigInteger(), nullable=False),
     )
     required = ("demand_id", "secret", "name", "project", "team", "user", "unix_user", "priority")
     op.create_table(

@@ -1,0 +1,103 @@
+"""Slurm's ways of writing things, as its versions print them."""
+
+import pytest
+
+from gpupool.domain.errors import Unavailable
+from gpupool.domain.node import NodeState
+from gpupool.domain.stewardship import Stewardship
+from gpupool.engines.slurm.commands import split_records
+from gpupool.engines.slurm.inventory import NodeRow, take_inventory
+from gpupool.engines.slurm.leaks import Leaks
+from gpupool.engines.slurm.notation import expand_hosts, parse_gres, parse_tres
+
+ROW = NodeRow("n1", "pool", "idle", "64", "2", "1000", "gpu:H100:4(S:0-1),nic:1", "", "n1", "none")
+
+
+def inventory(row, mode="managing"):
+    return take_inventory([row], Stewardship(mode), {}, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("n[08-10,7],login", ("n08", "n09", "n10", "n7", "login")),
+        ("r[1-2]n[1-2]-ib", ("r1n1-ib", "r1n2-ib", "r2n1-ib", "r2n2-ib")),
+        ("None assigned", ()),
+    ],
+)
+def test_host_lists(text, hosts):
+    assert expand_hosts(text) == hosts
+
+
+@pytest.mark.parametrize(
+    ("text", "gpus"),
+    [
+        ("gres:gpu:h100:3", (("h100", 3),)),
+        ("gres/gpu:h100=3", (("h100", 3),)),
+        ("gres/gpu:2", ((None, 2),)),
+        ("gres/gpu", ((None, 1),)),
+        ("gres/gpumem:10,gres/shard:4", ()),
+        ("gpu:a100:2(S:0,1),gpu:v100:1", (("a100", 2), ("v100", 1))),
+    ],
+)
+def test_gres(text, gpus):
+    assert parse_gres(text) == gpus
+
+
+def test_gpus_that_are_listed_twice_count_once():
+    assert parse_tres("cpu=4,mem=1.50G,gres/gpu=2,gres/gpu:h100=2,gres/gpumem=80G") == (2, "h100", 4, 1536)
+
+
+def test_an_answer_that_is_cut_short_is_no_answer():
+    assert split_records("1~a\nb~\n2~~\n", "~", 2) == [("1", "a\nb"), ("2", "")]
+    with pytest.raises(Unavailable):
+        split_records("1~a~\n2~b", "~", 2)
+
+
+@pytest.mark.parametrize(
+    ("states", "state"),
+    [
+        ("mixed+reserved", NodeState.READY),
+        ("idle+cloud+powered_down", NodeState.READY),
+        ("mixed+drain", NodeState.DRAINING),
+        ("idle+drain", NodeState.DOWN),
+        ("down+not_responding", NodeState.DOWN),
+        ("idle+drain+invalid_reg", NodeState.DOWN),
+        ("allocated+not_responding", NodeState.UNKNOWN),
+    ],
+)
+def test_node_states(states, state):
+    node = inventory(ROW._replace(states=states)).nodes["n1"]
+    assert (node.state, node.gpu_type, len(node.gpu_ids)) == (state, "h100", 4)
+
+
+def test_mig_slices_are_not_gpus():
+    assert inventory(ROW._replace(gres="gpu:1g.10gb:7")).nodes == {}
+
+
+class Controller:
+    def __init__(self, conf):
+        self.config = f"ClusterName = lab\nSLURM_VERSION = 22.05.8\nHASH_VAL = {conf}\n"
+        self.reconfigured = 0
+
+    def run(self, program, *arguments):
+        self.reconfigured += arguments == ("reconfigure",)
+        return self.config
+
+
+@pytest.mark.parametrize(
+    ("mode", "conf", "repairs"),
+    [
+        ("managing", "Match", 1),
+        ("managing", "Different Ours=0x1 Slurmctld=0x2", 0),
+        ("read_only", "Match", 0),
+    ],
+)
+def test_a_miscounted_gpu_is_planned_around_and_repaired_where_that_is_safe(mode, conf, repairs):
+    leaks = Leaks(controller := Controller(conf))
+    leaking = inventory(ROW._replace(gres_used="gpu:H100:2(IDX:1,3),nic:0"), mode)
+    assert leaks.look(leaking, {}, 0) == []
+    for now_ms in (5000, 6000):
+        assert [leak.placements[0].gpus for leak in leaks.look(leaking, {}, now_ms)] == [(1, 3)]
+    assert controller.reconfigured == repairs
+    assert leaks.look(inventory(ROW, mode), {}, 7000) == []
