@@ -257,6 +257,14 @@ class TestVictims:
         bench.wait(40 * MINUTE_MS)
         assert bench.submit("urgent", priority="high") == ["ancient"]
 
+    def test_work_without_grace_loses_all_its_time(self):
+        bench = Bench(make_nodes(1, 3))
+        bench.submit("ancient", gpus=1, grace_ms=0)
+        bench.wait(100 * HOUR_MS)
+        bench.submit("recent", gpus=2, grace_ms=0)
+        bench.wait(40 * MINUTE_MS)
+        assert bench.submit("urgent", priority="high") == ["recent"]
+
     def test_restart_time_counts(self):
         bench = Bench(make_nodes(1, 2))
         bench.submit("quick")

@@ -9,12 +9,14 @@ from gpupool.engines.slurm.commands import split_records
 from gpupool.engines.slurm.inventory import NodeRow, take_inventory
 from gpupool.engines.slurm.leaks import Leaks
 from gpupool.engines.slurm.notation import expand_hosts, parse_gres, parse_tres
+from gpupool.engines.slurm.terms import Terms
 
+NOW_MS = 1_800_000_000_000
 ROW = NodeRow("n1", "pool", "idle", "64", "2", "1000", "gpu:H100:4(S:0-1),nic:1", "", "n1", "none")
 
 
 def inventory(row, mode="managing"):
-    return take_inventory([row], Stewardship(mode), {}, None)
+    return take_inventory([row], Stewardship(mode), {}, None, Terms())
 
 
 @pytest.mark.parametrize(
@@ -76,8 +78,8 @@ def test_mig_slices_are_not_gpus():
 
 
 class Controller:
-    def __init__(self, conf):
-        self.config = f"ClusterName = lab\nSLURM_VERSION = 22.05.8\nHASH_VAL = {conf}\n"
+    def __init__(self, conf, booted_s):
+        self.config = f"ClusterName = lab\nSLURM_VERSION = 22.05.8\nHASH_VAL = {conf}\nBOOT_TIME = {booted_s}"
         self.reconfigured = 0
 
     def run(self, program, *arguments):
@@ -86,18 +88,19 @@ class Controller:
 
 
 @pytest.mark.parametrize(
-    ("mode", "conf", "repairs"),
+    ("mode", "conf", "up_for_s", "repairs"),
     [
-        ("managing", "Match", 1),
-        ("managing", "Different Ours=0x1 Slurmctld=0x2", 0),
-        ("read_only", "Match", 0),
+        ("managing", "Match", 10, 1),
+        ("managing", "Match", 3600, 0),
+        ("managing", "Different Ours=0x1 Slurmctld=0x2", 10, 0),
+        ("read_only", "Match", 10, 0),
     ],
 )
-def test_a_miscounted_gpu_is_planned_around_and_repaired_where_that_is_safe(mode, conf, repairs):
-    leaks = Leaks(controller := Controller(conf))
+def test_a_miscounted_gpu_is_planned_around_and_repaired_where_that_is_safe(mode, conf, up_for_s, repairs):
+    leaks = Leaks(controller := Controller(conf, NOW_MS // 1000 - up_for_s))
     leaking = inventory(ROW._replace(gres_used="gpu:H100:2(IDX:1,3),nic:0"), mode)
-    assert leaks.look(leaking, {}, 0) == []
-    for now_ms in (5000, 6000):
-        assert [leak.placements[0].gpus for leak in leaks.look(leaking, {}, now_ms)] == [(1, 3)]
+    assert leaks.look(leaking, {}, (), NOW_MS) == []
+    for now_ms in (NOW_MS + 5000, NOW_MS + 6000):
+        assert [leak.placements[0].gpus for leak in leaks.look(leaking, {}, (), now_ms)] == [(1, 3)]
     assert controller.reconfigured == repairs
-    assert leaks.look(inventory(ROW, mode), {}, 7000) == []
+    assert leaks.look(inventory(ROW, mode), {}, (), NOW_MS + 7000) == []

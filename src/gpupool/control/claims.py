@@ -59,9 +59,13 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
     state = pool.state
     is_hindered = needs_only_room is False or pool.stalls.get(demand.id, (0, 0))[1] > pool.now_ms
     if demand.id in state.claims:
-        if not is_hindered:
+        claim = state.holdings[demand.id]
+        if not is_hindered and demand.ask.barred.isdisjoint(one.node for one in claim.placements):
             return
-        current = state.holdings[demand.id].demand
+        if needs_only_room is False:
+            # Only at the head of its queue did it meet a limit. Further back it will seem to lack only room.
+            note_stall(pool, demand.id)
+        current = claim.demand
     else:
         current = state.queue.demands.get(demand.id, demand)
     ask = demand.ask._replace(

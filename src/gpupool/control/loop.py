@@ -144,8 +144,7 @@ class ControlLoop:
     def _act(self, actions: _Actions) -> None:
         """Newcomers are queued, pinned and fenced in before any victim is touched."""
         engine, cluster = self._engine, self._engine.cluster
-        for launch in actions.launches:
-            engine.start(launch)
+        failure = self._start(actions.launches)
         # A victim lets go of its GPUs here, and a moment later its fence is lifted.
         for run_id in actions.finished:
             engine.forget(run_id)
@@ -157,3 +156,16 @@ class ControlLoop:
         self._sent_deadlines = actions.deadlines
         if cluster and actions.victims:
             cluster.evict(actions.victims)
+        if failure:
+            raise failure
+
+    def _start(self, due: list[Launch]) -> Unavailable | None:
+        """A cluster that takes no more jobs, as at its MaxJobCount, must not keep others from stopping."""
+        try:
+            for launch in due:
+                self._engine.start(launch)
+        except Unavailable as error:
+            if self._engine.cluster is None:
+                raise
+            return error
+        return None

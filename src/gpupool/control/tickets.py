@@ -39,6 +39,7 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
 def qualify(pool: Pool) -> None:
     for demand in _wanted(pool).values():
         wait, ticket = pool.waits.get(demand.id) or Wait("", None), pool.tickets.get(demand.id)
+        demand = demand._replace(ask=demand.ask._replace(barred=wait.barred)) if wait.barred else demand
         claims.qualify(pool, demand, False if ticket and _is_outdated(pool, ticket) else wait.needs_only_room)
 
 
@@ -147,7 +148,12 @@ def _take_holder(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) 
         )
         pool.state.enqueue(demand)
         return
-    holding = Holding(demand, pool.nodes[places[0].node].gpu_type, places, Phase.RUNNING, pool.now_ms)
+    (place,), node = places, pool.nodes[places[0].node]
+    # A cluster that does not hand out memory says that its jobs have none.
+    place = replace(
+        place, memory_mib=place.memory_mib or node.memory_mib * len(place.gpus) // len(node.gpu_ids)
+    )
+    holding = Holding(demand, node.gpu_type, (place,), Phase.RUNNING, pool.now_ms)
     blocks.note_placed(pool, claims.seat(pool, holding), ticket.id)
 
 

@@ -38,6 +38,8 @@ class Wait:
     reason: str
     needs_only_room: bool | None
     """None until the cluster has judged it."""
+    barred: frozenset[str] = frozenset()
+    """Nodes where the cluster would not start it."""
 
 
 @dataclass(frozen=True, slots=True)

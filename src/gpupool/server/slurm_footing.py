@@ -21,6 +21,7 @@ from gpupool.engines.slurm.engine import SlurmEngine
 from gpupool.engines.slurm.inventory import read_node_rows, take_inventory
 from gpupool.engines.slurm.launcher import LauncherCommands
 from gpupool.engines.slurm.site import read_site
+from gpupool.engines.slurm.terms import Terms
 from gpupool.home import Home
 from gpupool.server.agent_listener import AgentListener
 from gpupool.server.footing import listen
@@ -48,7 +49,7 @@ class SlurmFooting:
     def _survey(self, settings: Settings) -> Settings:
         site = read_site(self._commands)
         try:
-            inventory = take_inventory(read_node_rows(self._commands), Stewardship(), {}, None)
+            inventory = take_inventory(read_node_rows(self._commands), Stewardship(), {}, None, Terms())
         except Refused as refusal:
             raise Unavailable(f"cannot list the nodes of Slurm {site.version}: {refusal.message}") from None
         if not inventory.nodes:

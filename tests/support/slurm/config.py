@@ -31,6 +31,9 @@ class Node:
     cores: int = 32
     memory_mb: int = 64000
     partitions: tuple[str, ...] = ("pool",)
+    threads: int = 1
+    extra: str = ""
+    """More of its line in slurm.conf."""
 
 
 NODES = (Node("n1"), Node("n2"), Node("n3"), Node("n4", "a100", partitions=("pool", "spare")))
@@ -55,7 +58,7 @@ def gpu_device(index):
 
 
 def _slurm(logs, nodes, prolog):
-    gpu_types = sorted({node.gpu_type for node in nodes if node.gpus})
+    gpu_types = sorted({node.gpu_type for node in nodes if node.gpus and node.gpu_type})
     identity = {
         "ClusterName": CLUSTER,
         "SlurmctldHost": CONTROLLER,
@@ -107,9 +110,9 @@ def _slurm(logs, nodes, prolog):
 def _layout(nodes):
     partitions = {}
     for port, node in enumerate(nodes, start=7001):
-        size = f"Sockets=1 CoresPerSocket={node.cores} ThreadsPerCore=1 RealMemory={node.memory_mb}"
-        gpus = f" Gres=gpu:{node.gpu_type}:{node.gpus}" if node.gpus else ""
-        yield f"NodeName={node.name} Port={port} {size}{gpus}"
+        size = f"Sockets=1 CoresPerSocket={node.cores} ThreadsPerCore={node.threads}"
+        gpus = f"Gres={':'.join(filter(None, ['gpu', node.gpu_type, str(node.gpus)]))}" if node.gpus else ""
+        yield f"NodeName={node.name} Port={port} {size} RealMemory={node.memory_mb} {gpus} {node.extra}"
         for partition in node.partitions:
             partitions.setdefault(partition, []).append(node.name)
     for number, (partition, names) in enumerate(partitions.items()):
@@ -118,7 +121,8 @@ def _layout(nodes):
 
 def _gres(node):
     devices = gpu_device(f"[0-{node.gpus - 1}]" if node.gpus > 1 else 0)
-    return f"NodeName={node.name} Name=gpu Type={node.gpu_type} File={devices} Flags=nvidia_gpu_env"
+    gpu_type = f"Type={node.gpu_type}" if node.gpu_type else ""
+    return f"NodeName={node.name} Name=gpu {gpu_type} File={devices} Flags=nvidia_gpu_env"
 
 
 def _slurmdbd(logs):

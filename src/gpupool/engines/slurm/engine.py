@@ -24,18 +24,20 @@ from gpupool.engines.slurm.holdings import Holdings
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.inspection import inspect
 from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
-from gpupool.engines.slurm.notation import parse_time_ms
+from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms
 from gpupool.engines.slurm.pins import Pins
 from gpupool.engines.slurm.queue import read_jobs
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.runs import Runs
 from gpupool.engines.slurm.site import Site, read_site
+from gpupool.engines.slurm.terms import Terms, read_terms
 from gpupool.engines.slurm.ticker import Ticker
 from gpupool.runner.loop import now_ms
 from gpupool.runner.slurm_spool import PROLOG_PATH
 
 _AGENTS_RETURN_WITHIN_MS = 2500
 _AGENT_SILENCE_MS = 35_000
+_TERMS_EVERY_MS = 20_000
 
 
 class SlurmEngine:
@@ -51,6 +53,7 @@ class SlurmEngine:
         self._wake: Callable[[], None] = lambda: None
         self._info = EngineInfo("slurm", "advisory", None if service else own_account().name)
         self._stewardship = Stewardship()
+        self._terms, self._terms_due_ms = Terms(), 0
         self._site: Site | None = None
         self._inventory: Inventory | None = None
         self._began_ms = now_ms()
@@ -98,6 +101,8 @@ class SlurmEngine:
                     f"this pool is on cluster {self._name}, and Slurm's commands reach {site.cluster}"
                 )
             self._info = replace(self._info, isolation="enforced" if site.confines_devices else "advisory")
+        if self._watching_since_ms is None or now_ms() >= self._terms_due_ms:
+            self._terms, self._terms_due_ms = read_terms(self._commands, now_ms()), now_ms() + _TERMS_EVERY_MS
         spools = self._runs.read_spools()
         reading_nodes = self._side_reader.submit(read_node_rows, self._commands)
         try:
@@ -105,10 +110,12 @@ class SlurmEngine:
         finally:
             reading_nodes.exception()
         rows = reading_nodes.result()
-        reserved = self._fences.look(any(row.is_reserved for row in rows))
+        reserved = self._fences.look(any(row.is_reserved for row in rows), self._stewardship.manages)
         earlier = self._inventory.layout if self._inventory else None
-        inventory = self._inventory = take_inventory(rows, self._stewardship, reserved, earlier)
-        held = self._holdings.of([job for job in jobs if job.holds_gpus], inventory.layout.gpus)
+        inventory = self._inventory = take_inventory(rows, self._stewardship, reserved, earlier, self._terms)
+        running = [job for job in jobs if job.holds_gpus]
+        held = self._holdings.of(running, inventory.layout.gpus)
+        unread = {node for job in running if job.id not in held for node in expand_hosts(job.node_list)}
         at_ms = self._last_look_ms = now_ms()
         self._watching_since_ms = self._watching_since_ms or at_ms
         others = self._runs.jobs.separate(jobs)
@@ -119,7 +126,7 @@ class SlurmEngine:
             others, held, inventory.layout, {*self._pins.pinned, *self._requeues.delayed}
         )
         self._requeues.end_delays(self._foreign.lines, at_ms)
-        leaked = self._leaks.look(inventory, held, at_ms)
+        leaked = self._leaks.look(inventory, held, unread, at_ms)
         if self._requeues.delayed or any(report.is_vacated for report in runs.values()):
             self._ticker.expect_news()
         heard_ms = self.inbox.heard_ms()

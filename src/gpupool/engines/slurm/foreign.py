@@ -7,9 +7,8 @@ from gpupool.domain import slurm_names
 from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
 from gpupool.domain.node import Placement
 from gpupool.engines.slurm.commands import Commands
-from gpupool.engines.slurm.inventory import Layout
+from gpupool.engines.slurm.layout import Layout
 from gpupool.engines.slurm.notation import (
-    expand_hosts,
     expand_numbers,
     is_nothing,
     parse_gres,
@@ -53,7 +52,6 @@ class ForeignView:
         self._unjudged: set[str] = set()
         """Their meanings change with time alone."""
         self._exclusions: dict[str, str] = {}
-        self._barred: dict[tuple[str, str], frozenset[str]] = {}
         self.lines: dict[str, Job] = {}
         """Of the last look, by reference."""
 
@@ -65,7 +63,7 @@ class ForeignView:
         pinned: Collection[str],
     ) -> dict[str, ForeignJob]:
         if layout is not self._layout:
-            self._layout, self._meanings, self._barred = layout, {}, {}
+            self._layout, self._meanings = layout, {}
         lines = _by_reference(jobs, pinned)
         earlier, known, unjudged = self.lines.get, self._meanings, self._unjudged
         changed = [
@@ -108,12 +106,18 @@ class ForeignView:
         nodes = max(1, next(iter(expand_numbers(job.node_count)), 1))
         per_node, per_job = parse_gres(job.gres_per_node), parse_gres(job.gres_per_job)
         total = amounts.gpus or sum(count for _, count in per_job)
+        if not per_node:  # --gpus=N takes as many nodes as it needs
+            nodes = max(nodes, -(-total // max(layout.gpus.values(), default=1)))
         gpus = sum(count for _, count in per_node) or -(-total // nodes)
         if not gpus:
             return None
-        barred = self._barred_for(job, layout)
-        millicpus: int | None = -(-amounts.cpus // nodes) * 1000
-        memory_mib: int | None = -(-amounts.memory_mib // nodes)
+        barred = layout.barred_for(job, nodes, self._exclusions.get(job.id, ""))
+        # Until a job starts, its totals may leave out what it asked for each GPU.
+        cpus, memory = (
+            sum(n for _, n in parse_gres(text)) for text in (job.cpus_per_gpu, job.memory_per_gpu)
+        )
+        millicpus: int | None = max(-(-amounts.cpus // nodes), cpus * gpus) * 1000
+        memory_mib: int | None = memory * gpus or -(-amounts.memory_mib // nodes)
         if job.oversubscribe == "NO":  # --exclusive
             usable = (layout.gpus[node] for node in layout.managed_nodes - barred)
             gpus, millicpus, memory_mib = max(gpus, max(usable, default=0)), None, None
@@ -133,14 +137,6 @@ class ForeignView:
             and job.needs_only_room(has_our_limit),
             barred=barred,
         )
-
-    def _barred_for(self, job: Job, layout: Layout) -> frozenset[str]:
-        key = job.partitions, self._exclusions.get(job.id, "")
-        if key not in self._barred:
-            managed = (name for name in job.partitions.split(",") if name in layout.managed_partitions)
-            usable = {node for name in managed for node in layout.partitions[name]}
-            self._barred[key] = layout.managed_nodes - usable.difference(expand_hosts(key[1]))
-        return self._barred[key]
 
 
 def _is_unjudged(job: Job) -> bool:

@@ -5,13 +5,15 @@ import re
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.slurm.commands import Commands, new_separator, split_records
+from gpupool.engines.slurm.layout import Layout
 from gpupool.engines.slurm.notation import UNTYPED, expand_numbers, parse_gres
+from gpupool.engines.slurm.terms import Terms
 
 _FIELDS = (
     *("NodeList", "PartitionName", "StateComplete", "CPUs", "Threads", "Memory", "Gres"),
@@ -52,27 +54,6 @@ class NodeRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What seldom changes, so that all that follows from it can be kept."""
-
-    partitions: Mapping[str, tuple[str, ...]]
-    """With their GPU nodes."""
-    stewardship: Stewardship
-    gpus: Mapping[str, int]
-    """Of each GPU node."""
-
-    @cached_property
-    def managed_partitions(self) -> tuple[str, ...]:
-        return tuple(
-            name for name, nodes in self.partitions.items() if nodes and self.stewardship.covers(name)
-        )
-
-    @cached_property
-    def managed_nodes(self) -> frozenset[str]:
-        return frozenset(node for name in self.managed_partitions for node in self.partitions[name])
-
-
-@dataclass(frozen=True)
 class Inventory:
     layout: Layout
     nodes: Mapping[str, Node]
@@ -97,20 +78,26 @@ def read_node_rows(commands: Commands) -> list[NodeRow]:
 
 
 def take_inventory(
-    rows: list[NodeRow], stewardship: Stewardship, reserved: Mapping[str, str], earlier: Layout | None
+    rows: list[NodeRow],
+    stewardship: Stewardship,
+    reserved: Mapping[str, str],
+    earlier: Layout | None,
+    terms: Terms,
 ) -> Inventory:
     """`reserved` names the site's own reservation on each node that has one."""
     partitions: dict[str, list[str]] = {}
     gpus = {row.name: count for row in rows if (count := sum(n for _, n in _whole_gpus(row.gres)))}
     for row in rows:
         partitions.setdefault(row.partition, []).extend([row.name] if row.name in gpus else [])
-    layout = Layout({name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus)
+    layout = Layout({name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus, terms)
     layout = earlier if earlier is not None and earlier == layout else layout
     by_name = {row.name: row for row in rows}
-    nodes = {
-        name: _node(by_name[name]._replace(gres_used=""), name in layout.managed_nodes, reserved.get(name))
-        for name in gpus
-    }
+    nodes = {}
+    for name in gpus:
+        row = by_name[name]
+        cpus, memory_mib = terms.usable.get(name, (row.cpus, row.memory))
+        steady = row._replace(gres_used="", cpus=str(cpus), memory=str(memory_mib))
+        nodes[name] = _node(steady, name in layout.managed_nodes, reserved.get(name))
     return Inventory(layout, nodes, by_name)
 
 

@@ -1,5 +1,6 @@
 """Slurm's ways of writing lists of hosts, ranges and amounts."""
 
+import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -81,6 +82,21 @@ def parse_gres(text: str) -> tuple[tuple[str | None, int], ...]:
 def parse_mib(text: str) -> int:
     match = re.match(r"([0-9]+(?:\.[0-9]+)?)([KMGTP]?)", text)
     return round(float(match[1]) * _MIB[match[2]]) if match else 0
+
+
+def parse_minutes(text: str) -> float | None:
+    """`[DAYS-][HOURS:]MINUTES:SECONDS` or `UNLIMITED`. None for a limit that is not set."""
+    if text == "UNLIMITED":
+        return math.inf
+    if not (match := re.fullmatch(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+)", text)):
+        return None
+    days, hours, minutes, seconds = map(int, match.groups("0"))
+    return (days * 24 + hours) * 60 + minutes + seconds / 60
+
+
+def parse_settings(line: str) -> dict[str, str]:
+    """A line of `scontrol --oneliner show`. Free text comes last there, so a key's first value holds."""
+    return dict(reversed(re.findall(r"(\w+)=(\S*)", line)))
 
 
 def parse_time_ms(text: str) -> int | None:

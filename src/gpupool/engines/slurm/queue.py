@@ -13,7 +13,7 @@ _FIELDS = (
     *("Partition", "SubmitTime", "StartTime", "EndTime", "NodeList", "NumNodes"),
     *("tres-alloc", "tres-per-node", "tres-per-job", "RestartCnt", "Requeue", "BatchFlag"),
     *("exit_code", "Nice", "ReqNodes", "Feature", "Licenses", "Reservation", "OverSubscribe"),
-    *("HetJobID", "TimeLimit", "Comment", "Name"),
+    *("cpus-per-tres", "mem-per-tres", "HetJobID", "TimeLimit", "Comment", "Name"),
 )
 _HOLDS_GPUS = frozenset(("R", "S", "CF", "ST", "SI", "RS"))
 _WAITS = frozenset(("PD", "RH", "RQ", "RD", "RF", "SE"))
@@ -54,6 +54,8 @@ class Job(NamedTuple):
     licenses: str
     reservation: str
     oversubscribe: str
+    cpus_per_gpu: str
+    memory_per_gpu: str
     leader_id: str
     """Of a heterogeneous job."""
     time_limit: str

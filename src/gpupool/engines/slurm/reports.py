@@ -66,7 +66,9 @@ def job_report(
     if entry.start_ms is None or entry.placements is None:
         if fate is None:
             return RunReport(
-                (TaskReport(),) * entry.ranks, engine_id=entry.job_id, wait=_wait(entry, job, now_ms)
+                (TaskReport(),) * entry.ranks,
+                engine_id=entry.job_id,
+                wait=_wait(entry, job, inventory, now_ms),
             )
         unstarted = TaskReport(ended_ms=fate.end_ms, signalled_ms=entry.stopped_ms, lost=not entry.stopped_ms)
         return RunReport((unstarted,) * entry.ranks, engine_id=entry.job_id, was_cancelled=was_cancelled)
@@ -119,18 +121,19 @@ def step_report(
     )
 
 
-def _wait(entry: Entry, job: Job | None, now_ms: int) -> Wait:
+def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int) -> Wait:
     if job is None or not job.waits or not entry.is_released:
         return Wait(f"Slurm job {entry.job_id}", None)
-    if job.reason != "None":
-        has_our_limit = job.account.startswith(slurm_names.PREFIX)
-        if job.needs_only_room(has_our_limit):
-            return Wait(f"Slurm job {job.id}", True)
-        return Wait(f"Slurm holds job {job.id} back: {job.reason}", False)
-    # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
-    return Wait(
-        f"Slurm job {job.id}", entry.is_endless or now_ms - entry.created_ms > _JUDGED_AFTER_MS or None
-    )
+    barred = inventory.layout.barred_for(job, entry.ranks, is_endless=entry.is_endless)
+    if job.reason == "None":
+        # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
+        is_judged = entry.is_endless or now_ms - entry.created_ms > _JUDGED_AFTER_MS
+        return Wait(f"Slurm job {job.id}", is_judged or None, barred)
+    if barred != inventory.layout.managed_nodes and job.needs_only_room(
+        job.account.startswith(slurm_names.PREFIX)
+    ):
+        return Wait(f"Slurm job {job.id}", True, barred)
+    return Wait(f"Slurm holds job {job.id} back: {job.reason}", False, barred)
 
 
 def _from_spool(status: Status, entry: Entry, now_ms: int) -> TaskReport:

@@ -9,6 +9,7 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.protocol import Launch, Wish
 from gpupool.engines.slurm.inventory import Inventory
+from gpupool.engines.slurm.layout import Layout
 
 
 def account_of(wish: Wish) -> str:
@@ -26,8 +27,11 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         wish = replace(wish, gpu_type=commonest)
         suitable = _suitable(wish, inventory)
     cpus, memory_mib = _share(wish.gpus, suitable, inventory)
+    if wish.holds and (each := _share(1, suitable, inventory)[0]):
+        cpus = each * wish.gpus  # so that the steps, too, each get whole cores
     cpus = cpus if wish.millicpus is None else math.ceil(wish.millicpus / 1000)
     memory_mib = memory_mib if wish.memory_mib is None else wish.memory_mib
+    is_endless = wish.holds is not None or launch.service is not None
     options = {
         "job-name": launch.name,
         "comment": marker,
@@ -41,7 +45,8 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         "mem": f"{memory_mib}M" if memory_mib else None,
         "gres": _gres(wish, suitable[0], inventory),
         "exclude": ",".join(sorted(_excluded(wish, suitable[0], inventory))),
-        "time": _minutes(launch),
+        "time": _endless_minutes(layout) if is_endless else _minutes(launch, layout),
+        "time-min": 1 if is_endless else None,
         "output": "/dev/null",
         "chdir": "/",
     }
@@ -98,8 +103,19 @@ def _gres(wish: Wish, node: str, inventory: Inventory) -> str | None:
     return f"gpu:{slurm_type}:{wish.gpus}" if slurm_type else f"gpu:{wish.gpus}"
 
 
-def _minutes(launch: Launch) -> int | None:
-    """The runner keeps the limit itself. Slurm's comes later, and lets backfill plan."""
+def _minutes(launch: Launch, layout: Layout) -> int | None:
+    """The runner keeps the limit itself. Slurm's comes later where it can, and lets backfill plan."""
     if launch.time_limit_ms is None:
         return None
-    return math.ceil((launch.time_limit_ms + launch.grace_ms) / MINUTE_MS) + 1
+    needed = math.ceil(launch.time_limit_ms / MINUTE_MS)
+    roomy = math.ceil((launch.time_limit_ms + launch.grace_ms) / MINUTE_MS) + 1
+    allowed = map(layout.terms.max_minutes, layout.managed_partitions)
+    return int(min([roomy, *(minutes for minutes in allowed if minutes >= needed)]))
+
+
+def _endless_minutes(layout: Layout) -> int | None:
+    """Short enough to start before a reservation that is to come. Once it runs, the limit is lifted."""
+    upcoming = [layout.terms.reserved_in_minutes.get(node, math.inf) for node in layout.managed_nodes]
+    if min(upcoming, default=math.inf) == math.inf:
+        return None
+    return max(1, int(min(min(upcoming) / 2, *map(layout.terms.max_minutes, layout.managed_partitions))))
