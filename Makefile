@@ -12,8 +12,9 @@ demo: .venv/.product
 demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
+# Most of the time goes in waiting for Slurm, so even two cores keep three files going.
 test: .venv/.programs slurm
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # Where this fails, the tests that need Slurm say so themselves.
 slurm: .venv/.dev

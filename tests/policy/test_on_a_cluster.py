@@ -201,3 +201,13 @@ def test_what_is_pinned_to_free_room(policy, ask, at_once, after_min_runtime):
     assert (bench.plan.next_ms is not None) == after_min_runtime
     bench.wait(MINUTE_MS if at_once else 5 * MINUTE_MS)
     assert ("waiting" in bench.state.claims) == after_min_runtime
+
+
+@pytest.mark.parametrize(("holder_is_coming", "victims"), [(True, []), (False, ["low"])])
+def test_work_for_a_guarantee_leaves_evicting_to_a_holder_that_is_being_queued(holder_is_coming, victims):
+    bench = ClusterBench(make_nodes(1, 1))
+    bench.seat("low", "low", n0=[0])
+    block = block_demand("g", 0, 1, None)
+    siblings = block.ask.siblings if holder_is_coming else None
+    bench.state.enqueue(block._replace(ask=block.ask._replace(evicts=False, siblings=siblings)))
+    assert bench.submit("replica", priority="serving", guarantee="g") == victims

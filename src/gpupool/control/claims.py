@@ -11,6 +11,8 @@ from gpupool.policy.leaving import is_clear
 # The first can be plain bad luck: room that was given away a moment before the pin arrived.
 _FORGIVEN_STALLS = 1
 _FIRST_STALL_MS = 5 * SECOND_MS
+# A limit is no bad luck, so the pause begins at ten minutes.
+_STALLS_FOR_A_LIMIT = 9
 
 
 def save(pool: Pool, claim: Holding) -> None:
@@ -38,9 +40,9 @@ def seat(pool: Pool, holding: Holding) -> Holding:
     return seated.holding
 
 
-def note_stall(pool: Pool, demand_id: str) -> None:
+def note_stall(pool: Pool, demand_id: str, at_least: int = 1) -> None:
     """Room was ready and it did not start. Without a pause that grows, it would evict for ever."""
-    stalls = pool.stalls.get(demand_id, (0, 0))[0] + 1
+    stalls = max(at_least, pool.stalls.get(demand_id, (0, 0))[0] + 1)
     doublings = min(stalls - _FORGIVEN_STALLS - 1, 20)
     pause_ms = 0 if doublings < 0 else _FIRST_STALL_MS << doublings
     # The pool's own work is tried at least hourly. What keeps a foreign job waiting may never change.
@@ -64,7 +66,7 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
             return
         if needs_only_room is False:
             # Only at the head of its queue did it meet a limit. Further back it will seem to lack only room.
-            note_stall(pool, demand.id)
+            note_stall(pool, demand.id, _STALLS_FOR_A_LIMIT if demand.id in pool.foreign else 1)
         current = claim.demand
     else:
         current = state.queue.demands.get(demand.id, demand)

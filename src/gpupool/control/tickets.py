@@ -40,7 +40,9 @@ def qualify(pool: Pool) -> None:
     for demand in _wanted(pool).values():
         wait, ticket = pool.waits.get(demand.id) or Wait("", None), pool.tickets.get(demand.id)
         demand = demand._replace(ask=demand.ask._replace(barred=wait.barred)) if wait.barred else demand
-        claims.qualify(pool, demand, False if ticket and _is_outdated(pool, ticket) else wait.needs_only_room)
+        has_failed = demand.ask.priority == BLOCK and demand.ask.guarantee in pool.holder_problems
+        is_hindered = _is_outdated(pool, ticket) if ticket else has_failed
+        claims.qualify(pool, demand, False if is_hindered else wait.needs_only_room)
 
 
 def standing_ids(pool: Pool) -> set[str]:

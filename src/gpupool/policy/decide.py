@@ -203,6 +203,10 @@ class _Decision:
         """Room is already being made for a block that this work can use, so it need not evict too."""
         if ask.guarantee is None or ask.priority == BLOCK:
             return False
+        # On a cluster a block claims nothing until its holder is in the queue, which is a moment away.
+        blocks = (line for line in self._state.queue.lines if line.priority == BLOCK and line.siblings)
+        if not only_if_clear and any(one.guarantee == ask.guarantee and not one.evicts for one in blocks):
+            return True
         return any(
             (claim.demand.ask.priority, claim.demand.ask.guarantee) == (BLOCK, ask.guarantee)
             and (not only_if_clear or is_clear(self._state, claim))

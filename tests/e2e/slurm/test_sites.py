@@ -1,5 +1,7 @@
 """Clusters as sites really set them up, rather than as the test cluster is tuned."""
 
+import time
+
 import pytest
 
 from tests.e2e.slurm.scenery import (
@@ -85,3 +87,22 @@ def test_enough_is_evicted_however_a_plain_job_asks(slurm_pool, asks):
     until_accounts(pool, 3)
     until_state(lab, "RUNNING", lab.sbatch("bob", *asks.split(), "-A", "gpupool-llm", "-q", "gpupool-high"))
     assert len(pool.events("evicted")) == (6 if asks == "--gpus=6" else 4)
+
+
+@only_22
+@nodes(1, 2)
+def test_a_job_whose_limit_shows_only_at_the_head_of_the_queue_does_not_evict_again(slurm_pool):
+    pool, lab = (
+        slurm_pool.up({"teams": TEAMS, "slurm": {"qos": {"urgent": "high"}}}, agents=False),
+        slurm_pool.lab,
+    )
+    lab.run(["sacctmgr", "-i", "add", "qos", "urgent", "Priority=90", "MaxTRESPerUser=gres/gpu=1"])
+    lab.run(["sacctmgr", "-i", "modify", "user", "bob", "set", "qos+=urgent"])
+    until_accounts(pool, 3)
+    urgent = ("--gres=gpu:1", "-A", "vision", "-q", "urgent")
+    victim = lab.sbatch("alice", "--gres=gpu:1", "-q", "low")
+    until_state(lab, "RUNNING", lab.sbatch("bob", *urgent), victim)
+    lab.sbatch("carol", "--gres=gpu:2", "-w", "n1", "-A", "gpupool-chat", "-q", "gpupool-serving")
+    lab.sbatch("bob", *urgent)
+    time.sleep(15)
+    assert len(pool.events("evicted")) <= 1
