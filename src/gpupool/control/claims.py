@@ -7,12 +7,15 @@ from gpupool.engines.protocol import Pin
 from gpupool.policy import seating
 from gpupool.policy.demand import Demand, Holding
 from gpupool.policy.leaving import is_clear
+from gpupool.policy.plan import Obstacle
 
 # The first can be plain bad luck: room that was given away a moment before the pin arrived.
 _FORGIVEN_STALLS = 1
 _FIRST_STALL_MS = 5 * SECOND_MS
 # A limit is no bad luck, so the pause begins at ten minutes.
 _STALLS_FOR_A_LIMIT = 9
+# A job further ahead can keep the cluster from ever looking.
+_LONGEST_VETTING_MS = 10 * SECOND_MS
 
 
 def save(pool: Pool, claim: Holding) -> None:
@@ -56,9 +59,13 @@ def next_retry_ms(pool: Pool) -> int | None:
     return min((until_ms for _, until_ms in pauses if until_ms > pool.now_ms), default=None)
 
 
-def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
+def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None, is_vetted: bool = True) -> None:
     """Lets a waiting demand evict and be pinned, or not. None says that the cluster has yet to judge it."""
     state = pool.state
+    vetting_since_ms = pool.vettings.get(demand.id)
+    if vetting_since_ms is not None and needs_only_room is False:
+        note_stall(pool, demand.id, _STALLS_FOR_A_LIMIT)
+        del pool.vettings[demand.id]
     is_hindered = needs_only_room is False or pool.stalls.get(demand.id, (0, 0))[1] > pool.now_ms
     if demand.id in state.claims:
         claim = state.holdings[demand.id]
@@ -73,6 +80,7 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
     ask = demand.ask._replace(
         evicts=demand.ask.evicts and bool(needs_only_room) and not is_hindered,
         siblings=None if is_hindered else demand.ask.siblings,
+        is_vetted=is_vetted or pool.now_ms - (vetting_since_ms or pool.now_ms) >= _LONGEST_VETTING_MS,
         has_given_way=demand.ask.has_given_way or current.ask.has_given_way,
     )
     if ask != current.ask or demand.id not in state.queue.demands:
@@ -80,8 +88,21 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None) -> None:
         state.enqueue(demand._replace(ask=ask))
 
 
+def choose_vettings(pool: Pool) -> None:
+    """After a decision: the demands that would have evicted, had the cluster vetted them."""
+    state = pool.state
+    asks = (
+        ask for ask, one in state.verdicts.items() if one.obstacle is Obstacle.CLUSTER_QUEUE and one.others
+    )
+    heads = filter(None, map(state.queue.head, asks))
+    pool.vettings = {head.id: pool.vettings.get(head.id, pool.now_ms) for head in heads}
+
+
 def pins(pool: Pool) -> list[Pin]:
-    found = []
+    found = [
+        Pin(pool.tickets[one].id if one in pool.tickets else one, (), is_clear=True, expires_ms=0)
+        for one in pool.vettings
+    ]
     for demand_id in sorted(pool.state.claims):
         claim, ticket = pool.state.holdings[demand_id], pool.tickets.get(demand_id)
         if ticket is None and demand_id not in pool.foreign:

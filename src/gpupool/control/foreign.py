@@ -37,13 +37,13 @@ def take_arrivals(pool: Pool, jobs: Mapping[str, ForeignJob]) -> None:
         if not job.placements:
             if known is not None and _demand_of(known) != demand:
                 claims.drop(pool, job.id)
-            claims.qualify(pool, demand, job.needs_only_room)
+            claims.qualify(pool, demand, job.needs_only_room, job.is_vetted)
         elif known is None and (node := pool.nodes.get(job.placements[0].node)):
             since_ms = min(job.started_ms or pool.now_ms, pool.now_ms)
             claims.seat(pool, Holding(demand, node.gpu_type, job.placements, Phase.RUNNING, since_ms))
-    for job_id in pool.stalls.keys() & pool.foreign.keys():
-        waiting = pool.foreign[job_id]
-        claims.qualify(pool, _demand_of(waiting), waiting.job.needs_only_room)
+    for job_id in (pool.stalls.keys() | pool.vettings.keys()) & pool.foreign.keys():
+        if not (job := pool.foreign[job_id].job).placements:
+            claims.qualify(pool, _demand_of(pool.foreign[job_id]), job.needs_only_room, job.is_vetted)
 
 
 def forget(pool: Pool, job_id: str) -> None:

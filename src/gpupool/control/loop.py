@@ -20,6 +20,7 @@ RETRY_AFTER_MS = SECOND_MS
 MOST_LAUNCHES_A_CYCLE = 32
 """So that a burst of submissions holds up no eviction."""
 _NEXT_LAUNCHES_MS = 10
+_SUBMIT_PAUSE_MS = 20 * SECOND_MS
 
 
 class _Actions(NamedTuple):
@@ -43,6 +44,7 @@ class ControlLoop:
         self._keeper = ReplicaKeeper()
         self._sent_deadlines: dict[str, int] = {}
         self._watching_since_ms: int | None = None
+        self._submit_after_ms = 0
 
     def cycle(self, is_last: bool = False) -> int | None:
         """Returns when the passing of time alone calls for the next one."""
@@ -92,11 +94,13 @@ class ControlLoop:
             self._take(observation)
             if is_new_watch:
                 runs.restore_grace(pool)
-                self._sent_deadlines = {}
+                self._sent_deadlines, self._submit_after_ms = {}, 0
             due = self._decide()
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
                 self._mark(observation)
             actions = self._actions(observation.runs)
+            if self._submit_after_ms > pool.now_ms:
+                due.append(self._submit_after_ms)
             if any(run.stop_cause and run.id not in observation.runs for run in pool.runs.values()):
                 due.append(pool.now_ms)
             if len(actions.launches) == MOST_LAUNCHES_A_CYCLE:
@@ -115,14 +119,17 @@ class ControlLoop:
         tickets.qualify(pool)
         due.append(scheduling.schedule(pool))
         tickets.issue(pool)
+        claims.choose_vettings(pool)
         return [*due, claims.next_retry_ms(pool)]
 
     def _actions(self, reports: Mapping[str, RunReport]) -> _Actions:
         pool = self._pool
         known = {*pool.runs, *tickets.standing_ids(pool), *blocks.holder_ids(pool)}
         is_cluster = self._engine.cluster is not None
+        may_submit = pool.now_ms >= self._submit_after_ms
+        due = (launch for launch in launches.due(pool, reports) if may_submit or launch.wish is None)
         return _Actions(
-            list(islice(launches.due(pool, reports), MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
+            list(islice(due, MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
             self._deadlines(reports, known),
             [one for one, report in reports.items() if one not in known and report.ended],
             claims.pins(pool) if is_cluster else [],
@@ -144,7 +151,7 @@ class ControlLoop:
     def _act(self, actions: _Actions) -> None:
         """Newcomers are queued, pinned and fenced in before any victim is touched."""
         engine, cluster = self._engine, self._engine.cluster
-        failure = self._start(actions.launches)
+        self._start(actions.launches)
         # A victim lets go of its GPUs here, and a moment later its fence is lifted.
         for run_id in actions.finished:
             engine.forget(run_id)
@@ -156,16 +163,19 @@ class ControlLoop:
         self._sent_deadlines = actions.deadlines
         if cluster and actions.victims:
             cluster.evict(actions.victims)
-        if failure:
-            raise failure
 
-    def _start(self, due: list[Launch]) -> Unavailable | None:
-        """A cluster that takes no more jobs, as at its MaxJobCount, must not keep others from stopping."""
+    def _start(self, due: list[Launch]) -> None:
+        """A cluster that takes no more jobs must not hold up all else, at this cycle or at every one."""
+        pool = self._pool
         try:
             for launch in due:
                 self._engine.start(launch)
         except Unavailable as error:
             if self._engine.cluster is None:
                 raise
-            return error
-        return None
+            self._submit_after_ms = pool.clock() + _SUBMIT_PAUSE_MS
+            pool.submit_problem = (
+                f"the cluster takes no new jobs, as when it is at its MaxJobCount: {error.message}"
+            )
+        if pool.now_ms >= self._submit_after_ms:
+            pool.submit_problem = None

@@ -40,6 +40,7 @@ class Pool:
         self.store = store
         self.owner = owner
         self.engine_warnings: tuple[str, ...] = ()
+        self.submit_problem: str | None = None
         self.engine_has_work = False
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
@@ -66,6 +67,8 @@ class Pool:
         self.foreign: dict[str, Foreigner] = {}
         self.stalls: dict[str, tuple[int, int]] = {}
         """How often a cluster left a demand's room unused, and when it may claim room again."""
+        self.vettings: dict[str, int] = {}
+        """Since when each demand has been at the head of a cluster's queue, to be vetted there."""
         self.holder_problems: dict[str, tuple[str, int]] = {}
         """Why a guarantee's last holder failed, and when the next may be tried."""
         self.nodes = {node.name: node for node in snapshot.nodes}

@@ -107,7 +107,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         guarantees=guarantees,
         teams=list(_team_infos(pool)),
         warnings=[
-            *filter(None, [pool.engine_problem]),
+            *filter(None, [pool.engine_problem or pool.submit_problem]),
             *warnings,
             *pool.engine_warnings,
             *short,

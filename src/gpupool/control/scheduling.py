@@ -54,7 +54,7 @@ def _evict(pool: Pool, step: Evict) -> None:
     actor, detail = _blame(pool, step)
     if foreigner := pool.foreign.get(step.victim_id):
         _record_eviction(pool, step, f"{step.victim_id}-{foreigner.job.started_ms}", foreigner.title)
-        fate = "requeued" if foreigner.job.resistance is Resistance.NONE else "ended, as the last resort"
+        fate = "requeued" if foreigner.job.resistance is Resistance.NONE else "only as the last resort"
         pool.announce("evicted", foreigner.title, f"{detail}, and {fate}", actor)
         return
     run = _run_for(pool, step.victim_id)

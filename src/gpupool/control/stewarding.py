@@ -69,7 +69,8 @@ def leave(
         holders = sum(len(blocks) for blocks in pool.state.blocks.values())
         changes = ["stop evicting, and only watch the cluster"] if pool.stewardship.manages else []
     changes += [f"cancel {count_of(holders, 'holder job')}"] if holders else []
-    changes += cluster.changes_for(None)
+    # A pool that only watches has made nothing: what is there is another's.
+    changes += cluster.changes_for(None) if pool.stewardship.mode != "read_only" else []
     if changes and not dry_run:
         with pool.changing():
             _refuse_with_live_work(pool)

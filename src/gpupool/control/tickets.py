@@ -42,7 +42,7 @@ def qualify(pool: Pool) -> None:
         demand = demand._replace(ask=demand.ask._replace(barred=wait.barred)) if wait.barred else demand
         has_failed = demand.ask.priority == BLOCK and demand.ask.guarantee in pool.holder_problems
         is_hindered = _is_outdated(pool, ticket) if ticket else has_failed
-        claims.qualify(pool, demand, False if is_hindered else wait.needs_only_room)
+        claims.qualify(pool, demand, False if is_hindered else wait.needs_only_room, wait.is_vetted)
 
 
 def standing_ids(pool: Pool) -> set[str]:

@@ -41,3 +41,5 @@ class ForeignJob(NamedTuple):
     """Nothing else keeps it waiting, so an eviction would let it start."""
     barred: frozenset[str] = frozenset()
     """Nodes that it cannot use."""
+    is_vetted: bool = True
+    """The cluster has held it against every limit, which it does only at the head of its queue."""

@@ -40,6 +40,8 @@ class Wait:
     """None until the cluster has judged it."""
     barred: frozenset[str] = frozenset()
     """Nodes where the cluster would not start it."""
+    is_vetted: bool = True
+    """The cluster has held it against every limit, which it does only at the head of its queue."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,6 +92,7 @@ class Pin:
 
     id: str
     nodes: tuple[str, ...]
+    """With none it only goes to the head of the queue, where the cluster vets it."""
     is_clear: bool
     """Its victims have gone. Until then nothing else may enter the nodes."""
     expires_ms: int

@@ -183,6 +183,8 @@ class _Decision:
         cheapest = min(clearances, key=lambda clearance: clearance.cost)
         if cheapest.victims and not state.rules.evicts:
             return Verdict(Obstacle.OBSERVE_MODE, tuple(one.holding.demand.id for one in cheapest.victims))
+        if cheapest.victims and not ask.is_vetted:
+            return Verdict(Obstacle.CLUSTER_QUEUE, tuple(one.holding.demand.id for one in cheapest.victims))
         if not (state.rules.evicts or state.rules.places or ask.siblings):
             return Verdict(Obstacle.CLUSTER_QUEUE)
         self._moves.claim(demand, cheapest)

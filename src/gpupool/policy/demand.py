@@ -39,6 +39,8 @@ class Ask(NamedTuple):
     resistance: Resistance = Resistance.NONE
     barred: frozenset[str] = frozenset()
     """Nodes that it cannot use."""
+    is_vetted: bool = True
+    """If not, a limit of the cluster's may yet keep it waiting, so it only names whom it would evict."""
 
     @property
     def total_gpus(self) -> int:

@@ -30,6 +30,8 @@ def _words(state: PoolState, ask: Ask, verdict: Verdict, name_of: Callable[[str]
     match verdict.obstacle:
         case Obstacle.QUEUED:
             return "the scheduler has not seen it yet"
+        case Obstacle.CLUSTER_QUEUE if others:
+            return f"it evicts {others} once the cluster has found that no limit holds it back"
         case Obstacle.CLUSTER_QUEUE:
             return "there is room for it, and the cluster decides when it starts"
         case Obstacle.TEAM_LIMIT:

@@ -7,6 +7,7 @@ import pytest
 from tests.e2e.slurm.scenery import (
     TEAMS,
     field,
+    guarantee,
     nodes,
     only_22,
     only_24,
@@ -89,20 +90,53 @@ def test_enough_is_evicted_however_a_plain_job_asks(slurm_pool, asks):
     assert len(pool.events("evicted")) == (6 if asks == "--gpus=6" else 4)
 
 
-@only_22
-@nodes(1, 2)
-def test_a_job_whose_limit_shows_only_at_the_head_of_the_queue_does_not_evict_again(slurm_pool):
+@nodes(1, 3)
+def test_a_backlog_whose_limit_shows_only_at_the_head_of_the_queue_evicts_nothing(slurm_pool):
     pool, lab = (
         slurm_pool.up({"teams": TEAMS, "slurm": {"qos": {"urgent": "high"}}}, agents=False),
         slurm_pool.lab,
     )
     lab.run(["sacctmgr", "-i", "add", "qos", "urgent", "Priority=90", "MaxTRESPerUser=gres/gpu=1"])
-    lab.run(["sacctmgr", "-i", "modify", "user", "bob", "set", "qos+=urgent"])
+    lab.run(["sacctmgr", "-i", "modify", "user", "bob,carol", "set", "qos+=urgent"])
     until_accounts(pool, 3)
     urgent = ("--gres=gpu:1", "-A", "vision", "-q", "urgent")
-    victim = lab.sbatch("alice", "--gres=gpu:1", "-q", "low")
-    until_state(lab, "RUNNING", lab.sbatch("bob", *urgent), victim)
-    lab.sbatch("carol", "--gres=gpu:2", "-w", "n1", "-A", "gpupool-chat", "-q", "gpupool-serving")
-    lab.sbatch("bob", *urgent)
-    time.sleep(15)
-    assert len(pool.events("evicted")) <= 1
+    victims = [lab.sbatch("alice", "--gres=gpu:1", "-q", "low") for _ in range(2)]
+    until_state(lab, "RUNNING", lab.sbatch("bob", *urgent), *victims)
+    lab.sbatch("carol", "--gres=gpu:3", "-w", "n1", "-A", "gpupool-chat", "-q", "gpupool-serving")
+    backlog = [lab.sbatch("bob", *urgent) for _ in range(4)]
+    # It is behind them in the same line, so they have all had their turn once it runs.
+    within_limit = lab.sbatch("carol", *urgent)
+    until_state(lab, "RUNNING", within_limit)
+    (event,) = pool.events("evicted")
+    assert f"slurm-{within_limit}" in event.message
+    assert {(field(lab, job, "State"), field(lab, job, "Nice")) for job in backlog} == {("PENDING", "0")}
+
+
+@only_24
+@pytest.mark.lab(nodes=[Node("n1", gpus=1, partitions=("pool", "debug"))])
+def test_nothing_is_evicted_for_room_that_a_higher_tier_would_take(slurm_pool):
+    lab = slurm_pool.lab
+    lab.run(["scontrol", "update", "partition=debug", "PriorityTier=10"])
+    pool = slurm_pool.up({"teams": TEAMS}, agents=False)
+    running, waiting = (lab.sbatch("alice", "--gres=gpu:1", "-q", "low", "-p", "debug") for _ in range(2))
+    until_accounts(pool, 3)
+    newcomer = lab.sbatch("bob", "--gres=gpu:1", "-A", "gpupool-llm", "-q", "gpupool-high")
+    time.sleep(12)
+    assert pool.events("evicted") == []
+    lab.run(["scancel", waiting])
+    until_state(lab, "RUNNING", newcomer)
+    assert field(lab, running, "RestartCnt") == "1"
+
+
+@nodes(1, 1)
+def test_a_holder_that_starts_without_the_control_plane_has_no_time_limit(slurm_pool):
+    lab = slurm_pool.lab
+    lab.run(["scontrol", "update", "partition=pool", "MaxTime=30", "DefaultTime=5"])
+    pool = slurm_pool.up({"teams": TEAMS, "eviction": {"mode": "observe"}}, agents=False)
+    until_state(lab, "RUNNING", blocker := lab.sbatch("alice", "--gres=gpu:1"))
+    pool.client.apply({"kind": "pool", "teams": TEAMS, "guarantees": guarantee(1)})
+    eventually(lambda: pool.events("would_evict"), "the holder to wait")
+    pool.kill_control_plane()
+    lab.run(["scancel", blocker])
+    shown = ["squeue", "-h", "-t", "R", "-n", "guarantee-prod", "-o", "%l"]
+    assert eventually(lambda: lab.run(shown).stdout.strip(), "the holder") in ("UNLIMITED", "365-00:00:00")

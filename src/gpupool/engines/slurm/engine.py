@@ -26,7 +26,7 @@ from gpupool.engines.slurm.inspection import inspect
 from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms
 from gpupool.engines.slurm.pins import Pins
-from gpupool.engines.slurm.queue import read_jobs
+from gpupool.engines.slurm.queue import read_jobs, read_tasks
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.runs import Runs
 from gpupool.engines.slurm.site import Site, read_site
@@ -112,13 +112,17 @@ class SlurmEngine:
         rows = reading_nodes.result()
         reserved = self._fences.look(any(row.is_reserved for row in rows), self._stewardship.manages)
         earlier = self._inventory.layout if self._inventory else None
-        inventory = self._inventory = take_inventory(rows, self._stewardship, reserved, earlier, self._terms)
+        inventory = self._inventory = take_inventory(
+            rows, self._stewardship, reserved, earlier, self._terms, self._terms.contested(jobs)
+        )
         running = [job for job in jobs if job.holds_gpus]
         held = self._holdings.of(running, inventory.layout.gpus)
         unread = {node for job in running if job.id not in held for node in expand_hosts(job.node_list)}
         at_ms = self._last_look_ms = now_ms()
         self._watching_since_ms = self._watching_since_ms or at_ms
         others = self._runs.jobs.separate(jobs)
+        folded = {one for one in self._pins.pinned if "_" in one}.difference(job.reference for job in others)
+        others += read_tasks(self._commands, folded)
         runs = self._runs.look(
             spools, held, inventory, at_ms, at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS
         )
@@ -202,7 +206,7 @@ class SlurmEngine:
         self._fences.keep(
             {node: until_ms for node, until_ms in fenced.items() if node not in ready}, now_ms()
         )
-        if ready:
+        if due:
             self._ticker.expect_news()
 
     def evict(self, jobs: Collection[ForeignJob]) -> None:

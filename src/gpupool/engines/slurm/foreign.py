@@ -38,7 +38,8 @@ def references_of(job: Job, of_interest: Collection[str]) -> list[str]:
 def _by_reference(jobs: list[Job], of_interest: Collection[str]) -> dict[str, Job]:
     lines = {job.reference: job for job in jobs}
     for line in [lines.pop(reference) for reference in list(lines) if "[" in reference]:
-        lines |= {one: line._replace(reference=one) for one in references_of(line, of_interest)}
+        for reference in references_of(line, of_interest):
+            lines.setdefault(reference, line._replace(reference=reference))
     return lines
 
 
@@ -136,6 +137,7 @@ class ForeignView:
             and barred != layout.managed_nodes
             and job.needs_only_room(has_our_limit),
             barred=barred,
+            is_vetted=job.is_vetted,
         )
 
 

@@ -83,13 +83,16 @@ def take_inventory(
     reserved: Mapping[str, str],
     earlier: Layout | None,
     terms: Terms,
+    contested: frozenset[str] = frozenset(),
 ) -> Inventory:
     """`reserved` names the site's own reservation on each node that has one."""
     partitions: dict[str, list[str]] = {}
     gpus = {row.name: count for row in rows if (count := sum(n for _, n in _whole_gpus(row.gres)))}
     for row in rows:
         partitions.setdefault(row.partition, []).extend([row.name] if row.name in gpus else [])
-    layout = Layout({name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus, terms)
+    layout = Layout(
+        {name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus, terms, contested
+    )
     layout = earlier if earlier is not None and earlier == layout else layout
     by_name = {row.name: row for row in rows}
     nodes = {}

@@ -18,6 +18,8 @@ class Layout:
     gpus: Mapping[str, int]
     """Of each GPU node."""
     terms: Terms
+    contested: frozenset[str]
+    """Their waiting jobs get any room on their nodes before a lower tier, whatever its priority."""
     _barred: dict[object, frozenset[str]] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -41,9 +43,12 @@ class Layout:
                 # Endless work takes whatever limit lets it start, which is lifted afterwards.
                 minutes = 0 if is_endless else terms.minutes_of(job, name)
                 if minutes <= terms.max_minutes(name) and terms.admits(name, job, nodes):
-                    free_for = terms.reserved_in_minutes
+                    above = (other for other in self.contested if terms.tier(other) > terms.tier(name))
+                    nodes_left = set(self.partitions[name]).difference(
+                        *(self.partitions.get(one, ()) for one in above)
+                    )
                     usable.update(
-                        node for node in self.partitions[name] if minutes <= free_for.get(node, minutes)
+                        one for one in nodes_left if minutes <= terms.reserved_in_minutes.get(one, minutes)
                     )
             self._barred[key] = self.managed_nodes - usable.difference(expand_hosts(excluded))
         return self._barred[key]

@@ -13,6 +13,7 @@ from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.queue import Job
 from gpupool.home import write_private
 
+VETTING_NICE = -500_000_000
 NEWCOMER_NICE = -1_000_000_000
 HOLDER_NICE = -2_000_000_000
 
@@ -52,7 +53,7 @@ class Pins:
         if known is None or known.nodes != nodes:
             nice_before = nice if known is None else known.nice_before
             self._save(reference, _Pinned(nice_before, None))
-            self._update(reference, min(nice_before, NEWCOMER_NICE), nodes)
+            self._update(reference, min(nice_before, NEWCOMER_NICE if nodes else VETTING_NICE), nodes)
             self._save(reference, _Pinned(nice_before, nodes))
 
     def _update(self, reference: str, nice: int, nodes: tuple[str, ...]) -> None:

@@ -79,6 +79,11 @@ class Job(NamedTuple):
     def is_held(self) -> bool:
         return self.waits and self.reason.startswith("JobHeld")
 
+    @property
+    def is_vetted(self) -> bool:
+        """Slurm gives other reasons without looking at all of a job's limits."""
+        return self.reason in ("Resources", _GPU_LIMIT_REASON)
+
     def needs_only_room(self, has_our_limit: bool) -> bool:
         """A team's limit counts as room, since evicting the team's own work gets under it."""
         is_at_limit = has_our_limit and self.reason == _GPU_LIMIT_REASON
@@ -102,14 +107,27 @@ _parser = _Parser()
 
 
 def read_jobs(commands: Commands) -> list[Job]:
+    return _parser.parse(_read_lines(commands))
+
+
+def read_tasks(commands: Commands, references: Collection[str]) -> list[Job]:
+    """Of arrays. The whole queue's listing folds a waiting task into its array's line, reason and all."""
+    with suppress(Refused):  # it has gone
+        lines = _read_lines(commands, "--array", f"--jobs={','.join(references)}") if references else []
+        return [job for job in map(_parse, lines) if job.waits and job.reference in references]
+    return []
+
+
+def _read_lines(commands: Commands, *which: str) -> list[str]:
     separator, end = new_separator(), new_separator()
     fields = ",".join([*(f"{field}:{separator}" for field in _FIELDS[:-1]), f"{_FIELDS[-1]}:{end}"])
-    output = commands.run("squeue", "--all", "--noheader", "--states=all", "--sort=i", f"--Format={fields}")
+    options = ("--all", "--noheader", "--states=all", "--sort=i", f"--Format={fields}")
+    output = commands.run("squeue", *options, *which)
     # No field can hold a NUL, and with it a line reads the same at every look.
     lines = output.replace(separator, "\0").split(f"{end}\n")
     if lines.pop().strip():
         raise Unavailable(_GARBLED)
-    return _parser.parse(lines)
+    return lines
 
 
 def _parse(line: str) -> Job:

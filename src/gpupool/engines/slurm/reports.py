@@ -125,15 +125,19 @@ def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int) -> W
     if job is None or not job.waits or not entry.is_released:
         return Wait(f"Slurm job {entry.job_id}", None)
     barred = inventory.layout.barred_for(job, entry.ranks, is_endless=entry.is_endless)
+    # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
+    is_vetted = entry.is_endless or job.is_vetted
     if job.reason == "None":
-        # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
         is_judged = entry.is_endless or now_ms - entry.created_ms > _JUDGED_AFTER_MS
-        return Wait(f"Slurm job {job.id}", is_judged or None, barred)
-    if barred != inventory.layout.managed_nodes and job.needs_only_room(
-        job.account.startswith(slurm_names.PREFIX)
-    ):
-        return Wait(f"Slurm job {job.id}", True, barred)
-    return Wait(f"Slurm holds job {job.id} back: {job.reason}", False, barred)
+        return Wait(f"Slurm job {job.id}", is_judged or None, barred, is_vetted)
+    is_barred = barred == inventory.layout.managed_nodes
+    if not is_barred and job.needs_only_room(job.account.startswith(slurm_names.PREFIX)):
+        return Wait(f"Slurm job {job.id}", True, barred, is_vetted)
+    meets_reservation = is_barred and job.reason.startswith("ReqNodeNotAvail") and not entry.is_endless
+    cure = (
+        ". A `time_limit` that ends before the site's next reservation would let it start" * meets_reservation
+    )
+    return Wait(f"Slurm holds job {job.id} back: {job.reason}{cure}", False, barred)
 
 
 def _from_spool(status: Status, entry: Entry, now_ms: int) -> TaskReport:

@@ -11,6 +11,9 @@ from gpupool.engines.protocol import Launch, Wish
 from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.layout import Layout
 
+# The rest is for waiting in the queue. After that, backfill shortens the limit.
+_SHARE_OF_TIME_LEFT = 0.9
+
 
 def account_of(wish: Wish) -> str:
     if wish.holds is not None:
@@ -45,7 +48,7 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         "mem": f"{memory_mib}M" if memory_mib else None,
         "gres": _gres(wish, suitable[0], inventory),
         "exclude": ",".join(sorted(_excluded(wish, suitable[0], inventory))),
-        "time": _endless_minutes(layout) if is_endless else _minutes(launch, layout),
+        "time": _endless_time(wish, layout) if is_endless else _minutes(launch, layout),
         "time-min": 1 if is_endless else None,
         "output": "/dev/null",
         "chdir": "/",
@@ -113,9 +116,11 @@ def _minutes(launch: Launch, layout: Layout) -> int | None:
     return int(min([roomy, *(minutes for minutes in allowed if minutes >= needed)]))
 
 
-def _endless_minutes(layout: Layout) -> int | None:
-    """Short enough to start before a reservation that is to come. Once it runs, the limit is lifted."""
-    upcoming = [layout.terms.reserved_in_minutes.get(node, math.inf) for node in layout.managed_nodes]
-    if min(upcoming, default=math.inf) == math.inf:
-        return None
-    return max(1, int(min(min(upcoming) / 2, *map(layout.terms.max_minutes, layout.managed_partitions))))
+def _endless_time(wish: Wish, layout: Layout) -> int | str | None:
+    """Short enough to start before a reservation that is to come. Once it runs, any limit is lifted."""
+    upcoming = (layout.terms.reserved_in_minutes.get(node, math.inf) for node in layout.managed_nodes)
+    minutes = min(upcoming, default=math.inf) * _SHARE_OF_TIME_LEFT
+    if minutes == math.inf:
+        return "UNLIMITED" if wish.holds else None
+    allowed = () if wish.holds else map(layout.terms.max_minutes, layout.managed_partitions)
+    return max(1, int(min([minutes, *allowed])))

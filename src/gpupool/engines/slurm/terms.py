@@ -5,7 +5,7 @@ import math
 import os
 import pwd
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -17,7 +17,9 @@ from gpupool.engines.slurm.queue import Job
 
 # All that follows from the terms is worked out again when they change, so time moves them in steps.
 _STEP_MINUTES = 5
-_PARTITION_KEYS = "PartitionName|State|MaxTime|DefaultTime|MaxNodes|(Allow|Deny)(Groups|Accounts|Qos)"
+_PARTITION_KEYS = (
+    "PartitionName|PriorityTier|State|MaxTime|DefaultTime|MaxNodes|(Allow|Deny)(Groups|Accounts|Qos)"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class Terms:
     """CPUs and MiB of memory, less what CoreSpecCount and MemSpecLimit keep for the system."""
     reserved_in_minutes: Mapping[str, int] = field(default_factory=dict)
     """By node. Slurm starts no job there whose time limit reaches further."""
+
+    def tier(self, partition: str) -> int:
+        return int(self.partitions.get(partition, {}).get("PriorityTier", 1))
+
+    def contested(self, jobs: Iterable[Job]) -> frozenset[str]:
+        """The partitions above the lowest tier in which jobs wait for room."""
+        lowest = min(map(self.tier, self.partitions), default=0)
+        above = frozenset(name for name in self.partitions if self.tier(name) > lowest)
+        named = {job.partitions for job in jobs if job.needs_only_room(False)} if above else ()
+        return above.intersection(",".join(named).split(","))
 
     def max_minutes(self, partition: str) -> float:
         return parse_minutes(self.partitions.get(partition, {}).get("MaxTime", "")) or math.inf

@@ -83,7 +83,9 @@ class _Builder:
             if name in database.qos and name not in database.our_qos:
                 self._foreign("QOS", name)
             else:
-                self.layout.qos[name] = {"Priority": str(priority), "Flags": "DenyOnLimit"}
+                # A holder must not end at a partition's MaxTime, even with no control plane to lift it.
+                flags = "DenyOnLimit,PartitionTimeLimit" if name == HOLDER_QOS else "DenyOnLimit"
+                self.layout.qos[name] = {"Priority": str(priority), "Flags": flags}
         # Its share among the site's accounts is for the site to choose.
         found = database.tree.get(ROOT_ACCOUNT)
         share = tidy({"Fairshare": found.settings.get("Fairshare", "") if found else ""})
