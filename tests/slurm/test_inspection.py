@@ -49,7 +49,7 @@ def faults(findings):
 def test_a_good_cluster_has_no_faults():
     assert faults(judge(survey())) == []
     site = survey().site
-    assert (site.cluster, site.release, site.kill_wait_ms) == ("lab", (24, 11), 30_000)
+    assert (site.cluster, site.release, site.number("KillWait")) == ("lab", (24, 11), 30)
     assert site.tracked_gpu_types == {"h100"}
 
 

@@ -45,6 +45,7 @@ class ControlLoop:
         self._sent_deadlines: dict[str, int] = {}
         self._watching_since_ms: int | None = None
         self._submit_after_ms = 0
+        self._tried_ms: dict[str, int] = {}
 
     def cycle(self, is_last: bool = False) -> int | None:
         """Returns when the passing of time alone calls for the next one."""
@@ -103,8 +104,12 @@ class ControlLoop:
                 due.append(self._submit_after_ms)
             if any(run.stop_cause and run.id not in observation.runs for run in pool.runs.values()):
                 due.append(pool.now_ms)
-            if len(actions.launches) == MOST_LAUNCHES_A_CYCLE:
+            if (
+                len(actions.launches) == MOST_LAUNCHES_A_CYCLE
+                and actions.launches[-1].run_id not in self._tried_ms
+            ):
                 due.append(pool.now_ms + _NEXT_LAUNCHES_MS)
+            self._note_tried(actions.launches)
         self._watching_since_ms = observation.watching_since_ms
         publish_routes(pool, self._gateway)
         self._on_decided()
@@ -128,13 +133,20 @@ class ControlLoop:
         is_cluster = self._engine.cluster is not None
         may_submit = pool.now_ms >= self._submit_after_ms
         due = (launch for launch in launches.due(pool, reports) if may_submit or launch.wish is None)
+        # Jobs that the engine put off, as for want of an account, must not keep the rest from their turn.
+        ordered = sorted(due, key=lambda one: self._tried_ms.get(one.run_id, 0) if _is_job(one) else 0)
         return _Actions(
-            list(islice(due, MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
+            list(islice(ordered, MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
             self._deadlines(reports, known),
             [one for one, report in reports.items() if one not in known and report.ended],
             claims.pins(pool) if is_cluster else [],
             foreign.victims(pool),
         )
+
+    def _note_tried(self, tried: list[Launch]) -> None:
+        queued = {ticket.id for ticket in self._pool.tickets.values()}
+        times_ms = self._tried_ms | {launch.run_id: self._pool.now_ms for launch in tried}
+        self._tried_ms = {run_id: at_ms for run_id, at_ms in times_ms.items() if run_id in queued}
 
     def _deadlines(self, reports: Mapping[str, RunReport], known: Collection[str]) -> dict[str, int]:
         """What the record does not know, or no longer wants, must go at once."""
@@ -179,3 +191,7 @@ class ControlLoop:
             )
         if pool.now_ms >= self._submit_after_ms:
             pool.submit_problem = None
+
+
+def _is_job(launch: Launch) -> bool:
+    return launch.service is None and launch.wish is not None and launch.wish.holds is None

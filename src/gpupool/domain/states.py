@@ -16,7 +16,3 @@ class WorkloadState(StrEnum):
     DEGRADED = "degraded"
     UPDATING = "updating"
     IDLE = "idle"
-
-    @property
-    def is_final(self) -> bool:
-        return self in (WorkloadState.SUCCEEDED, WorkloadState.FAILED, WorkloadState.STOPPED)

@@ -67,7 +67,9 @@ class SlurmEngine:
         self._leaks = leaks.Leaks(commands)
         self._pins = Pins(commands, folder / "pins.json")
         self._requeues = Requeues(commands)
-        self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, self._on_news)
+        self._runs = Runs(
+            commands, folder / "journal", self.inbox, self._pins, self._on_news, self._accounts.allows
+        )
         self._side_reader = ThreadPoolExecutor(1, "slurm-nodes")
         self._ticker = Ticker(self._on_news)
         self.inbox.watch(self._on_news)

@@ -19,7 +19,7 @@ from gpupool.engines.slurm.jobs import Jobs
 from gpupool.engines.slurm.journal import Entry, Journal
 from gpupool.engines.slurm.pins import HOLDER_NICE, Pins
 from gpupool.engines.slurm.steps import Steps
-from gpupool.engines.slurm.submission import account_of
+from gpupool.engines.slurm.submission import account_of, qos_of
 from gpupool.engines.status import Status
 
 Spools = Mapping[str, Mapping[tuple[int, str], bytes]]
@@ -33,8 +33,15 @@ _AHEAD_OF_EQUALS_NICE = -1
 
 class Runs:
     def __init__(
-        self, commands: Commands, folder: Path, inbox: Inbox, pins: Pins, wake: Callable[[], None]
+        self,
+        commands: Commands,
+        folder: Path,
+        inbox: Inbox,
+        pins: Pins,
+        wake: Callable[[], None],
+        allows: Callable[[str, str, str], bool],
     ) -> None:
+        self._allows = allows
         self._inbox = inbox
         self._pins = pins
         self._journal = Journal(folder)
@@ -82,16 +89,16 @@ class Runs:
 
     def _submit(self, entry: Entry, launch: Launch, wish: Wish, inventory: Inventory, now_ms: int) -> None:
         association = account_of(wish), launch.unix_user
-        if now_ms < self._account_retry_ms.get(association, 0):
+        may_get_account = self.accounts_as_of_ms < entry.created_ms + _ACCOUNT_LAG_MS
+        # An association that is there may be one that is about to be removed.
+        awaits_account = self.accounts_as_of_ms and not self._allows(*association, qos_of(wish))
+        if (awaits_account and may_get_account) or now_ms < self._account_retry_ms.get(association, 0):
             return
         nice = HOLDER_NICE if wish.holds else _AHEAD_OF_EQUALS_NICE if launch.restarts else 0
         try:
             entry = self.jobs.submit(self._journal.save(entry, nice=nice), launch, wish, inventory)
         except Refused as refusal:
-            if (
-                _LACKS_ACCOUNT.search(refusal.message)
-                and self.accounts_as_of_ms < entry.created_ms + _ACCOUNT_LAG_MS
-            ):
+            if may_get_account and _LACKS_ACCOUNT.search(refusal.message):
                 self._account_retry_ms[association] = now_ms + _ACCOUNT_RETRY_MS
                 return
             raise

@@ -84,10 +84,6 @@ class Site:
         )
 
     @property
-    def kill_wait_ms(self) -> int:
-        return self.number("KillWait") * 1000
-
-    @property
     def prologs(self) -> list[str]:
         """Versions that allow several print `Prolog[0]`, `Prolog[1]` and so on."""
         names = (name for name in self.settings if re.fullmatch(r"prolog(\[[0-9]+\])?", name))

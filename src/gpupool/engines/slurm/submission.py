@@ -21,6 +21,10 @@ def account_of(wish: Wish) -> str:
     return slurm_names.project_account(wish.project)
 
 
+def qos_of(wish: Wish) -> str:
+    return slurm_names.HOLDER_QOS if wish.holds else slurm_names.priority_qos(wish.priority)
+
+
 def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory) -> list[str]:
     layout = inventory.layout
     suitable = _suitable(wish, inventory)
@@ -39,7 +43,7 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         "job-name": launch.name,
         "comment": marker,
         "account": account_of(wish),
-        "qos": slurm_names.HOLDER_QOS if wish.holds else slurm_names.priority_qos(wish.priority),
+        "qos": qos_of(wish),
         "partition": ",".join(layout.managed_partitions),
         "nodes": wish.nodes,
         "ntasks-per-node": 1,
