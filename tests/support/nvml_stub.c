@@ -1,55 +1,178 @@
-/* A stand-in for libnvidia-ml.so.1, driven by the file that NVML_STUB_SCENARIO names.
+/* A stand-in for libnvidia-ml.so.1. nvml_stub.py describes it, and writes the file that drives it.
  *
- * Its first line is "init CODE" or "hang". Each later one is a GPU, in NVML's order:
- *     ERROR PCI_BUS MINOR MIG MEMORY_GIB UUID NAME...
- * A MINOR or MIG of -1 is "not supported".
+ * The file that NVML_STUB_SCENARIO names is read again whenever it has been replaced. Its first line is
+ *     INIT_ERROR HANGS CALL_COST_US
+ * and each later one is a GPU, in NVML's order, with the fields of `load`. A value of -1 is "not supported".
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, UNKNOWN = 999, MAX_GPUS = 16 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7 };
+enum { UNKNOWN = 999, MAX_GPUS = 16, MAX_PROCESSES = 128, GPM_SM_ACTIVITY = 2, RESERVED_MIB = 512 };
 
-typedef struct { int error, bus, minor, mig, memory_gib; char uuid[80], name[96]; } Gpu;
+typedef unsigned long long Big;
+typedef struct {
+    int error, bus, minor, mig, memory_gib, utilization, sm_activity, temperature, process_count;
+    long long used_mib, power_mw, energy_mj, process_mib[MAX_PROCESSES];
+    unsigned pids[MAX_PROCESSES];
+    double energy_at_s;
+    char uuid[80], name[96];
+} Gpu;
 typedef struct { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char id[32]; } Pci;
-typedef struct { unsigned long long total, free, used; } Memory;
+typedef struct { Big total, free, used; } Memory;
+typedef struct { unsigned version; Big total, reserved, free, used; } MemoryV2;
+typedef struct { unsigned gpu, memory; } Rates;
+typedef struct { unsigned version, sensor; int degrees; } Temperature;
+typedef struct { unsigned pid; Big memory; unsigned gpu_instance, compute_instance; } Process;
+typedef struct { unsigned version, is_supported; } GpmSupport;
+typedef struct { double at_s; int sm_activity; } GpmSample;
+typedef struct { unsigned id; int error; double value; char *names[3]; } GpmMetric;
+typedef struct { unsigned version, count; GpmSample *first, *second; GpmMetric metrics[]; } GpmQuery;
 
 static Gpu gpus[MAX_GPUS];
 static unsigned count;
+static int init_error = UNKNOWN, hangs, call_cost_us;
+static struct stat loaded;
 
-int nvmlInitWithFlags(unsigned flags) {
-    FILE *scenario = fopen(getenv("NVML_STUB_SCENARIO"), "r");
-    int code;
-    if (!scenario) return UNKNOWN;
-    if (fscanf(scenario, "init %d", &code) != 1)
-        for (;;) pause();
-    for (Gpu *gpu = gpus; count < MAX_GPUS; gpu++, count++)
-        if (fscanf(scenario, "%d %d %d %d %d %79s %95[^\n]", &gpu->error, &gpu->bus, &gpu->minor, &gpu->mig,
-                   &gpu->memory_gib, gpu->uuid, gpu->name) != 7)
-            break;
-    fclose(scenario);
-    return code;
+static double seconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+static void load(void) {
+    const char *path = getenv("NVML_STUB_SCENARIO");
+    struct stat now;
+    if (!path || stat(path, &now)) return;
+    if (now.st_ino == loaded.st_ino && now.st_mtim.tv_nsec == loaded.st_mtim.tv_nsec) return;
+    FILE *file = fopen(path, "r");
+    if (!file) return;
+    loaded = now;
+    if (fscanf(file, "%d %d %d", &init_error, &hangs, &call_cost_us) != 3) abort();
+    for (count = 0; count < MAX_GPUS; count++) {
+        Gpu *g = &gpus[count];
+        if (fscanf(file, "%d %d %d %d %d %d %d %d %lld %lld %lld %lf %d", &g->error, &g->bus, &g->minor, &g->mig,
+                   &g->memory_gib, &g->utilization, &g->sm_activity, &g->temperature, &g->used_mib, &g->power_mw,
+                   &g->energy_mj, &g->energy_at_s, &g->process_count) != 13)
+            break;
+        for (int i = 0; i < g->process_count; i++)
+            if (i == MAX_PROCESSES || fscanf(file, "%u %lld", &g->pids[i], &g->process_mib[i]) != 2) abort();
+        if (fscanf(file, "%79s %95[^\n]", g->uuid, g->name) != 2) abort();
+    }
+    fclose(file);
+}
+
+static void enter(void) {
+    for (load(); hangs; load()) usleep(20000);
+    if (!call_cost_us) return;
+    double until_s = seconds(CLOCK_THREAD_CPUTIME_ID) + call_cost_us / 1e6;
+    while (seconds(CLOCK_THREAD_CPUTIME_ID) < until_s) continue;
+}
+
+/* How every call about one GPU begins. */
+#define NEED(is_supported) enter(); if (gpu->error) return gpu->error; if (!(is_supported)) return NOT_SUPPORTED
+
+int nvmlInitWithFlags(unsigned flags) { enter(); return init_error; }
 int nvmlShutdown(void) { return SUCCESS; }
 const char *nvmlErrorString(int code) { return "stub error"; }
-int nvmlDeviceGetCount_v2(unsigned *out) { *out = count; return SUCCESS; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) { *out = &gpus[index]; return gpus[index].error; }
-int nvmlDeviceGetUUID(Gpu *gpu, char *out, unsigned size) { snprintf(out, size, "%s", gpu->uuid); return SUCCESS; }
-int nvmlDeviceGetName(Gpu *gpu, char *out, unsigned size) { snprintf(out, size, "%s", gpu->name); return SUCCESS; }
-int nvmlDeviceGetPciInfo_v3(Gpu *gpu, Pci *out) { *out = (Pci){.bus = gpu->bus}; return SUCCESS; }
+int nvmlDeviceGetCount_v2(unsigned *out) { enter(); *out = count; return SUCCESS; }
 
-int nvmlDeviceGetMinorNumber(Gpu *gpu, unsigned *out) {
-    *out = gpu->minor;
-    return gpu->minor < 0 ? NOT_SUPPORTED : SUCCESS;
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) {
+    enter();
+    *out = &gpus[index];
+    return index < count ? gpus[index].error : INVALID_ARGUMENT;
 }
 
+int nvmlDeviceGetUUID(Gpu *gpu, char *out, unsigned size) { NEED(1); snprintf(out, size, "%s", gpu->uuid); return 0; }
+int nvmlDeviceGetName(Gpu *gpu, char *out, unsigned size) { NEED(1); snprintf(out, size, "%s", gpu->name); return 0; }
+int nvmlDeviceGetPciInfo_v3(Gpu *gpu, Pci *out) { NEED(1); *out = (Pci){.bus = gpu->bus}; return SUCCESS; }
+int nvmlDeviceGetMinorNumber(Gpu *gpu, unsigned *out) { NEED(gpu->minor >= 0); *out = gpu->minor; return SUCCESS; }
+int nvmlDeviceGetPowerUsage(Gpu *gpu, unsigned *out) { NEED(gpu->power_mw >= 0); *out = gpu->power_mw; return 0; }
+
 int nvmlDeviceGetMigMode(Gpu *gpu, unsigned *current, unsigned *pending) {
+    NEED(gpu->mig >= 0);
     *current = *pending = gpu->mig;
-    return gpu->mig < 0 ? NOT_SUPPORTED : SUCCESS;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetUtilizationRates(Gpu *gpu, Rates *out) {
+    NEED(gpu->utilization >= 0 && gpu->mig != 1);
+    *out = (Rates){.gpu = gpu->utilization};
+    return SUCCESS;
 }
 
 int nvmlDeviceGetMemoryInfo(Gpu *gpu, Memory *out) {
-    *out = (Memory){.total = (unsigned long long)gpu->memory_gib << 30};
+    NEED(gpu->used_mib >= 0);
+    if (gpu->mig == 1) return NO_PERMISSION;
+    *out = (Memory){.total = (Big)gpu->memory_gib << 30, .used = (Big)(gpu->used_mib + RESERVED_MIB) << 20};
     return SUCCESS;
 }
+
+int nvmlDeviceGetTemperature(Gpu *gpu, unsigned sensor, unsigned *out) {
+    NEED(gpu->temperature >= 0);
+    *out = gpu->temperature;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(Gpu *gpu, unsigned *room, Process *out) {
+    NEED(gpu->process_count >= 0);
+    if (gpu->mig == 1) return NO_PERMISSION;
+    int fits = *room >= (unsigned)gpu->process_count;
+    *room = gpu->process_count;
+    if (!fits) return INSUFFICIENT_SIZE;
+    for (int i = 0; i < gpu->process_count; i++)
+        out[i] = (Process){gpu->pids[i], gpu->process_mib[i] < 0 ? ~0ULL : (Big)gpu->process_mib[i] << 20};
+    return SUCCESS;
+}
+
+#ifndef OLD_DRIVER
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *room, Process *out) {
+    return nvmlDeviceGetComputeRunningProcesses_v2(gpu, room, out);
+}
+
+int nvmlDeviceGetMemoryInfo_v2(Gpu *gpu, MemoryV2 *out) {
+    NEED(gpu->used_mib >= 0);
+    if (gpu->mig == 1) return NO_PERMISSION;
+    out->total = (Big)gpu->memory_gib << 30;
+    out->reserved = (Big)RESERVED_MIB << 20;
+    out->used = (Big)gpu->used_mib << 20;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetTemperatureV(Gpu *gpu, Temperature *out) {
+    NEED(gpu->temperature >= 0);
+    out->degrees = gpu->temperature;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(Gpu *gpu, Big *out) {
+    NEED(gpu->energy_mj >= 0);
+    *out = gpu->energy_mj + (gpu->power_mw < 0 ? 0 : gpu->power_mw * (seconds(CLOCK_REALTIME) - gpu->energy_at_s));
+    return SUCCESS;
+}
+
+int nvmlGpmQueryDeviceSupport(Gpu *gpu, GpmSupport *out) { NEED(1); out->is_supported = gpu->sm_activity >= 0; return 0; }
+int nvmlGpmSampleAlloc(GpmSample **out) { *out = calloc(1, sizeof **out); return SUCCESS; }
+int nvmlGpmSampleFree(GpmSample *sample) { free(sample); return SUCCESS; }
+
+int nvmlGpmSampleGet(Gpu *gpu, GpmSample *out) {
+    NEED(gpu->sm_activity >= 0);
+    *out = (GpmSample){seconds(CLOCK_MONOTONIC), gpu->sm_activity};
+    return SUCCESS;
+}
+
+int nvmlGpmMetricsGet(GpmQuery *query) {
+    if (query->version != 1 || !query->first->at_s || query->second->at_s - query->first->at_s < 0.1)
+        return INVALID_ARGUMENT;
+    for (unsigned i = 0; i < query->count; i++) {
+        query->metrics[i].error = query->metrics[i].id == GPM_SM_ACTIVITY ? SUCCESS : NOT_SUPPORTED;
+        query->metrics[i].value = query->second->sm_activity;
+    }
+    return SUCCESS;
+}
+
+#endif

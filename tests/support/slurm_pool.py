@@ -1,6 +1,7 @@
 """A real, shared pool on a Slurm test cluster, with an agent on each node. The lab must be entered."""
 
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -49,7 +50,8 @@ class SlurmPool(LivePool):
             self.start_agent(node.name)
         eventually(lambda: all(self._agent_log(node).stat().st_size for node in self.agents), "the agents")
 
-    def start_agent(self, node):
+    def start_agent(self, node, env=None):
+        """`env` is added to its environment, as to give it an `NvmlStub`."""
         credential = self.folder / f"{node}.credential"
         if not credential.exists():
             credential.write_text(self.client.create_token(node=node).secret)
@@ -57,7 +59,9 @@ class SlurmPool(LivePool):
         self.stop_agent(node)
         command = [*self.lab.prefix(node=node), BIN / "gpupool", "agent", "--credential", credential]
         with self._agent_log(node).open("wb") as log:
-            self.agents[node] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.agents[node] = subprocess.Popen(
+                command, env=os.environ | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
 
     def stop_agent(self, node):
         if agent := self.agents.pop(node, None):
