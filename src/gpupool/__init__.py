@@ -17,6 +17,15 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from gpupool.domain.finding import Finding
+    from gpupool.domain.usage_views import (
+        CommitmentInfo,
+        OverheadItem,
+        Repricing,
+        UsageDay,
+        UsageReport,
+        UsageRow,
+        UsedHours,
+    )
     from gpupool.domain.views import (
         Applied,
         Check,
@@ -35,8 +44,6 @@ if TYPE_CHECKING:
         Shutdown,
         TeamInfo,
         TokenInfo,
-        UsageReport,
-        UsageRow,
         Verification,
         WorkloadDetail,
         WorkloadInfo,
@@ -47,7 +54,7 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            for module in ("domain.errors", "domain.views", "client.client"):
+            for module in ("domain.errors", "domain.views", "domain.usage_views", "client.client"):
                 if found := getattr(import_module(f"gpupool.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'gpupool' has no attribute '{name}'")
@@ -59,6 +66,7 @@ __all__ = [
     "Client",
     "ClusterChange",
     "ClusterInfo",
+    "CommitmentInfo",
     "Conflict",
     "EventInfo",
     "Finding",
@@ -71,17 +79,21 @@ __all__ = [
     "LogPage",
     "NodeInfo",
     "NotFound",
+    "OverheadItem",
     "PlacementInfo",
     "PoolError",
     "PoolStatus",
+    "Repricing",
     "RunInfo",
     "Shutdown",
     "TeamInfo",
     "TokenInfo",
     "Unauthenticated",
     "Unavailable",
+    "UsageDay",
     "UsageReport",
     "UsageRow",
+    "UsedHours",
     "Verification",
     "WorkloadDetail",
     "WorkloadInfo",

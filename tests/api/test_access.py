@@ -18,6 +18,8 @@ ACCESS = {
     "GET /api/v1/nodes": ANYONE,
     "GET /api/v1/events": ANYONE,
     "GET /api/v1/usage": ANYONE,
+    "GET /api/v1/export": ANYONE,
+    "POST /api/v1/reprice": ADMINS,
     "GET /api/v1/verify": ANYONE,
     "POST /api/v1/shutdown": ADMINS,
     "POST /api/v1/apply": MEMBERS,
@@ -37,6 +39,7 @@ ACCESS = {
     "POST /api/v1/cluster/leave": ADMINS,
 }
 BODIES = {
+    "POST /api/v1/reprice": {"months": None},
     "POST /api/v1/cluster/manage": {},
     "POST /api/v1/cluster/leave": {},
     "POST /api/v1/shutdown": {},

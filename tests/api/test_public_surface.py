@@ -8,6 +8,7 @@ ANSWERS = {
     *("NodeInfo", "PlacementInfo", "PoolStatus", "RunInfo", "Shutdown", "TeamInfo", "TokenInfo"),
     *("UsageReport", "UsageRow", "Verification", "WorkloadDetail", "WorkloadInfo"),
     *("ClusterChange", "ClusterInfo", "Finding"),
+    *("CommitmentInfo", "OverheadItem", "Repricing", "UsageDay", "UsedHours"),
 }
 
 

@@ -8,36 +8,9 @@ from hypothesis import strategies as st
 from gpupool.domain.units import HOUR_MS
 from gpupool.ledger.audit import audit
 from gpupool.ledger.buckets import tally
-from gpupool.ledger.charges import bill
-from gpupool.ledger.contracts import Contract, apportion
-from gpupool.ledger.facts import BlockFact, Entry, EvictionFact, NodeFact, RunFact, Span, derive_spans
-
-GPUS = ("g0", "g1", "g2", "g3")
-
-
-def node(condition="up"):
-    return NodeFact(GPUS, "h100", condition)
-
-
-def run(*gpus, project="llm", guarantee=None):
-    return RunFact(gpus, "h100", "work", project, "research", "user", guarantee)
-
-
-def block(*gpus):
-    return BlockFact(gpus, "prod", "chat", "product")
-
-
-def contract(name, gpus, start_h=0, end_h=100, price="2.10", currency="USD"):
-    return Contract(name, gpus, "h100", start_h * HOUR_MS, end_h * HOUR_MS, Decimal(price), currency)
-
-
-def record(*held):
-    """Each is a subject, its fact, and the hours at which it began and ended."""
-    entries = []
-    for subject, fact, start_h, end_h in held:
-        entries.append(Entry(start_h * HOUR_MS, subject, fact))
-        entries += [] if end_h is None else [Entry(end_h * HOUR_MS, subject, None)]
-    return entries
+from gpupool.ledger.contracts import apportion
+from gpupool.ledger.facts import Entry, EvictionFact, Span, StrangerFact, derive_spans
+from tests.ledger.builders import GPUS, block, cents_charged, contract, node, record, run
 
 
 def hours(lines, *keys):
@@ -80,16 +53,6 @@ def test_committed_time_before_the_record_is_unknown():
     assert hours(lines, "bucket") == {("unknown",): 4, ("free",): 4}
 
 
-def test_currencies_are_never_summed():
-    contracts = [contract("a", 1, price="1"), contract("b", 1, price="3", currency="EUR")]
-    spans = derive_spans(record(("node/n", node(), 0, None), ("run/a", run("g0", "g1"), 0, 1)))
-    charged = bill(tally(spans, contracts, 0, HOUR_MS, 0), contracts, 0, HOUR_MS, ["project"])
-    assert {key: charge.cents for key, charge in charged.charges.items()} == {
-        (("llm",), "USD"): 100,
-        (("llm",), "EUR"): 300,
-    }
-
-
 def test_a_late_observation_takes_its_place_by_time():
     entries = [Entry(0, "node/n", node()), Entry(9, "node/n", None), Entry(4, "node/n", node("down"))]
     assert derive_spans(entries) == [Span("node/n", 0, 4, node()), Span("node/n", 4, 9, node("down"))]
@@ -123,10 +86,7 @@ def test_any_split_of_a_period_sums_to_the_whole_and_to_the_contract(runs, commi
     cents, parts = 0, type(whole)()
     for start_ms, end_ms in pairwise(edges):
         lines = tally(spans, contracts, start_ms, end_ms, HOUR_MS)
-        charged = bill(lines, contracts, start_ms, end_ms, ["project"])
-        cents += (
-            sum(charge.cents or 0 for charge in charged.charges.values()) + charged.overhead_cents.total()
-        )
+        cents += cents_charged(lines, contracts, start_ms, end_ms)
         parts += lines
     assert parts == whole
     assert sum(ms for line, ms in whole.items() if line.commitment == "year") == committed * 7 * HOUR_MS
@@ -141,6 +101,9 @@ BREACHES = {
         ("eviction/b", EvictionFact(("g0",), "work"), 3, 4),
     ],
     "run/b and run/c both held g1": [("run/b", run("g1"), 2, 4), ("run/c", run("g1"), 3, 5)],
+    "a stranger's process was on g0 of guarantee prod": [
+        ("stranger/a", StrangerFact(("g0",), "prod", "pid 7"), 2, 3)
+    ],
     "the nodes had": [("run/b", run("elsewhere"), 2, 3)],
 }
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from gpupool.ledger.audit import audit
 from gpupool.ledger.buckets import tally
-from gpupool.ledger.charges import bill
 from gpupool.ledger.contracts import Contract
 from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span, clip
 from gpupool.ledger.restating import restate
+from tests.ledger.builders import cents_charged
 
 
 def node(name="n", condition="up", gpu_type="h100"):
@@ -142,8 +142,7 @@ def test_buckets_add_up_and_any_split_sums_to_the_whole(held, committed, cuts):
     whole, parts, cents = tally(spans, contracts, 0, 20, 0), Counter(), 0
     for start_ms, end_ms in pairwise(sorted({0, 20, *cuts})):
         lines = tally(spans, contracts, start_ms, end_ms, 0)
-        charged = bill(lines, contracts, start_ms, end_ms, ["project"])
-        cents += sum(one.cents or 0 for one in charged.charges.values()) + charged.overhead_cents.total()
+        cents += cents_charged(lines, contracts, start_ms, end_ms)
         parts.update(lines)
     assert parts == whole
     assert min(whole.values()) > 0

@@ -10,6 +10,7 @@ from gpupool.domain.node import Node
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.routes import Routes
 from gpupool.domain.specs.parsing import parse_spec
+from gpupool.ledger.question import Question
 from gpupool.store.store import Store
 from tests.simulation.engine import SimulatedEngine
 
@@ -147,7 +148,7 @@ class World:
         return [event for event in self.plane.events(0, 1_000_000) if event.kind == kind]
 
     def usage(self, by=("project",), **period):
-        return accounting.usage(self.pool, by, accounting.Period(**period))
+        return accounting.usage(self.pool, Question(by=tuple(by), **period))
 
     def verify(self):
         return accounting.verify(self.pool)

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from gpupool.api import cluster_routes, credential_routes, pool_routes, workload_routes
+from gpupool.api import cluster_routes, credential_routes, pool_routes, usage_routes, workload_routes
 from gpupool.api.access import LIVENESS_PATH, Anyone, Gate
 from gpupool.api.refusals import ErrorBody, answer_error
 from gpupool.api.services import Process
@@ -29,7 +29,7 @@ def create_app(plane: ControlPlane, process: Process) -> FastAPI:
     app.add_middleware(Gate, authenticate=partial(authenticate, plane.pool))
     for refusal in (PoolError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(refusal, answer_error)
-    for routes in (pool_routes, workload_routes, credential_routes, cluster_routes):
+    for routes in (pool_routes, workload_routes, usage_routes, credential_routes, cluster_routes):
         app.include_router(routes.router, prefix="/api/v1")
 
     @app.get(LIVENESS_PATH, tags=["pool"])

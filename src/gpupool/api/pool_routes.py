@@ -7,9 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from gpupool.api.access import Admin, Anyone
 from gpupool.api.services import Plane, ThisProcess
-from gpupool.control import accounting
 from gpupool.control.pool_views import node_infos, pool_status
-from gpupool.domain.views import EventInfo, NodeInfo, PoolStatus, Shutdown, UsageReport, Verification
+from gpupool.domain.views import EventInfo, NodeInfo, PoolStatus, Shutdown
 
 MAX_EVENTS_LISTED = 10_000
 
@@ -45,29 +44,6 @@ def events(
 ) -> list[EventInfo]:
     """Oldest first: the events whose ids follow `after`, or else the latest."""
     return plane.events(after, limit, workload_id)
-
-
-@router.get("/usage")
-def usage(
-    _: Anyone,
-    plane: Plane,
-    by: str = "project",
-    start: Annotated[str | None, Query(alias="from")] = None,
-    end: Annotated[str | None, Query(alias="to")] = None,
-    month: str | None = None,
-) -> UsageReport:
-    """GPU-hours and cost. `by` is a list of keys with commas between them."""
-    keys = dict.fromkeys(key.strip().lower().replace("-", "_") for key in by.split(",") if key.strip())
-    return accounting.usage(
-        plane.pool, list(keys), accounting.Period(start, end, month), plane.catch_up_books()
-    )
-
-
-@router.get("/verify")
-def verify(_: Anyone, plane: Plane) -> Verification:
-    """Check the record: guarantees were kept, and every hour is accounted for."""
-    plane.catch_up_books()
-    return accounting.verify(plane.pool)
 
 
 @router.post("/shutdown", status_code=202)

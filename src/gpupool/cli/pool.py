@@ -1,6 +1,5 @@
-"""`status`, `nodes`, `events`, `usage` and `verify`."""
+"""`status`, `nodes` and `events`."""
 
-import sys
 import time
 from contextlib import suppress
 
@@ -68,34 +67,3 @@ def events(follow: bool, limit: int, as_json: bool) -> None:
                 if is_reachable:
                     say_outage(error)
                 batch, is_reachable = [], False
-
-
-@click.command()
-@click.option(
-    "--by",
-    default="project",
-    metavar="KEY,...",
-    help="Any of project, team, user, workload, gpu_type, commitment.",
-)
-@click.option("--from", "start", metavar="TIME", help="Default: the beginning.")
-@click.option("--to", "end", metavar="TIME", help="Not included. Default: now.")
-@click.option("--month", metavar="YYYY-MM", help="In place of --from and --to.")
-@json_option
-def usage(by: str, start: str | None, end: str | None, month: str | None, as_json: bool) -> None:
-    """Show where the GPU-hours went, and what they cost."""
-    from gpupool.reports.usage import usage_document, usage_page
-
-    report = connect().usage(by, start=start, end=end, month=month)
-    print_json(usage_document(report)) if as_json else print_page(usage_page(report))
-    warn(report.warnings)
-
-
-@click.command()
-@json_option
-def verify(as_json: bool) -> None:
-    """Check that guarantees were kept and the hours add up."""
-    from gpupool.reports.usage import verification_page
-
-    verification = connect().verify()
-    print_json(verification) if as_json else print_page(verification_page(verification))
-    sys.exit(0 if verification.passed else 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -16,6 +16,9 @@ from gpupool.domain import views
 from gpupool.domain.errors import NotFound, PoolError, Unavailable
 from gpupool.domain.finding import Finding
 from gpupool.home import Home
+
+if TYPE_CHECKING:
+    from gpupool.domain.usage_views import Repricing, UsageReport
 
 _Answer = TypeVar("_Answer")
 
@@ -132,10 +135,30 @@ class Client:
         start: date | str | None = None,
         end: date | str | None = None,
         month: str | None = None,
-    ) -> views.UsageReport:
-        """The whole record, unless a period is given. A time without an offset is in the pool's zone."""
+        overhead: str = "separate",
+        daily: bool = False,
+        timezone: str | None = None,
+    ) -> "UsageReport":
+        """The whole record, unless a period is given. A time without an offset is in the pool's zone.
+
+        `overhead` may be `spread`, `daily` fills the report's `days`, and `timezone` replaces the pool's.
+        """
+        from gpupool.domain.usage_views import UsageReport
+
         query = {"by": by if isinstance(by, str) else ",".join(by), "from": start, "to": end, "month": month}
-        return self._call(views.UsageReport, "GET", "/usage", query)
+        options = {"overhead": overhead, "daily": daily, "timezone": timezone}
+        return self._call(UsageReport, "GET", "/usage", query | options)
+
+    def export(self) -> bytes:
+        """The whole record, as the bytes of a file that `gpupool usage` reads."""
+        return self._transport.request("GET", "/export")
+
+    def reprice(self, months: Sequence[str] | None) -> "list[Repricing]":
+        """Charges closed months by today's prices and teams. None is all of them."""
+        from gpupool.domain.usage_views import Repricing
+
+        named = [months] if isinstance(months, str) else months and list(months)
+        return self._call(list[Repricing], "POST", "/reprice", body={"months": named})
 
     def verify(self) -> views.Verification:
         return self._call(views.Verification, "GET", "/verify")

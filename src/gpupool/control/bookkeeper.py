@@ -1,14 +1,11 @@
 """A cluster's slow chores, each on a thread of its own so that the loop never waits for a database."""
 
-import logging
-import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from gpupool.control import history
+from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.domain.errors import PoolError
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import DAY_MS, MINUTE_MS, SECOND_MS
 from gpupool.engines.protocol import Charter, Cluster
@@ -19,54 +16,6 @@ _WINDOW_MS = 7 * DAY_MS
 # A job's start reaches the database seconds late, and clocks differ.
 _LOOK_BACK_MS = 5 * MINUTE_MS
 _MOST_CHANGES_TOLD = 10
-
-_log = logging.getLogger(__name__)
-
-
-class Chore:
-    """Done at intervals, and on request."""
-
-    def __init__(self, name: str, work: Callable[[], list[str]], every_s: float) -> None:
-        """`work` returns what it could not do."""
-        self.problems: list[str] = []
-        self._work = work
-        self._every_s = every_s
-        self._progress = threading.Condition()
-        self._asked = self._answered = 0
-        self.is_closing = False
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def ask(self, timeout_s: float = 0) -> None:
-        """Waits that long for a round that begins after this call."""
-        with self._progress:
-            asked = self._asked = self._asked + 1
-            self._progress.notify_all()
-            self._progress.wait_for(lambda: self._answered >= asked, timeout_s)
-
-    def close(self) -> None:
-        self.is_closing = True
-        self.ask()
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def _run(self) -> None:
-        while not self.is_closing:
-            asked, began = self._asked, time.monotonic()
-            try:
-                self.problems = self._work()
-            except PoolError as error:
-                self.problems = [f"{self._thread.name} failed: {error.message}"]
-            except Exception as error:
-                _log.exception("%s failed", self._thread.name)
-                self.problems = [f"{self._thread.name} failed: {type(error).__name__}: {error}"]
-            pause_s = max(self._every_s, 5 * (time.monotonic() - began))
-            with self._progress:
-                self._answered = asked
-                self._progress.notify_all()
-                self._progress.wait_for(lambda: self._asked > self._answered, pause_s)
 
 
 class Bookkeeper:
@@ -149,9 +98,10 @@ class Bookkeeper:
         read = replace(read, is_complete=read.is_complete and may_advance)
         with pool.reading():
             spec, nodes, joined_ms = pool.spec, dict(pool.nodes), pool.joined_ms or pool.now_ms
+            is_closed = pool.tariff.is_closed
         recorded = [*store.spans_of(history.subjects_of(read)), *store.node_spans(start_ms, end_ms)]
         tickets = store.tickets_of({allocation.engine_id for allocation in read.allocations})
-        entries = history.entries_for(read, spec, nodes, tickets, recorded, joined_ms)
+        entries = history.entries_for(read, spec, nodes, tickets, recorded, joined_ms, is_closed)
         with pool.changing():
             pool.record_all(entries)
             if pool.history_ms != mark_ms or pool.spec is not spec:

@@ -4,16 +4,11 @@ from collections.abc import Mapping
 from functools import cache, partial
 
 from gpupool.control import claims
-from gpupool.control.attribution import attribute
 from gpupool.control.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.domain.foreign_job import ForeignJob
-from gpupool.domain.priority import Priority
-from gpupool.domain.slurm_names import priority_qos
-from gpupool.domain.specs.pool import PoolSpec
+from gpupool.ledger.attribution import attribute, priority_of
 from gpupool.policy.demand import Ask, Demand, Holding, Phase
-
-_BY_NAME = {name: priority for priority in Priority for name in (str(priority), priority_qos(priority))}
 
 
 def take_departures(pool: Pool, jobs: Mapping[str, ForeignJob]) -> None:
@@ -32,7 +27,7 @@ def take_arrivals(pool: Pool, jobs: Mapping[str, ForeignJob]) -> None:
     ]
     for job in sorted(news, key=lambda job: not job.placements):
         known, owner = pool.foreign.get(job.id), owner_of(job.account, job.unix_user)
-        foreigner = pool.foreign[job.id] = Foreigner(job, owner, _priority(pool.spec, owner.team, job.qos))
+        foreigner = pool.foreign[job.id] = Foreigner(job, owner, priority_of(pool.spec, owner.team, job.qos))
         demand = _demand_of(foreigner)
         if not job.placements:
             if known is not None and _demand_of(known) != demand:
@@ -58,13 +53,6 @@ def victims(pool: Pool) -> list[ForeignJob]:
 
 def _run_of(job: ForeignJob) -> object:
     return (job.started_ms, job.placements, job.resistance) if job.placements else None
-
-
-def _priority(spec: PoolSpec, team: str, qos: str) -> Priority:
-    asked = spec.slurm.qos.get(qos.lower()) or _BY_NAME.get(qos.lower(), Priority.NORMAL)
-    # Until there are teams, nothing says who may have which.
-    highest = spec.max_priority_of(team)
-    return asked if asked.level <= highest.level else highest
 
 
 def _demand_of(foreigner: Foreigner) -> Demand:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gpupool.control.attribution import Owner
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.priority import Priority
+from gpupool.ledger.attribution import Owner
 
 
 class Foreigner(NamedTuple):

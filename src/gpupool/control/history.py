@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from gpupool.control.attribution import Owner, attribute
 from gpupool.domain.history import Allocation, History
 from gpupool.domain.names import DEFAULT_TEAM
 from gpupool.domain.node import Node
@@ -13,8 +12,9 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.slurm.notation import UNTYPED
+from gpupool.ledger.attribution import Owner, attribute, priority_of
 from gpupool.ledger.catching_up import catch_up
-from gpupool.ledger.facts import BlockFact, Entry, Fact, NodeFact, RunFact, Span, subject_of
+from gpupool.ledger.facts import BlockFact, Entry, Fact, LossFact, NodeFact, RunFact, Span, subject_of
 from gpupool.ledger.restating import restate
 from gpupool.ledger.seating import gpu_ids_of
 
@@ -42,24 +42,28 @@ def entries_for(
     tickets: Sequence[Ticket],
     recorded: Sequence[Span],
     joined_ms: int,
+    is_closed: Callable[[int], bool] = lambda _: False,
 ) -> list[Entry]:
-    """`recorded` are the spans of `subjects_of(history)`, and those of nodes that overlap the period."""
+    """`recorded` are the spans of `subjects_of(history)`, and those of nodes that overlap the period.
+
+    `is_closed` says whether a time is in a closed month.
+    """
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     for span in dict.fromkeys(recorded):
         spans[span.subject].append(span)
     backdated = list(_nodes_before_joining(history, nodes, spans, joined_ms))
     return [
-        *_job_entries(history, spec, nodes, tickets, spans),
+        *_job_entries(history, spec, nodes, tickets, spans, is_closed),
         # Each holds until the node's next entry, which is its first sighting at the latest.
         *(Entry(span.start_ms, span.subject, span.fact) for span in backdated),
         *catch_up(history, [*backdated, *recorded], joined_ms),
     ]
 
 
-def _subjects(allocation: Allocation) -> tuple[str, str]:
-    """As a run and as a block. Without the start, which Slurm moves when the job's nodes have to boot."""
+def _subjects(allocation: Allocation) -> tuple[str, str, str]:
+    """As a run, a block and a loss. Without the start, which Slurm moves when nodes have to boot."""
     name = f"sacct/{allocation.engine_id}-{allocation.submitted_ms // 1000}"
-    return subject_of(RunFact, name), subject_of(BlockFact, name)
+    return subject_of(RunFact, name), subject_of(BlockFact, name), subject_of(LossFact, name)
 
 
 def _job_entries(
@@ -68,24 +72,31 @@ def _job_entries(
     nodes: Mapping[str, Node],
     tickets: Sequence[Ticket],
     spans: Mapping[str, list[Span]],
+    is_closed: Callable[[int], bool],
 ) -> Iterator[Entry]:
     owner_of = cache(partial(attribute, spec))
     tickets_by_job: defaultdict[str | None, list[Ticket]] = defaultdict(list)
     for ticket in tickets:
         tickets_by_job[ticket.engine_id].append(ticket)
-    jobs: defaultdict[tuple[str, str], list[Allocation]] = defaultdict(list)
+    jobs: defaultdict[tuple[str, str, str], list[Allocation]] = defaultdict(list)
     for allocation in history.allocations:
         jobs[_subjects(allocation)].append(allocation)
-    for (as_run, as_block), allocations in jobs.items():
-        known = [*spans.get(as_run, ()), *spans.get(as_block, ())]
+    for subjects, allocations in jobs.items():
+        as_run, as_block, as_loss = subjects
+        known = [span for subject in subjects for span in spans.get(subject, ())]
         wanted = [span for span in known if not any(_is_of(span, one) for one in allocations)]
         for one in allocations:
             earlier = next((span.fact for span in known if _is_of(span, one)), None)
             matched = _ticket_of(one, tickets_by_job.get(one.engine_id, ()))
-            fact = _fact(one, matched, earlier, nodes, owner_of)
+            fact = _fact(one, matched, earlier, nodes, spec, owner_of, is_closed(one.start_ms))
             subject = as_block if isinstance(fact, BlockFact) else as_run
             wanted.append(Span(subject, one.start_ms, one.end_ms, fact))
-        for subject in (as_run, as_block):
+            # Of the pool's own runs, the loop knows the checkpoints.
+            if one.lost_to and one.end_ms is not None and matched is None and isinstance(fact, RunFact):
+                whose = fact.workload, fact.project, fact.team, fact.user
+                loss = LossFact(one.gpus, fact.gpu_type, *whose, one.lost_to)
+                wanted.append(Span(as_loss, one.start_ms, one.end_ms, loss))
+        for subject in subjects:
             own = [span for span in wanted if span.subject == subject]
             yield from restate(subject, spans.get(subject, ()), own)
 
@@ -115,21 +126,27 @@ def _fact(
     ticket: Ticket | None,
     earlier: Fact | None,
     nodes: Mapping[str, Node],
+    spec: PoolSpec,
     owner_of: Callable[[str, str], Owner],
+    is_closed: bool,
 ) -> Fact:
     gpu_ids = gpu_ids_of(allocation, nodes, earlier.gpu_ids if earlier else ())
     gpu_type = earlier.gpu_type if isinstance(earlier, RunFact) else _gpu_type(allocation, nodes)
     if ticket is not None:
         if ticket.is_block:
             return BlockFact(gpu_ids, ticket.guarantee or ticket.name, ticket.project, ticket.team)
-        return RunFact(gpu_ids, gpu_type, ticket.name, ticket.project, ticket.team, ticket.user)
+        whose = ticket.name, ticket.project, ticket.team, ticket.user
+        return RunFact(gpu_ids, gpu_type, *whose, priority=ticket.priority, submitted_ms=ticket.created_ms)
     if isinstance(earlier, BlockFact):
         return BlockFact(gpu_ids, earlier.guarantee, earlier.project, earlier.team)
     owner = owner_of(allocation.account, allocation.unix_user)
+    priority = priority_of(spec, owner.team, allocation.qos)
     # People join first and write their teams later, so the default team is not final.
-    if isinstance(earlier, RunFact) and (earlier.team != DEFAULT_TEAM or owner.team == DEFAULT_TEAM):
-        owner = Owner(earlier.project, earlier.team, earlier.user)
-    return RunFact(gpu_ids, gpu_type, allocation.name[:MAX_NAME_LENGTH], *owner)
+    may_move = owner.team != DEFAULT_TEAM and not is_closed
+    if isinstance(earlier, RunFact) and not (may_move and earlier.team == DEFAULT_TEAM):
+        owner, priority = Owner(earlier.project, earlier.team, earlier.user), earlier.priority
+    name = allocation.name[:MAX_NAME_LENGTH]
+    return RunFact(gpu_ids, gpu_type, name, *owner, priority=priority, submitted_ms=allocation.submitted_ms)
 
 
 def _gpu_type(allocation: Allocation, nodes: Mapping[str, Node]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, foreign, waiting
+from gpupool.control import admission, blocks, closing, foreign, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.rights import unix_user_for
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
@@ -11,6 +11,7 @@ from gpupool.domain.node import Node, NodeState
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import count_of
 from gpupool.engines.protocol import EngineInfo
+from gpupool.ledger.terms import terms_of
 from gpupool.policy.decide import decide
 from gpupool.policy.demand import Holding
 from gpupool.policy.rules import Rules, wanted_blocks
@@ -80,7 +81,9 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
         return
     for job_id in list(pool.foreign):
         foreign.forget(pool, job_id)
-    if pool.history_ms and _account_map(spec) != _account_map(pool.spec):
+    if _moves_hours(pool, spec) or terms_of(spec) != pool.tariff.today:
+        closing.close_months(pool)
+    if _moves_hours(pool, spec):
         pool.save_history_mark(0)
     blocks.replace_policy(pool, spec)
     pool.state.set_rules(Rules.of(spec))
@@ -103,8 +106,12 @@ def with_kept_settings(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> PoolSp
     return spec.model_copy(update=kept)
 
 
+def _moves_hours(pool: Pool, spec: PoolSpec) -> bool:
+    """Then a cluster's hours that belonged to no team are read again."""
+    return bool(pool.history_ms) and _account_map(spec) != _account_map(pool.spec)
+
+
 def _account_map(spec: PoolSpec) -> object:
-    """Hours that belonged to no team are read again when this changes."""
     return {name: (team.projects, team.accounts) for name, team in spec.teams.items()}
 
 
@@ -192,6 +199,6 @@ def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
             )
     if pool.stewardship.manages and spec.eviction.mode == "observe":
         yield "eviction is in observe mode. `eviction: {mode: enforce}` ends that"
-    for section in ("costs", "alerts"):
-        if getattr(spec, section):
-            yield f"`{section}` is saved, but this version does not act on it"
+    yield from closing.warnings(pool, spec, _moves_hours(pool, spec))
+    if spec.alerts:
+        yield "`alerts` is saved, but this version does not act on it"

@@ -21,6 +21,7 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import Entry, Fact, subject_of
+from gpupool.ledger.terms import ClosedMonth, Tariff, terms_of
 from gpupool.policy.recent_use import MEMORY_MS
 from gpupool.store.changes import Changes
 from gpupool.store.store import Store
@@ -57,6 +58,7 @@ class Pool:
         snapshot = self.store.load()
         self.now_ms = max(self.now_ms, snapshot.marks.get("changed", 0), self.clock())
         self.spec = snapshot.policy
+        self._closed_months = {one.start_ms: one for one in snapshot.closed_months}
         self.observed_ms = snapshot.marks.get("observed")
         self.joined_ms = snapshot.marks.get("joined")
         self.history_ms = snapshot.marks.get("history", 0)
@@ -124,6 +126,19 @@ class Pool:
         """Then the cluster starts the work, and its accounting says who held what."""
         return not self.state.rules.places
 
+    @property
+    def is_virtual(self) -> bool:
+        return any(node.virtual for node in self.nodes.values())
+
+    @property
+    def known_until_ms(self) -> int:
+        """The ledger is complete up to here."""
+        return min(self.now_ms, self.history_ms) if self.is_on_cluster else self.now_ms
+
+    @property
+    def tariff(self) -> Tariff:
+        return Tariff(terms_of(self.spec), tuple(one for _, one in sorted(self._closed_months.items())))
+
     def runs_of(self, workload_id: str) -> list[Run]:
         """The live ones."""
         return list(self._runs_by_workload.get(workload_id, {}).values())
@@ -145,6 +160,13 @@ class Pool:
 
     def save_policy(self, spec: PoolSpec) -> None:
         self.spec = self._changes.policy = spec
+
+    def save_closed_month(self, month: ClosedMonth) -> None:
+        self._closed_months[month.start_ms] = self._changes.closed_months[month.start_ms] = month
+
+    def delete_closed_month(self, month: ClosedMonth) -> None:
+        del self._closed_months[month.start_ms]
+        self._changes.closed_months[month.start_ms] = None
 
     def save_observed(self, at_ms: int) -> None:
         self.observed_ms = self._changes.marks["observed"] = at_ms

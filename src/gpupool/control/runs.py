@@ -6,15 +6,18 @@ from dataclasses import replace
 from gpupool.control import waiting, whereabouts
 from gpupool.control.pool import Pool
 from gpupool.domain.event import POOL_ACTOR
+from gpupool.domain.history import Loss
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.run import Outcome, Run, StopCause
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import SECOND_MS, count_of, format_duration
 from gpupool.domain.workload import Workload, workload_id_of
-from gpupool.ledger.facts import EvictionFact, RunFact
+from gpupool.ledger.facts import EvictionFact, LossFact, RunFact
 from gpupool.policy.demand import Holding
 from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, pause_after_ms
+
+_LOSSES: dict[Outcome | None, Loss] = {Outcome.EVICTED: "eviction", Outcome.LOST: "fault"}
 
 
 def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
@@ -138,7 +141,10 @@ def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
         waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
     if (recorded_ms := _recorded_ms(pool, run, at_ms)) is not None:
         whose = workload.name, workload.project, run.team, workload.user, run.guarantee
-        pool.record(run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose), recorded_ms)
+        standing = _is_guaranteed(pool, run), run.priority, workload.submitted_ms
+        pool.record(
+            run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose, *standing), recorded_ms
+        )
     what = "replica" if workload.kind == "endpoint" else "run"
     nodes = ", ".join(placement.node for placement in run.placements[:8])
     in_block = _is_guaranteed(pool, run)
@@ -174,6 +180,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     guaranteed = _is_guaranteed(pool, run)
     ended = replace(run, ended_ms=ended_ms, outcome=outcome, exit_code=telling.exit_code)
     run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
+    _record_loss(pool, run, ended_ms)
     pool.state.remove(run.demand_id, ended_ms)
     workload = _count_setback(pool, pool.workloads[run.workload_id], run, ended_ms)
     if outcome is Outcome.FAILED and telling.started_ms is None and run.revision == workload.revision:
@@ -189,6 +196,18 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
         waiting.enqueue(pool, pool.save_workload(workload))
         if run.demand_id in workload.demand_ids:
             pool.announce("requeued", workload, describe_end(run), at_ms=ended_ms)
+
+
+def _record_loss(pool: Pool, run: Run, ended_ms: int) -> None:
+    """A job has to do again what it did since its last checkpoint. A replica has nothing to."""
+    workload = pool.workloads[run.workload_id]
+    if run.outcome not in _LOSSES or run.started_ms is None or workload.kind != "job" or not run.gpus:
+        return
+    saved_ms = max(run.started_ms, pool.state.holdings[run.demand_id].checkpoint_ms or 0)
+    if saved_ms < ended_ms:
+        whose = workload.name, workload.project, run.team, workload.user
+        pool.record(run.id, LossFact(run.gpus, run.gpu_type, *whose, _LOSSES[run.outcome]), saved_ms)
+        pool.record_end(run.id, LossFact, ended_ms)
 
 
 def _count_setback(pool: Pool, workload: Workload, run: Run, ended_ms: int) -> Workload:

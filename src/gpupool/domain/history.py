@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
+
+Loss = Literal["eviction", "fault"]
+LOSSES_BY_STATE: dict[str, Loss] = {"PREEMPTED": "eviction", "REQUEUED": "eviction", "NODE_FAIL": "fault"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,9 @@ class Allocation:
     gpu_type: str | None
     seats: Mapping[str, tuple[int, ...]]
     """The GPUs' indices, for the nodes where they are known."""
+    qos: str = ""
+    lost_to: Loss | None = None
+    """Why it ended before its job did."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,9 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+from gpupool.domain.errors import InvalidInput, did_you_mean
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -36,3 +39,14 @@ def parse_month_ms(text: str, zone: tzinfo) -> tuple[int, int]:
     year, month = int(match[1]), int(match[2])
     start = datetime(year, month, 1, tzinfo=zone)
     return to_ms(start), to_ms(datetime(year + month // 12, month % 12 + 1, 1, tzinfo=zone))
+
+
+def parse_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        by_lower_case = {zone.lower(): zone for zone in available_timezones()}
+        by_city = {zone.rpartition("/")[2]: proper for zone, proper in sorted(by_lower_case.items())}
+        close = (by_lower_case | by_city).get(name.lower())
+        hint = f" Did you mean '{close}'?" if close else did_you_mean(name, by_lower_case.values())
+        raise InvalidInput(f"{name[:80]!r} is not a time zone.{hint}") from None

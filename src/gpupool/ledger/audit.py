@@ -9,10 +9,23 @@ from gpupool.domain.instants import to_datetime
 from gpupool.domain.units import count_of
 from gpupool.domain.views import Check
 from gpupool.ledger.buckets import Bucket, Reckoning, reckon
-from gpupool.ledger.charges import bill
+from gpupool.ledger.charges import Bill, Use
 from gpupool.ledger.contracts import Contract
-from gpupool.ledger.facts import BlockFact, Entry, EvictionFact, NodeFact, RunFact, Span, clip, derive_spans
+from gpupool.ledger.facts import (
+    BlockFact,
+    Entry,
+    EvictionFact,
+    NodeFact,
+    RunFact,
+    Span,
+    StrangerFact,
+    clip,
+    derive_spans,
+)
 from gpupool.ledger.gpu_ids import is_placeholder
+from gpupool.ledger.periods import Period
+from gpupool.ledger.sheet import Amounts
+from gpupool.ledger.terms import Terms
 
 MAX_BREACHES_SHOWN = 50
 
@@ -33,7 +46,7 @@ def audit(
         (
             1,
             *_scope("no other work ran on a guarantee's GPUs", clipped, RunFact),
-            chain(_trespasses(overlaps), _trespasses_by_count(reckoning)),
+            chain(_trespasses(overlaps), _trespasses_by_count(reckoning), _strangers(clipped)),
         ),
         (
             1,
@@ -71,7 +84,7 @@ def _overlaps(clipped: list[_Clipped]) -> Iterator[tuple[str, Span, Span]]:
     """Each pair of spans that share a GPU at some moment, the earlier one first."""
     by_gpu: defaultdict[str, list[_Clipped]] = defaultdict(list)
     for piece in sorted(clipped, key=lambda piece: piece[0]):
-        if not isinstance(piece[2].fact, NodeFact):
+        if isinstance(piece[2].fact, RunFact | BlockFact | EvictionFact):
             for gpu_id in piece[2].fact.gpu_ids:
                 if not is_placeholder(gpu_id):
                     by_gpu[gpu_id].append(piece)
@@ -103,6 +116,13 @@ def _trespasses_by_count(reckoning: Reckoning) -> Iterator[str]:
         if guarantee is not None:
             when = _instant(at_ms)
             yield f"with {workload}, {node} ran more than fits beside guarantee {guarantee} at {when}"
+
+
+def _strangers(clipped: list[_Clipped]) -> Iterator[str]:
+    for _, _, span in clipped:
+        if isinstance(seen := span.fact, StrangerFact):
+            where = f"{', '.join(seen.gpu_ids)} of guarantee {seen.guarantee}"
+            yield f"a stranger's process was on {where} at {_when(span)}: {seen.process}"
 
 
 def _evictions_from_blocks(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
@@ -145,8 +165,11 @@ def _imbalances(
     for contract in contracts:
         if committed[contract.name] != contract.gpu_ms(start_ms, end_ms):
             yield f"the buckets of {contract.name} do not add up to the commitment"
-    result = bill(lines, contracts, start_ms, end_ms, ("project",))
-    for currency, due in result.contract_cents.items():
-        charged = sum(one.cents or 0 for (_, unit), one in result.charges.items() if unit == currency)
-        if charged + result.overhead_cents[currency] != due:
+    bill, sheet = Bill(), {line: Amounts(gpu_ms) for line, gpu_ms in lines.items()}
+    whole = Period(start_ms, end_ms), Terms(contracts=tuple(contracts)), sheet, lambda line: (line.project,)
+    bill.add_month([whole], defaultdict(Use), spreads=False)
+    for currency in {contract.currency for contract in contracts}:
+        due = sum(contract.cents(start_ms, end_ms) for contract in contracts if contract.currency == currency)
+        charged = sum(one.cents for (_, unit), one in bill.charges.items() if unit == currency)
+        if charged + bill.overhead_cents[currency] != due:
             yield f"charges and overhead in {currency} do not add up to the contracts"

@@ -1,59 +1,122 @@
-"""From the buckets to who pays what."""
+"""From sheets to who pays what. Whatever is due is handed out whole, so no cent is lost or made."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gpupool.ledger.contracts import Contract, apportion
 from gpupool.ledger.lines import Bucket, Line
+from gpupool.ledger.periods import Period
+from gpupool.ledger.sheet import Amounts, Sheet
+from gpupool.ledger.terms import Terms
 
-GROUPINGS = ("project", "team", "user", "workload", "gpu_type", "commitment")
+CHARGED = (Bucket.USED, Bucket.STANDBY)
+
+Keys = tuple[str | None, ...]
 
 
 @dataclass(slots=True)
 class Charge:
-    used_ms: int = 0
+    used: list[Amounts] = field(default_factory=list)
     standby_ms: int = 0
-    cents: int | None = None
-    """None while none of its hours has a price."""
+    cents: int = 0
+    overhead_cents: int = 0
+    """The part of `cents` that was spread."""
 
 
 @dataclass(slots=True)
+class Use:
+    """Of one commitment, by bucket."""
+
+    gpu_ms: Counter[Bucket] = field(default_factory=Counter)
+    cents: Counter[Bucket] = field(default_factory=Counter)
+
+
 class Bill:
-    charges: dict[tuple[tuple[str | None, ...], str | None], Charge] = field(default_factory=dict)
-    """By the values of the grouping keys, and the currency."""
-    overhead_cents: Counter[str] = field(default_factory=Counter)
-    contract_cents: Counter[str] = field(default_factory=Counter)
-    unpriced_ms: int = 0
+    """A currency of None stands for hours that have no price."""
 
+    def __init__(self) -> None:
+        self.charges: defaultdict[tuple[Keys, str | None], Charge] = defaultdict(Charge)
+        self.gpu_ms: Counter[tuple[Bucket, str | None]] = Counter()
+        self.item_cents: Counter[tuple[str, str]] = Counter()
+        """The overhead, by bucket or other cost."""
+        self.overhead_cents: Counter[str] = Counter()
+        """What of it is in no charge."""
+        self.contract_cents: Counter[str] = Counter()
+        self.total_cents: Counter[str] = Counter()
+        self.unheld = Amounts()
 
-def bill(
-    lines: Mapping[Line, int], contracts: Sequence[Contract], start_ms: int, end_ms: int, by: Sequence[str]
-) -> Bill:
-    result = Bill()
-    cents: dict[Line, int] = {}
-    currencies: dict[str, str] = {}
-    for contract in contracts:
-        if contract.price_per_gpu_hour is not None and contract.gpu_ms(start_ms, end_ms):
-            due = contract.cents(start_ms, end_ms)
-            result.contract_cents[contract.currency] += due
-            currencies[contract.name] = contract.currency
-            cents |= apportion(
-                due, {line: ms for line, ms in lines.items() if line.commitment == contract.name}
-            )
-    only_currency = next(iter(result.contract_cents)) if len(result.contract_cents) == 1 else None
-    for line, gpu_ms in lines.items():
-        result.unpriced_ms += 0 if line in cents else gpu_ms
-        if line.project is None:
-            if line in cents:
-                result.overhead_cents[currencies[line.commitment]] += cents[line]
-            continue
-        keys = tuple(getattr(line, key) for key in by)
-        charge = result.charges.setdefault((keys, currencies.get(line.commitment, only_currency)), Charge())
-        if line.bucket is Bucket.USED:
-            charge.used_ms += gpu_ms
-        else:
-            charge.standby_ms += gpu_ms
-        if line in cents:
-            charge.cents = (charge.cents or 0) + cents[line]
-    return result
+    def add_month(
+        self,
+        parts: Iterable[tuple[Period, Terms, Sheet, Callable[[Line], Keys]]],
+        uses: defaultdict[tuple[str, str], Use],
+        spreads: bool,
+    ) -> None:
+        """Overhead is spread within a pool's month, so a year's charges are the sum of its months'."""
+        overhead: Counter[tuple[str | None, str]] = Counter()
+        charged_ms: defaultdict[str | None, Counter[Keys]] = defaultdict(Counter)
+        for period, terms, sheet, keys_of in parts:
+            hours = self._add_hours(sheet, terms, keys_of)
+            for commitment, buckets in hours.items():
+                for bucket in CHARGED:
+                    charged_ms[commitment].update(buckets.get(bucket, ()))
+                    charged_ms[None].update(buckets.get(bucket, ()))
+            for contract in terms.within(period).contracts:
+                use = uses[contract.name, contract.currency]
+                overhead[contract.name, contract.currency] += self._add_contract(
+                    contract, period, hours[contract.name], use
+                )
+            for cost in terms.costs:
+                cents = cost.cents(*period, terms.zone)
+                overhead[None, cost.currency] += cents
+                self.item_cents[cost.name, cost.currency] += cents
+                self.total_cents[cost.currency] += cents
+        for (name, currency), cents in overhead.items():
+            if spreads and cents and (weights := charged_ms[name] or charged_ms[None]):
+                for keys, share in apportion(cents, weights).items():
+                    self.charges[keys, currency].cents += share
+                    self.charges[keys, currency].overhead_cents += share
+            else:
+                self.overhead_cents[currency] += cents
+
+    def _add_hours(
+        self, sheet: Sheet, terms: Terms, keys_of: Callable[[Line], Keys]
+    ) -> defaultdict[str, defaultdict[Bucket, Counter[Keys]]]:
+        """Returns them by commitment, bucket and keys."""
+        priced = {one.name: one.currency for one in terms.contracts if one.price_per_gpu_hour is not None}
+        hours: defaultdict[str, defaultdict[Bucket, Counter[Keys]]] = defaultdict(
+            lambda: defaultdict(Counter)
+        )
+        for line, amounts in sheet.items():
+            currency, keys = priced.get(line.commitment), keys_of(line) if line.bucket in CHARGED else ()
+            if line.bucket is Bucket.USED:
+                self.charges[keys, currency].used.append(amounts)
+            elif line.bucket is Bucket.STANDBY:
+                self.charges[keys, currency].standby_ms += amounts.gpu_ms
+            else:
+                self.unheld = self.unheld.plus(amounts)
+            if amounts.gpu_ms:
+                self.gpu_ms[line.bucket, currency] += amounts.gpu_ms
+                hours[line.commitment][line.bucket][keys] += amounts.gpu_ms
+        return hours
+
+    def _add_contract(
+        self, contract: Contract, period: Period, hours: dict[Bucket, Counter[Keys]], use: Use
+    ) -> int:
+        """By bucket first, so that the keys never change what unused hours cost. Returns the overhead."""
+        by_bucket = {bucket: by_keys.total() for bucket, by_keys in hours.items()}
+        use.gpu_ms.update(by_bucket)
+        if contract.price_per_gpu_hour is None:
+            return 0
+        due, currency, overhead = contract.cents(*period), contract.currency, 0
+        self.contract_cents[currency] += due
+        self.total_cents[currency] += due
+        for bucket, cents in apportion(due, by_bucket).items():
+            use.cents[bucket] += cents
+            if bucket in CHARGED:
+                for keys, share in apportion(cents, hours[bucket]).items():
+                    self.charges[keys, currency].cents += share
+            else:
+                self.item_cents[bucket, currency] += cents
+                overhead += cents
+        return overhead

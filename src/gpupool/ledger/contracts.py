@@ -6,8 +6,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TypeVar
 
-from gpupool.domain.instants import parse_instant_ms
-from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import HOUR_MS
 
 _Share = TypeVar("_Share", bound=Hashable)
@@ -22,6 +20,12 @@ class Contract:
     end_ms: int
     price_per_gpu_hour: Decimal | None
     currency: str
+    notice_ms: int | None = None
+    provider: str | None = None
+    region: str | None = None
+    exchangeable: bool | None = None
+    resizable: bool | None = None
+    at_end: str | None = None
 
     def gpu_ms(self, start_ms: int, end_ms: int) -> int:
         return self.gpus * max(0, min(end_ms, self.end_ms) - max(start_ms, self.start_ms))
@@ -33,25 +37,10 @@ class Contract:
         return round(price * through) - round(price * before)
 
 
-def contracts_of(pool: PoolSpec) -> list[Contract]:
-    """Oldest first, the order in which GPUs fill them."""
-    contracts = [
-        Contract(
-            name,
-            terms.gpus,
-            terms.gpu_type,
-            parse_instant_ms(terms.start, pool.zone),
-            parse_instant_ms(terms.end, pool.zone),
-            terms.price_per_gpu_hour,
-            terms.currency,
-        )
-        for name, terms in pool.commitments.items()
-    ]
-    return sorted(contracts, key=lambda contract: (contract.start_ms, contract.name))
-
-
 def apportion(cents: int, weights: Mapping[_Share, int]) -> dict[_Share, int]:
     """Splits in proportion. The cents that rounding down leaves over go to the largest remainders."""
+    if len(weights) == 1:
+        return dict.fromkeys(weights, cents)
     total = sum(weights.values())
     parts = {share: divmod(cents * weight, total) for share, weight in weights.items()}
     left_over = cents - sum(whole for whole, _ in parts.values())

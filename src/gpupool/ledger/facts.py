@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from gpupool.domain.history import Loss
+from gpupool.domain.priority import Priority
+
 Condition = Literal["up", "down", "unknown"]
 WITHDRAWAL_MS = -1
 """An entry of None at this time withdraws all that was recorded of its subject before it."""
@@ -35,6 +38,10 @@ class RunFact:
     team: str
     user: str
     guarantee: str | None = None
+    """The one that it names, also where it has spilled."""
+    is_in_block: bool = False
+    priority: Priority = Priority.NORMAL
+    submitted_ms: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +52,42 @@ class EvictionFact:
     workload: str
 
 
-Fact = NodeFact | BlockFact | RunFact | EvictionFact
+@dataclass(frozen=True, slots=True)
+class LossFact:
+    """Holds over the part of a run that has to be done again: from its last checkpoint to its end."""
+
+    gpus: int
+    gpu_type: str
+    workload: str
+    project: str
+    team: str
+    user: str
+    cause: Loss
+
+    @property
+    def gpu_ids(self) -> tuple[str, ...]:
+        """It holds none: its run does."""
+        return ()
+
+
+@dataclass(frozen=True, slots=True)
+class StrangerFact:
+    """Holds while a process that is no part of a guarantee's work is seen on its GPUs."""
+
+    gpu_ids: tuple[str, ...]
+    guarantee: str
+    process: str
+    """In words."""
+
+
+Fact = NodeFact | BlockFact | RunFact | EvictionFact | LossFact | StrangerFact
 FACT_TYPES: dict[str, type[Fact]] = {
     "node": NodeFact,
     "block": BlockFact,
     "run": RunFact,
     "eviction": EvictionFact,
+    "loss": LossFact,
+    "stranger": StrangerFact,
 }
 
 

@@ -16,7 +16,7 @@ class Bucket(StrEnum):
 
 
 class Line(NamedTuple):
-    """The finest grain of the account. A line without a project is overhead."""
+    """The finest grain of the account."""
 
     bucket: Bucket
     commitment: str
@@ -25,6 +25,8 @@ class Line(NamedTuple):
     team: str | None = None
     user: str | None = None
     workload: str | None = None
+    pool: str | None = None
+    """Only where one set of books has several."""
 
 
 def line_with(line: Line, fact: RunFact | BlockFact) -> Line:

@@ -8,7 +8,7 @@ import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 
-from gpupool.control import policy_change, stewarding
+from gpupool.control import accounting, policy_change, stewarding
 from gpupool.control.bookkeeper import Bookkeeper
 from gpupool.control.loop import ControlLoop
 from gpupool.control.loop_thread import LoopThread
@@ -107,6 +107,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     engine.watch(loop_thread.wake)
     loop_thread.start(loop)
     loop_thread.settle(_FIRST_CYCLE_TIMEOUT_S)
+    pages = accounting.page_keeper(pool)
+    stack.callback(pages.close)
+    pages.start()
     with settings_file:
         settings.save(settings_file, chosen)
     if (

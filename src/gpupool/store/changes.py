@@ -12,6 +12,7 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import Entry
+from gpupool.ledger.terms import ClosedMonth
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class Changes:
     tickets: dict[str, Ticket] = field(default_factory=dict)
     tokens: dict[str, Token] = field(default_factory=dict)
     keys: dict[str, Key] = field(default_factory=dict)
+    closed_months: dict[int, ClosedMonth | None] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
@@ -50,3 +52,4 @@ class Snapshot:
     tickets: list[Ticket]
     tokens: list[Token]
     keys: list[Key]
+    closed_months: list[ClosedMonth]

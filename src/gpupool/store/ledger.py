@@ -1,14 +1,20 @@
 """The ledger's tables: observations, which are only ever added to, and the spans derived from them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
 
 from gpupool.ledger.facts import Entry, Span, derive_spans
+from gpupool.store import pages
 from gpupool.store.rows import decode_fact, encode_fact
 from gpupool.store.schema import observations, spans
 
 _KEYS_A_QUERY = 500
+_FOREVER_MS = 2**62
+
+_Ends = dict[tuple[str, int, str], int | None]
+"""By subject, start and fact."""
 
 
 def batches(keys: Iterable[str]) -> Iterator[list[str]]:
@@ -20,9 +26,26 @@ def batches(keys: Iterable[str]) -> Iterator[list[str]]:
 def append(connection: Connection, entries: Sequence[Entry]) -> None:
     connection.execute(insert(observations), _with_encoded_facts(entries))
     for batch in batches({entry.subject for entry in entries}):
-        connection.execute(delete(spans).where(spans.c.subject.in_(batch)))
-        if derived := derive_spans(read_entries(connection, observations.c.subject.in_(batch))):
-            connection.execute(insert(spans), _with_encoded_facts(derived))
+        gone = connection.execute(delete(spans).where(spans.c.subject.in_(batch)).returning(*spans.c))
+        before = {(row.subject, row.start_ms, row.fact): row.end_ms for row in gone}
+        derived = _with_encoded_facts(
+            derive_spans(read_entries(connection, observations.c.subject.in_(batch)))
+        )
+        if derived:
+            connection.execute(insert(spans), derived)
+        after = {(row["subject"], row["start_ms"], row["fact"]): row["end_ms"] for row in derived}
+        if changed := list(_differences(before, after)):
+            pages.discard(connection, min(first for first, _ in changed), max(last for _, last in changed))
+
+
+def _differences(before: _Ends, after: _Ends) -> Iterator[tuple[int, int]]:
+    """Of a span that only got another end, just the time between the two."""
+    for key in before.keys() | after.keys():
+        _, start_ms, _ = key
+        ends = (known.get(key, start_ms) for known in (before, after))
+        first_ms, last_ms = sorted(_FOREVER_MS if end_ms is None else end_ms for end_ms in ends)
+        if first_ms < last_ms:
+            yield first_ms, last_ms
 
 
 def read_entries(connection: Connection, where: ColumnElement[bool] | None = None) -> list[Entry]:
@@ -40,5 +63,5 @@ def read_spans(connection: Connection, where: ColumnElement[bool] | None = None)
     ]
 
 
-def _with_encoded_facts(records: Iterable[Entry | Span]) -> list[dict[str, object]]:
+def _with_encoded_facts(records: Iterable[Entry | Span]) -> list[dict[str, Any]]:
     return [record._asdict() | {"fact": encode_fact(record.fact)} for record in records]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Executable, Select, Table, delete, func, insert, or_, select
 from sqlalchemy.dialects.sqlite import insert as sqlite_insert
@@ -21,9 +21,13 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import Entry, NodeFact, Span, subject_of
+from gpupool.ledger.standing import Quotas
+from gpupool.ledger.terms import ClosedMonth
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
+from gpupool.store.pages import PageStore
+from gpupool.store.readings import ReadingStore
 from gpupool.store.rows import from_row, to_row, workload_from_row
 
 _Record = TypeVar("_Record")
@@ -32,6 +36,8 @@ _Record = TypeVar("_Record")
 class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = open_database(path)
+        self.pages = PageStore(self._transaction)
+        self.readings = ReadingStore(self._transaction)
 
     def close(self) -> None:
         self._database.dispose()
@@ -54,6 +60,7 @@ class Store:
             _save(connection, schema.tickets, changes.tickets)
             _save(connection, schema.tokens, changes.tokens)
             _save(connection, schema.keys, changes.keys)
+            _save(connection, schema.closed_months, changes.closed_months)
             if changes.entries:
                 ledger.append(connection, changes.entries)
             if changes.events:
@@ -82,6 +89,7 @@ class Store:
                 tickets=_read(connection, open_tickets, Ticket),
                 tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
                 keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
+                closed_months=_read(connection, select(schema.closed_months), ClosedMonth),
             )
 
     def workload(self, workload_id: str) -> Workload | None:
@@ -129,11 +137,36 @@ class Store:
             begins_ms: int | None = connection.scalar(select(func.min(schema.spans.c.start_ms)))
             return begins_ms
 
+    def founded_ms(self) -> int | None:
+        """The time of the first observation that was recorded."""
+        table = schema.observations
+        with self._transaction() as connection:
+            at_ms: int | None = connection.scalar(select(table.c.at_ms).order_by(table.c.id).limit(1))
+            return at_ms
+
+    def quotas(self) -> tuple[Quotas, ...]:
+        """Each time that they changed, oldest first."""
+        table, history = schema.policies, list[Quotas]()
+        with self._transaction() as connection:
+            for applied_ms, spec in connection.execute(
+                select(table.c.applied_ms, table.c.spec).order_by(table.c.id)
+            ):
+                teams = {name: team["quota"] for name, team in spec["teams"].items()}
+                if teams != (history[-1].teams if history else {}):
+                    history.append(Quotas(applied_ms, teams))
+        return tuple(history)
+
     def spans(self, start_ms: int, end_ms: int) -> list[Span]:
         columns = schema.spans.c
-        within = (columns.start_ms < end_ms) & or_(columns.end_ms.is_(None), columns.end_ms > start_ms)
+        # The sum keeps the database from the index of starts, which would lead through all earlier history.
+        began = columns.start_ms + 0 < end_ms
         with self._transaction() as connection:
-            return ledger.read_spans(connection, within)
+            ends = columns.end_ms.is_(None), columns.end_ms > start_ms
+            return [span for end in ends for span in ledger.read_spans(connection, began & end)]
+
+    def encoded_spans(self) -> list[tuple[str, int, int | None, str]]:
+        with self._transaction() as connection:
+            return [tuple(row) for row in connection.execute(select(schema.spans))]
 
     def node_spans(self, start_ms: int, end_ms: int) -> list[Span]:
         columns = schema.spans.c
@@ -181,7 +214,7 @@ def _upsert(table: Table) -> Executable:
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
 
-def _save(connection: Connection, table: Table, records: Mapping[str, object]) -> None:
+def _save(connection: Connection, table: Table, records: Mapping[Any, object]) -> None:
     if kept := [to_row(record) for record in records.values() if record is not None]:
         connection.execute(_upsert(table), kept)
     (key,) = table.primary_key

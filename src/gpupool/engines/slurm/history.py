@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.history import Allocation, History, Outage
+from gpupool.domain.history import LOSSES_BY_STATE, Allocation, History, Outage
 from gpupool.engines.slurm.commands import Commands, Refused, new_separator, split_records
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms, parse_tres
 
 SeatsOf = Callable[[str, str, int, int | None], tuple[int, ...] | None]
 """From a job's id, a node, and a start and end, to the indices of the job's GPUs there."""
 
-_FIELDS = "JobIDRaw,Submit,Start,End,State,User,Account,NodeList,AllocTRES,JobName"
+_FIELDS = "JobIDRaw,Submit,Start,End,State,User,Account,NodeList,AllocTRES,QOS,JobName"
 _HOLDING = ("RUNNING", "SUSPENDED")
 _JOBS_A_QUERY = 500
 _CONTROLLER_DEADLINE_S = 3.0
@@ -32,6 +32,7 @@ class _Job(NamedTuple):
     account: str
     hosts: str
     tres: str
+    qos: str
     name: str
 
     @property
@@ -141,6 +142,8 @@ def _allocation(job: _Job, seats_of: SeatsOf) -> Allocation | None:
         gpus=gpus,
         gpu_type=gpu_type,
         seats={node: indices for node, indices in seats.items() if indices is not None},
+        qos=job.qos,
+        lost_to=LOSSES_BY_STATE.get(job.state),
     )
 
 

@@ -4,8 +4,11 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM
-from gpupool.domain.slurm_names import PREFIX, guarantee_account, project_account
+from gpupool.domain.priority import Priority
+from gpupool.domain.slurm_names import PREFIX, guarantee_account, priority_qos, project_account
 from gpupool.domain.specs.pool import PoolSpec
+
+_BY_NAME = {name: priority for priority in Priority for name in (str(priority), priority_qos(priority))}
 
 
 class Owner(NamedTuple):
@@ -17,6 +20,13 @@ class Owner(NamedTuple):
 def attribute(spec: PoolSpec, account: str, unix_user: str) -> Owner:
     users = [name for name, user in spec.users.items() if user.unix_user == unix_user]
     return Owner(*_project_and_team(spec, account), users[0] if len(users) == 1 else unix_user)
+
+
+def priority_of(spec: PoolSpec, team: str, qos: str) -> Priority:
+    asked = spec.slurm.qos.get(qos.lower()) or _BY_NAME.get(qos.lower(), Priority.NORMAL)
+    # Until there are teams, nothing says who may have which.
+    highest = spec.max_priority_of(team)
+    return asked if asked.level <= highest.level else highest
 
 
 def _project_and_team(spec: PoolSpec, account: str) -> tuple[str, str]:

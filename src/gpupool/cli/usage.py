@@ -1,0 +1,157 @@
+"""`usage`, `commitments`, `export`, `reprice` and `verify`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
+from gpupool.domain.errors import InvalidInput
+from gpupool.readers.sacct_command import SACCT_COMMAND
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+_FILE = click.Path(path_type=Path, allow_dash=True, readable=False)
+_ON_SLURM = f"\b\nOn a Slurm cluster, with nothing else installed:\n  {SACCT_COMMAND}"
+
+
+def _with_source(command: _Command) -> _Command:
+    """The period, and the files to report on in place of the running pool."""
+    option = click.option
+    for add in reversed(
+        (
+            click.argument("files", nargs=-1, type=_FILE, metavar="[FILE]..."),
+            option(
+                "--file", "-f", "policy", type=_FILE, help="A pool's file: teams and prices for job files."
+            ),
+            option("--from", "start", metavar="TIME", help="Default: the beginning."),
+            option("--to", "end", metavar="TIME", help="Not included. Default: now, or the files' end."),
+            option("--month", metavar="YYYY-MM", help="In place of --from and --to."),
+            option("--timezone", metavar="ZONE", help="Default: the pool's, or else UTC."),
+            option("--columns", metavar="A,B,...", help="The columns of a file that has no header."),
+            option("--map", "mapping", multiple=True, metavar="KEY=COLUMN", help="Name an unusual column."),
+            option("--delimiter", metavar="TEXT", help="An unusual separator."),
+            option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026."),
+            option("--decimal", type=click.Choice([".", ","]), help="For numbers like 1,234."),
+        )
+    ):
+        command = add(command)
+    return command
+
+
+@click.command(epilog=_ON_SLURM)
+@click.option(
+    "--by",
+    metavar="KEY,...",
+    help="Any of pool, project, team, user, cost_center, gpu_type, day, month, commitment, workload. "
+    "Default: project.",
+)
+@click.option(
+    "--overhead",
+    type=click.Choice(["separate", "spread"]),
+    default="separate",
+    help="Show unused hours and other costs apart, or share them out over the rows.",
+)
+@click.option("--output", "-o", type=_FILE, metavar="FILE", help="Write a .csv, .xlsx or .html file.")
+@_with_source
+@json_option
+def usage(by: str | None, overhead: str, output: Path | None, as_json: bool, **source: Any) -> None:
+    """Show where the GPU-hours went, and what they cost.
+
+    Of the running pool, or with no server of each FILE: sacct output, a table of jobs, or an export.
+    """
+    from gpupool.cli.usage_source import Source
+
+    is_rich = output is not None and _checked_suffix(output, source["files"]) != ".csv"
+    reporter = Source(**source).reporter(by, overhead, regroups=is_rich)
+    report = reporter.report(daily=is_rich)
+    if output is not None:
+        from gpupool.reports.usage_files import write_usage
+
+        write_usage(output, report, reporter.regroup)
+        tell(f"wrote {output}")
+    if as_json:
+        from gpupool.reports.usage_json import usage_document
+
+        print_json(usage_document(report))
+    elif output is None:
+        from gpupool.reports.usage import usage_page
+
+        print_page(usage_page(report))
+    warn(report.warnings)
+
+
+@click.command()
+@_with_source
+@json_option
+def commitments(as_json: bool, **source: Any) -> None:
+    """Show each commitment: its terms, its use, and the days to renewal."""
+    from gpupool.cli.usage_source import Source
+
+    report = Source(**source).reporter("", "separate").report()
+    if as_json:
+        print_json(report.commitments)
+    else:
+        from gpupool.reports.commitments import commitments_page
+
+        print_page(commitments_page(report))
+    warn(report.warnings if report.commitments else [])
+
+
+@click.command()
+@click.option(
+    "--output", "-o", type=_FILE, metavar="FILE", help="Default: POOL-DATE.gpupool.gz, or the pipe."
+)
+def export(output: Path | None) -> None:
+    """Save the whole record as a file, so that one report can cover several pools."""
+    from datetime import datetime
+
+    from gpupool.reports.saving import save
+
+    client = connect()
+    if output == Path("-") or (output is None and not sys.stdout.isatty()):
+        sys.stdout.buffer.write(client.export())
+        return
+    output = output or Path(f"{client.status().name}-{datetime.now().astimezone():%Y-%m-%d}.gpupool.gz")
+    save(output, client.export())
+    tell(f"wrote {output}")
+
+
+@click.command()
+@click.argument("months", nargs=-1, metavar="YYYY-MM...")
+@click.option("--all", "everything", is_flag=True, help="Every closed month.")
+@json_option
+def reprice(months: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """Charge closed months by today's prices and teams."""
+    if bool(months) == everything:
+        raise InvalidInput("name the months, like 2026-03, or else give --all")
+    answer = connect().reprice(None if everything else months)
+    if as_json:
+        print_json(answer)
+        return
+    for one in answer:
+        print(f"{one.month} {'now has' if one.changed else 'already had'} today's terms")
+    if not answer:
+        print("every month already has today's terms")
+
+
+@click.command()
+@json_option
+def verify(as_json: bool) -> None:
+    """Check that guarantees were kept and the hours add up."""
+    from gpupool.reports.usage import verification_page
+
+    verification = connect().verify()
+    print_json(verification) if as_json else print_page(verification_page(verification))
+    sys.exit(0 if verification.passed else 1)
+
+
+def _checked_suffix(output: Path, inputs: tuple[Path, ...]) -> str:
+    from gpupool.reports.usage_files import SUFFIXES
+
+    if output.suffix.lower() not in SUFFIXES:
+        raise InvalidInput(f"-o takes a name that ends in {', '.join(SUFFIXES)}. For JSON, use --json")
+    if output.exists() and any(one.exists() and output.samefile(one) for one in inputs):
+        raise InvalidInput(f"{output} is one of the files to read. Write the report to another")
+    return output.suffix.lower()

@@ -1,0 +1,35 @@
+"""What a report is drawn from: a live pool, an export of one, or job files."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from gpupool.ledger.periods import Period
+from gpupool.ledger.sheet import Sheet
+from gpupool.ledger.terms import Tariff
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cover:
+    pools: tuple[str, ...]
+    """The first has the commitments, and every line that names no other."""
+    tariff: Tariff
+    recorded: Period
+    """A report's period, unless another is asked for."""
+    limit_ms: int
+    """No report goes beyond it."""
+    limit_warning: str = "the period is not over: it is reported up to now"
+    is_virtual: bool = False
+    tracks_gpus: bool = True
+    knows_losses: bool = True
+    knows_blocks: bool = True
+
+
+class Books(Protocol):
+    @property
+    def cover(self) -> Cover: ...
+
+    def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterable[Sheet]:
+        """One for each period. These adjoin, and each has one set of terms. Lines need only have `keys`."""
+
+    def warnings(self, period: Period) -> list[str]: ...

@@ -1,0 +1,83 @@
+"""A pool's whole record apart from the pool: its format, and its books."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from msgspec import Raw, Struct
+
+from gpupool.ledger.activity import Activity
+from gpupool.ledger.books import Cover
+from gpupool.ledger.facts import NodeFact, Span
+from gpupool.ledger.periods import Period
+from gpupool.ledger.posting import Frame, post, record_warnings
+from gpupool.ledger.sheet import Sheet
+from gpupool.ledger.terms import Tariff
+
+FORMAT: Literal["gpupool-export"] = "gpupool-export"
+VERSION = 1
+
+_Timed = TypeVar("_Timed", Span, Activity)
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """The first of a file's JSON lines. `spans` and then `activity` lines follow."""
+
+    format: Literal["gpupool-export"] = FORMAT
+    version: int = VERSION
+    pool: str
+    founded_ms: int
+    """It tells two exports of one pool from those of two pools with one name."""
+    exported_ms: int
+    tariff: Tariff
+    frame: Frame
+    spans: int
+    activity: int
+
+
+class SpanLine(Struct, frozen=True, array_like=True):
+    subject: str
+    start_ms: int
+    end_ms: int | None
+    fact: Raw
+
+
+@dataclass(frozen=True)
+class ExportBooks:
+    header: Header
+    spans: Sequence[Span]
+    activity: Sequence[Activity]
+    name: str
+
+    @cached_property
+    def cover(self) -> Cover:
+        header = self.header
+        return Cover(
+            pools=(self.name,),
+            tariff=header.tariff,
+            recorded=Period(header.frame.begins_ms, header.exported_ms),
+            limit_ms=header.exported_ms,
+            limit_warning="it was exported before the period's end, and is reported up to then",
+            is_virtual=any(isinstance(span.fact, NodeFact) and span.fact.virtual for span in self.spans),
+        )
+
+    def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterable[Sheet]:
+        spans = _sweep(self.spans, periods)
+        for period, current, activity in zip(periods, spans, _sweep(self.activity, periods), strict=True):
+            contracts = self.header.tariff.at(period.start_ms).contracts
+            yield post(current, activity, self.header.frame, contracts, period)
+
+    def warnings(self, period: Period) -> list[str]:
+        return record_warnings(self.header.frame, period, "it was behind at the export")
+
+
+def _sweep(records: Iterable[_Timed], periods: Sequence[Period]) -> Iterator[list[_Timed]]:
+    """Those that overlap each period in turn."""
+    coming = sorted(records, key=lambda record: -record.start_ms)
+    current: list[_Timed] = []
+    for period in periods:
+        while coming and coming[-1].start_ms < period.end_ms:
+            current.append(coming.pop())
+        current = [one for one in current if one.end_ms is None or one.end_ms > period.start_ms]
+        yield current

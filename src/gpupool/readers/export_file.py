@@ -1,0 +1,138 @@
+"""Reads what `gpupool export` wrote: JSON lines, compressed with gzip."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.instants import parse_zone
+from gpupool.ledger.activity import Activity
+from gpupool.ledger.export import FORMAT, VERSION, ExportBooks, Header, SpanLine
+from gpupool.ledger.facts import FACT_TYPES, LossFact, Span
+
+MAX_RECORDS = 20_000_000
+MAX_LINE_BYTES = 16 * 1024**2
+MAX_EXPANSION = 200
+"""Of the compressed size, past the first line. Real records come to about 15."""
+
+_LAST_MS = 32_503_680_000_000
+_OPENING = f'{{"format":"{FORMAT}"'.encode()
+
+
+def is_export(path: Path) -> bool:
+    """A pipe cannot be looked into without using it up, so it never is."""
+    try:
+        if not path.is_file():
+            return False
+        with _opened(path) as lines:
+            return lines.read(len(_OPENING)) == _OPENING
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def read_exports(paths: Sequence[Path]) -> tuple[list[ExportBooks], list[str]]:
+    """Of several exports of one pool, the latest has everything. Also returns warnings."""
+    latest: dict[int, tuple[Path, ExportBooks]] = {}
+    warnings = []
+    for path, books in sorted(
+        ((one, _read(one)) for one in paths), key=lambda one: -one[1].header.exported_ms
+    ):
+        if (kept := latest.setdefault(books.header.founded_ms, (path, books)))[1] is not books:
+            warnings.append(f"{path} is left out: {kept[0]} is of the same pool, and has all that it has")
+    names = [books.name for _, books in latest.values()]
+    return [
+        replace(books, name=f"{books.name} ({path})") if names.count(books.name) > 1 else books
+        for path, books in sorted(latest.values(), key=lambda one: paths.index(one[0]))
+    ], warnings
+
+
+def _opened(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        is_compressed = file.read(2) == b"\x1f\x8b"
+    return io.BufferedReader(gzip.open(path)) if is_compressed else path.open("rb")
+
+
+class _Lines:
+    def __init__(self, file: IO[bytes], stored_bytes: int) -> None:
+        self.number = 0
+        self._file = file
+        self._left_bytes = MAX_LINE_BYTES + MAX_EXPANSION * stored_bytes
+
+    def take(self, count: int) -> Iterator[bytes]:
+        for _ in range(count):
+            self.number += 1
+            line = self._file.readline(MAX_LINE_BYTES)
+            self._left_bytes -= len(line)
+            if len(line) == MAX_LINE_BYTES or self._left_bytes < 0:
+                raise ValueError(f"a line may have 16 MiB, and the whole may expand {MAX_EXPANSION} times")
+            if not line:
+                raise EOFError("it ends early")
+            yield line
+
+
+def _read(path: Path) -> ExportBooks:
+    with _opened(path) as file:
+        lines = _Lines(file, path.stat().st_size)
+        try:
+            header = _header(next(lines.take(1)), path)
+            spans = [_span(line) for line in lines.take(header.spans)]
+            activity = [_activity(line) for line in lines.take(header.activity)]
+            if file.read(1):
+                raise ValueError("more follows its end. Give each export as a file of its own")
+        except (ValueError, msgspec.DecodeError, OSError, EOFError, zlib.error, RecursionError) as error:
+            raise InvalidInput(
+                f"{path}:{lines.number}: this export is damaged: {error}. Run `gpupool export` again"
+            ) from None
+    return ExportBooks(header, spans, activity, header.pool)
+
+
+def _header(line: bytes, path: Path) -> Header:
+    if (version := msgspec.json.decode(line, type=dict).get("version")) != VERSION:
+        raise InvalidInput(
+            f"{path}:1: this export has format version {version!r}. Upgrade gpupool to read it"
+        )
+    header = msgspec.json.decode(line, type=Header)
+    if header.spans + header.activity > MAX_RECORDS:
+        raise InvalidInput(f"{path}:1: an export may have at most {MAX_RECORDS:,} records")
+    _check_times(header.frame.begins_ms, header.exported_ms)
+    for terms in (header.tariff.today, *(one.terms for one in header.tariff.closed)):
+        parse_zone(terms.timezone)
+        prices = [one.per_month for one in terms.costs] + [one.price_per_gpu_hour for one in terms.contracts]
+        if not all(price is None or (price.is_finite() and 0 <= price <= 10**12) for price in prices):
+            raise ValueError("a price is out of range")
+        for contract in terms.contracts:
+            _check_times(contract.start_ms, contract.end_ms)
+            _check_times(contract.notice_ms or 0, None)
+            if contract.gpus < 1:
+                raise ValueError("a commitment has no GPUs")
+    return header
+
+
+def _span(line: bytes) -> Span:
+    one = msgspec.json.decode(line, type=SpanLine)
+    if (kind := FACT_TYPES.get(one.subject.partition("/")[0])) is None:
+        raise ValueError(f"{one.subject[:80]!r} is no kind of record")
+    _check_times(one.start_ms, one.end_ms)
+    fact = msgspec.json.decode(one.fact, type=kind)
+    if isinstance(fact, LossFact) and fact.gpus < 0:
+        raise ValueError("an amount is out of range")
+    return Span(one.subject, one.start_ms, one.end_ms, fact)
+
+
+def _activity(line: bytes) -> Activity:
+    one = msgspec.json.decode(line, type=Activity)
+    _check_times(one.start_ms, one.end_ms)
+    if not 0 <= one.busy_ms <= one.measured_ms or min(one.metered_ms, one.energy_mj) < 0:
+        raise ValueError("an amount is out of range")
+    return one
+
+
+def _check_times(start_ms: int, end_ms: int | None) -> None:
+    if not -86_400_000 <= start_ms <= (start_ms if end_ms is None else end_ms) < _LAST_MS:
+        raise ValueError("a time is out of range")
