@@ -18,8 +18,13 @@ def cell(value: object) -> Text:
         return value
     if isinstance(value, datetime):
         return Text(value.isoformat(timespec="seconds"))
-    written = "-" if value is None else str(value)
-    return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in written))
+    return Text(printable("-" if value is None else str(value)))
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def state_cell(state: str) -> Text:

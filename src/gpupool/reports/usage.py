@@ -1,93 +1,107 @@
-"""Where the hours went, and whether the record holds, for a terminal."""
+"""Where the hours went, for a terminal."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from decimal import Decimal
+from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpupool.domain.views import UsageReport, UsageRow, Verification
+from gpupool.domain.usage_views import OverheadItem, UsageReport, UsageRow
+from gpupool.reports import usage_parts
+from gpupool.reports.commitments import commitments_in_brief
 from gpupool.reports.tables import cell, table
+from gpupool.reports.verification import verification_page
+from gpupool.reports.wide_table import WideTable
+from gpupool.reports.wording import UNKNOWN, HoursWriter, hours_writer, listed, money, period_name, share_of
 
-_MEANINGS = {
-    "used": "held by a run",
-    "standby": "guaranteed, with no run",
-    "free": "healthy and unclaimed",
-    "down": "faulty",
-    "unprovisioned": "committed, with no node behind it",
-    "unknown": "not observed",
-}
-_ROW_KEYS = ("gpu_hours", "used_gpu_hours", "standby_gpu_hours", "cost", "currency")
+__all__ = ["usage_page", "verification_page"]
 
-
-def usage_document(report: UsageReport) -> dict[str, object]:
-    """For `--json`."""
-    document = asdict(report)
-    document["rows"] = [{key: row[key] for key in (*report.by, *_ROW_KEYS)} for row in document["rows"]]
-    return {"from": document.pop("start"), "to": document.pop("end"), **document}
+# Shown where any row has some. The last is the first to give way on a narrow terminal.
+_DETAILS = {"standby": "standby_gpu_hours", "idle": "idle_gpu_hours", "borrowed": "borrowed_gpu_hours"}
 
 
 def usage_page(report: UsageReport) -> RenderableType:
-    total = report.gpu_hours["total"]
-    digits = 1 if total >= 100 else 2 if total >= 10 else 4
+    hours = hours_writer(report.gpu_hours.get("total", 0))
+    parts = [_title(report, hours)]
+    for section in _sections(report, hours):
+        parts += ["", section]
+    return Group(*parts)
 
-    def hours(amount: float) -> str:
-        return f"{amount:,.{digits}f}"
 
-    what = "virtual GPU-hours" if report.virtual else "GPU-hours"
-    title = Text(f"{hours(total)} {what} from {cell(report.start)} to {cell(report.end)}", style="bold")
-    buckets = [
-        (bucket, hours(amount), f"{amount / total:.1%}", meaning)
-        for bucket, meaning in _MEANINGS.items()
-        if (amount := report.gpu_hours[bucket])
+def _title(report: UsageReport, hours: HoursWriter) -> RenderableType:
+    period = f"{period_name(report.start, report.end)} ({report.timezone})"
+    if report.gpu_hours:
+        title = cell(f"{hours(report.gpu_hours['total'])} {usage_parts.hours_name(report)}, {period}")
+    else:
+        title = cell(f"GPU-hours {UNKNOWN}, {period}: {usage_parts.UNTRACKED}")
+    title.stylize("bold")
+    return Group(title, cell(f"Pools: {listed(report.pools)}")) if len(report.pools) > 1 else title
+
+
+def _sections(report: UsageReport, hours: HoursWriter) -> Iterator[RenderableType]:
+    if (buckets := usage_parts.buckets(report.gpu_hours)) and not usage_parts.knows_only_use(report):
+        yield _parts(("bucket", "the gpus were"), buckets, report.gpu_hours["total"], hours)
+    cuts = [part for cut in usage_parts.cuts(report) if cut.is_known for part in cut.parts]
+    if (used := report.gpu_hours.get("used")) and cuts:
+        yield _parts(("of the used", "meaning"), cuts, used, hours)
+    if report.rows or report.overhead_items:
+        yield _charges(report, hours)
+    if report.overhead == "spread" and report.overhead_items:
+        lines = [(item.name, *_item_figures(item, hours)) for item in report.overhead_items]
+        yield WideTable(["overhead, spread"], ("gpu-hours", "cost"), lines)
+    if report.commitments:
+        yield commitments_in_brief(report)
+    if notes := list(_notes(report)):
+        yield Group(*notes)
+
+
+def _parts(
+    headings: tuple[str, str], parts: list[usage_parts.Part], whole: float, hours: HoursWriter
+) -> RenderableType:
+    rows = [
+        (part.name, hours(part.gpu_hours), share_of(part.gpu_hours, whole), part.meaning) for part in parts
     ]
-    if not buckets:
-        return title
-    split = table(("bucket", "gpu-hours", "share", "the gpus were"), buckets, {"gpu-hours", "share"})
-    return Group(title, "", split, "", _charges(report, hours))
+    return table((headings[0], "gpu-hours", "share", headings[1]), rows, {"gpu-hours", "share"})
 
 
-def verification_page(verification: Verification) -> RenderableType:
-    lines = []
-    for check in verification.checks:
-        verdict = Text("BREACH", style="bold red") if check.breaches else Text("ok    ", style="green")
-        lines.append(verdict + f"  promise {check.promise}: {check.claim} ({check.examined:,} records)")
-        lines += [cell(f"        {breach}") for breach in check.breaches]
-    return Group(*lines, Text("verify passed" if verification.passed else "verify FAILED", style="bold"))
+def _charges(report: UsageReport, hours: HoursWriter) -> RenderableType:
+    names = [key.replace("_", " ") for key in report.by] or ["charged to"]
+    details = {name: key for name, key in _DETAILS.items() if any(getattr(row, key) for row in report.rows)}
 
+    def line(row: UsageRow) -> list[str]:
+        keys = [getattr(row, key) or "-" for key in report.by] or ["all"]
+        amounts = (getattr(row, key) for key in details.values())
+        figures = ["-" if amount is None and not row.used_gpu_hours else hours(amount) for amount in amounts]
+        return [*keys, hours(row.gpu_hours), *figures, money(row.cost, row.currency)]
 
-def _charges(report: UsageReport, hours: Callable[[float], str]) -> RenderableType:
-    labels = report.by or [""]
-    padding = [""] * (len(labels) - 1)
-    rows: list[list[object]] = [
-        [
-            *([getattr(row, key) for key in report.by] or ["all"]),
-            hours(row.gpu_hours),
-            hours(row.standby_gpu_hours),
-            _cost(row),
-        ]
-        for row in report.rows
+    def summary(label: str, gpu_hours: str, cost: str) -> list[str]:
+        return [label, *[""] * (len(names) - 1), gpu_hours, *[""] * len(details), cost]
+
+    lines = [line(row) for row in report.rows]
+    lines += [
+        summary(f"(overhead: {item.name})", *_item_figures(item, hours))
+        for item in usage_parts.overhead_lines(report)
     ]
-    buckets = report.gpu_hours
-    overhead = sum(amount for bucket, amount in buckets.items() if bucket not in ("total", "used", "standby"))
-    rows.append(["(overhead)", *padding, hours(overhead), "", _costs(report.overhead_cost)])
-    rows.append(
-        [
-            "(total)",
-            *padding,
-            hours(buckets["total"]),
-            hours(buckets["standby"]),
-            _costs(report.contract_cost),
-        ]
-    )
-    numbers = ("gpu-hours", "of which standby", "cost")
-    return table((*labels, *numbers), rows, numbers)
+    total = hours(usage_parts.charged_gpu_hours(report) if report.gpu_hours else None)
+    first, *others = [money(cost, currency) for currency, cost in sorted(report.total_cost.items())] or [
+        UNKNOWN
+    ]
+    lines += [summary("(total)", total, first), *(summary("", "", cost) for cost in others)]
+    figures = ["gpu-hours", *details, "cost"]
+    if not report.total_cost:
+        figures, lines = figures[:-1], [one[:-1] for one in lines]
+    return WideTable(names, figures, lines, details)
 
 
-def _cost(row: UsageRow) -> str:
-    return _costs({} if row.cost is None else {row.currency or "": row.cost})
+def _item_figures(item: OverheadItem, hours: HoursWriter) -> tuple[str, str]:
+    return "" if item.gpu_hours is None else hours(item.gpu_hours), money(item.cost, item.currency)
 
 
-def _costs(by_currency: Mapping[str, Decimal]) -> str:
-    return " + ".join(f"{amount:,.2f} {currency}" for currency, amount in by_currency.items()) or "unknown"
+def _notes(report: UsageReport) -> Iterator[Text]:
+    if any(one.used_share is not None and one.gpu_hours.get("unknown") for one in report.commitments):
+        yield cell("A commitment's use and unused cost leave out its hours that were not observed.")
+    if energy := usage_parts.energy(report):
+        yield cell(f"Energy: {energy}.")
+    if report.gpu_hours.get("total") and (unknowns := usage_parts.unknowns(report)):
+        yield cell(f"Unknown: {', '.join(unknowns)}.")
+    if closed := usage_parts.closed_note(report):
+        yield cell(closed)

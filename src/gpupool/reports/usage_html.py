@@ -1,0 +1,92 @@
+"""The usage report as a page to present."""
+
+from typing import NamedTuple
+
+from gpupool.domain.usage_views import CommitmentInfo, UsageReport
+from gpupool.reports import commitment_terms, html_tables, usage_parts, wording
+from gpupool.reports.breakdowns import Regroup, breakdowns, idle_cost
+from gpupool.reports.headlines import headlines
+from gpupool.reports.html_page import html_page
+from gpupool.reports.html_tables import HtmlTable
+from gpupool.reports.timeline import steps, suitable_unit
+from gpupool.reports.usage_charts import MOST_BARS, Chart, breakdown_chart, timeline_chart
+from gpupool.reports.usage_notes import cautions, glossary, notes
+from gpupool.reports.wording import HoursWriter
+
+MOST_ROWS = 1000
+
+
+class Panel(NamedTuple):
+    id: str
+    title: str
+    chart: Chart | None
+    table: HtmlTable
+
+
+class Card(NamedTuple):
+    commitment: CommitmentInfo
+    name: str
+    buckets: list[usage_parts.Part]
+    use: dict[str, str]
+    terms: dict[str, str]
+
+
+def usage_html(report: UsageReport, regroup: Regroup) -> bytes:
+    hours = wording.hours_writer(report.gpu_hours.get("total", 0))
+    timeline = _timeline(report, hours)
+    panels = [
+        Panel(
+            f"by-{key}",
+            f"By {wording.heading(key).lower()}",
+            breakdown_chart(view, key, html_tables.unnamed(key), hours),
+            html_tables.charges_table(view, hours, MOST_BARS, detailed=False),
+        )
+        for key, view in breakdowns(report, regroup).items()
+    ]
+    used = report.gpu_hours.get("used")
+    is_spread = report.overhead == "spread" and report.overhead_items
+    return html_page(
+        "usage.html",
+        {panel.id: panel.chart.figure for panel in (timeline, *panels) if panel and panel.chart},
+        report=report,
+        wording=wording,
+        hours=hours,
+        unit=usage_parts.hours_name(report),
+        headlines=headlines(report, idle_cost(report, regroup)),
+        cautions=cautions(report),
+        buckets=[] if usage_parts.knows_only_use(report) else usage_parts.buckets(report.gpu_hours),
+        cuts=[
+            html_tables.cut_table(cut, used, hours)
+            for cut in usage_parts.cuts(report)
+            if used and cut.is_known
+        ],
+        energy=usage_parts.energy(report),
+        timeline=timeline,
+        cards=[_card(one, report) for one in report.commitments],
+        how_to_add=commitment_terms.HOW_TO_ADD.replace("`", ""),
+        panels=panels,
+        charges=html_tables.charges_table(report, hours, MOST_ROWS, detailed=True),
+        spread=html_tables.spread_table(report, hours) if is_spread else None,
+        notes=notes(report),
+        glossary=glossary(report),
+    )
+
+
+def _timeline(report: UsageReport, hours: HoursWriter) -> Panel | None:
+    unit = suitable_unit(report)
+    shown = [step for step in steps(report, unit) if step.hours]
+    if not shown or not report.gpu_hours.get("total"):
+        return None
+    chart = timeline_chart(report, shown, unit, hours)
+    title = f"By {unit}{', against the commitment' if 'committed' in chart.legend else ''}"
+    return Panel("timeline", title, chart, html_tables.timeline_table(report, shown, unit, hours))
+
+
+def _card(commitment: CommitmentInfo, report: UsageReport) -> Card:
+    return Card(
+        commitment,
+        commitment_terms.commitment_name(commitment, report),
+        usage_parts.buckets(commitment.gpu_hours),
+        commitment_terms.use(commitment, report),
+        commitment_terms.terms(commitment),
+    )
