@@ -6,7 +6,7 @@ from gpupool.domain.node import Placement
 from gpupool.domain.units import MINUTE_MS
 from gpupool.policy.demand import BLOCK, Ask, Demand, Holding
 from gpupool.policy.eviction import Clearance, VictimFinder
-from gpupool.policy.holds import barred_nodes, choose_hold
+from gpupool.policy.holds import barred_nodes, choose_hold, was_entered
 from gpupool.policy.leaving import is_clear
 from gpupool.policy.moves import EXIT_ALLOWANCE_MS, Moves
 from gpupool.policy.placement import choose_block, choose_nodes, lone_node_of, nodes_with_room
@@ -46,6 +46,9 @@ class _Decision:
             self._plan.revisit_at(state.holdings[claimed].deadline_ms or 0)
         for leaving in state.stopping:
             self._plan.revisit_at((state.holdings[leaving].deadline_ms or 0) + EXIT_ALLOWANCE_MS)
+        for hold in state.holds.values():
+            if was_entered(state, hold) and self._stale_ms(hold) > self._now_ms:
+                self._plan.revisit_at(self._stale_ms(hold))
         state.is_settled, state.next_ms = not self._plan.steps and state.holds == holds, self._plan.next_ms
         return self._plan
 

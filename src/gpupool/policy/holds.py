@@ -24,6 +24,12 @@ def choose_hold(state: PoolState, demand: Demand, gpu_type: str, now_ms: int) ->
     return Hold(demand, names, None if ready_ms == math.inf else int(ready_ms), now_ms)
 
 
+def was_entered(state: PoolState, hold: Hold) -> bool:
+    """Then other nodes may be the better choice by now, and these may be keeping work out for nothing."""
+    tenants = (tenant for name in hold.nodes if name in state.nodes for tenant in state.nodes[name].tenants)
+    return any(state.holdings[tenant].since_ms >= hold.chosen_ms for tenant in tenants)
+
+
 def barred_nodes(state: PoolState, entrant: Standing, gpu_type: str, now_ms: int) -> frozenset[str]:
     hold, ask = state.holds.get(gpu_type), entrant.ask
     if hold is None or ask == hold.demand.ask or ask.priority > hold.demand.ask.priority:
