@@ -107,11 +107,11 @@ class TestHolds:
 
     def test_its_nodes_are_chosen_once_more_after_work_has_entered_them(self, bench):
         bench.wait(10 * MINUTE_MS)
-        assert bench.decide().next_ms is None
+        assert bench.plan.next_ms is None
         bench.submit("small", priority="low")
-        assert bench.decide().next_ms == bench.now_ms + 10 * MINUTE_MS
+        assert bench.plan.next_ms == bench.now_ms + 10 * MINUTE_MS
         bench.wait(10 * MINUTE_MS)
-        assert bench.decide().next_ms is None
+        assert bench.plan.next_ms is None
 
     def test_small_work_passes_until_hold_after(self, bench):
         bench.wait(10 * MINUTE_MS - SECOND_MS)
