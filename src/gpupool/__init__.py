@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from gpupool.domain.finding import Finding
+    from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, ProcessInfo
     from gpupool.domain.usage_views import (
         CommitmentInfo,
         OverheadItem,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         Check,
         ClusterChange,
         ClusterInfo,
+        Efficiency,
         EventInfo,
         GpuInfo,
         GuaranteeInfo,
@@ -54,7 +56,8 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            for module in ("domain.errors", "domain.views", "domain.usage_views", "client.client"):
+            answers = ("domain.views", "domain.usage_views", "domain.telemetry_views")
+            for module in ("domain.errors", *answers, "client.client"):
                 if found := getattr(import_module(f"gpupool.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'gpupool' has no attribute '{name}'")
@@ -68,13 +71,16 @@ __all__ = [
     "ClusterInfo",
     "CommitmentInfo",
     "Conflict",
+    "Efficiency",
     "EventInfo",
     "Finding",
     "Forbidden",
     "GpuInfo",
+    "GpuSnapshot",
     "GuaranteeInfo",
     "InvalidInput",
     "KeyInfo",
+    "LiveGpu",
     "LogChunk",
     "LogPage",
     "NodeInfo",
@@ -83,6 +89,7 @@ __all__ = [
     "PlacementInfo",
     "PoolError",
     "PoolStatus",
+    "ProcessInfo",
     "Repricing",
     "RunInfo",
     "Shutdown",

@@ -16,6 +16,8 @@ ACCESS = {
     "GET /openapi.json": ANYONE,
     "GET /api/v1/status": ANYONE,
     "GET /api/v1/nodes": ANYONE,
+    "GET /api/v1/gpus": ANYONE,
+    "GET /metrics": ANYONE,
     "GET /api/v1/events": ANYONE,
     "GET /api/v1/usage": ANYONE,
     "GET /api/v1/export": ANYONE,

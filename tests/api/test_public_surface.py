@@ -9,6 +9,7 @@ ANSWERS = {
     *("UsageReport", "UsageRow", "Verification", "WorkloadDetail", "WorkloadInfo"),
     *("ClusterChange", "ClusterInfo", "Finding"),
     *("CommitmentInfo", "OverheadItem", "Repricing", "UsageDay", "UsedHours"),
+    *("Efficiency", "GpuSnapshot", "LiveGpu", "ProcessInfo"),
 }
 
 

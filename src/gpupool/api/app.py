@@ -7,7 +7,14 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from gpupool.api import cluster_routes, credential_routes, pool_routes, usage_routes, workload_routes
+from gpupool.api import (
+    cluster_routes,
+    credential_routes,
+    pool_routes,
+    telemetry_routes,
+    usage_routes,
+    workload_routes,
+)
 from gpupool.api.access import LIVENESS_PATH, Anyone, Gate
 from gpupool.api.refusals import ErrorBody, answer_error
 from gpupool.api.services import Process
@@ -29,8 +36,16 @@ def create_app(plane: ControlPlane, process: Process) -> FastAPI:
     app.add_middleware(Gate, authenticate=partial(authenticate, plane.pool))
     for refusal in (PoolError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(refusal, answer_error)
-    for routes in (pool_routes, workload_routes, usage_routes, credential_routes, cluster_routes):
+    for routes in (
+        pool_routes,
+        workload_routes,
+        usage_routes,
+        telemetry_routes,
+        credential_routes,
+        cluster_routes,
+    ):
         app.include_router(routes.router, prefix="/api/v1")
+    app.include_router(telemetry_routes.root_router)
 
     @app.get(LIVENESS_PATH, tags=["pool"])
     async def liveness() -> dict[str, str]:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from gpupool.cli import agent, cluster, credentials, lifecycle, pool, submit, usage, workloads
+from gpupool.cli import agent, cluster, credentials, lifecycle, pool, submit, top, usage, workloads
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
@@ -33,7 +33,8 @@ def app() -> None:
 for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
-    *(pool.nodes, pool.events, usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify),
+    *(pool.nodes, top.top, pool.events),
+    *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify),
     *(credentials.tokens, credentials.keys, cluster.cluster, agent.agent),
 ):
     app.add_command(_command)

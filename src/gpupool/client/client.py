@@ -18,6 +18,7 @@ from gpupool.domain.finding import Finding
 from gpupool.home import Home
 
 if TYPE_CHECKING:
+    from gpupool.domain.telemetry_views import GpuSnapshot
     from gpupool.domain.usage_views import Repricing, UsageReport
 
 _Answer = TypeVar("_Answer")
@@ -51,6 +52,12 @@ class Client:
 
     def nodes(self) -> list[views.NodeInfo]:
         return self._call(list[views.NodeInfo], "GET", "/nodes")
+
+    def gpus(self, *, idle: bool = False, limit: int | None = None) -> "GpuSnapshot":
+        """Every GPU now, or only those that are held and idle. Past `limit`: breaches, then the idlest."""
+        from gpupool.domain.telemetry_views import GpuSnapshot
+
+        return self._call(GpuSnapshot, "GET", "/gpus", {"idle": idle, "limit": limit})
 
     def apply(
         self,

@@ -7,6 +7,7 @@ from gpupool.control.bookkeeper import Bookkeeper
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
+from gpupool.control.telemetry.service import Telemetry
 from gpupool.control.workload_views import workload_detail, workload_info
 from gpupool.domain.errors import Conflict, Forbidden
 from gpupool.domain.finding import Finding
@@ -37,6 +38,7 @@ class ControlPlane:
         self.engine = engine
         self.gateway = gateway
         self.settle = settle
+        self.telemetry = Telemetry(pool, settle)
 
     def submit(self, caller: Caller, spec: JobSpec, inherited_env: Mapping[str, str]) -> WorkloadInfo:
         pool, owner = self.pool, self.engine.info.owner
@@ -106,16 +108,20 @@ class ControlPlane:
             listed += pool.store.ended_workloads(ended, project) if ended else []
             infos = [workload_info(pool, one) for one in listed]
             infos += (foreign_views.foreign_info(pool, one) for one in foreigners)
-        return sorted(infos, key=lambda info: info.submitted_at.timestamp())
+        return sorted(
+            map(self.telemetry.idle.with_warning, infos), key=lambda info: info.submitted_at.timestamp()
+        )
 
     def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
         pool = self.pool
         with pool.reading():
             if foreigner := workloads.find_foreign(pool, reference):
-                return foreign_views.foreign_detail(pool, foreigner)
-            workload = workloads.find(pool, caller, reference, project)
-            is_own = may_act_on(pool.spec, caller, workload.project)
-            return workload_detail(pool, workload, self.gateway.loads(), with_spec=is_own)
+                detail = foreign_views.foreign_detail(pool, foreigner)
+            else:
+                workload = workloads.find(pool, caller, reference, project)
+                is_own = may_act_on(pool.spec, caller, workload.project)
+                detail = workload_detail(pool, workload, self.gateway.loads(), with_spec=is_own)
+        return self.telemetry.complete(detail, foreigner.job if foreigner else None)
 
     def logs(self, caller: Caller, reference: str, project: str | None, cursor: str | None) -> LogPage:
         pool, place = self.pool, logs.Cursor.parse(cursor)
@@ -124,6 +130,7 @@ class ControlPlane:
             require_project(pool.spec, caller, workload.project)
             info, runs = workload_info(pool, workload), pool.store.runs_of(workload.id, place.first_open)
         chunks, more = logs.read_page(self.engine, workload, runs, place)
+        info = self.telemetry.idle.with_warning(info)
         return LogPage(chunks=chunks, cursor=str(place), more=more, workload=info)
 
     def events(self, after: int | None, limit: int, workload_id: str | None = None) -> list[EventInfo]:
@@ -142,10 +149,10 @@ class ControlPlane:
 
     def catch_up_books(self) -> list[str]:
         """Returns why a cluster's accounting could not be read."""
-        if self.books is None:
-            return []
-        self.books.history.ask(_BOOKS_TIMEOUT_S)
-        return self.books.history.problems
+        if self.books is not None:
+            self.books.history.ask(_BOOKS_TIMEOUT_S)
+        self.telemetry.catch_up()
+        return [] if self.books is None else self.books.history.problems
 
     def inspect_cluster(self) -> list[Finding]:
         return self._cluster()[0].inspect()

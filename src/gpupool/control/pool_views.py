@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpupool.control.holders import guaranteed_gpus, holders
 from gpupool.control.pool import Pool
-from gpupool.domain.node import NodeState
+from gpupool.domain.node import Node, NodeState
 from gpupool.domain.views import ClusterInfo, GpuInfo, GuaranteeInfo, NodeInfo, PoolStatus, TeamInfo
 from gpupool.engines.protocol import EngineInfo
 from gpupool.policy.state import is_shared
@@ -20,19 +21,11 @@ class Whereabouts(NamedTuple):
 
 
 def node_infos(pool: Pool) -> list[NodeInfo]:
-    guaranteed = {
-        (block.node, index): name
-        for name, blocks in pool.state.blocks.items()
-        for block in blocks.values()
-        for index in block.whole.gpus
-    }
-    holders = [(one.job.id, one.job.name, one.job.placements) for one in pool.foreign.values()]
-    live_runs = (run for run in pool.runs.values() if not run.is_vacated)
-    holders += ((run.workload_id, pool.name_of(run.workload_id), run.placements) for run in live_runs)
+    guaranteed = guaranteed_gpus(pool)
     held = {
-        (placement.node, index): (holder_id, name)
-        for holder_id, name, placements in holders
-        for placement in placements
+        (placement.node, index): (holder.workload_id, holder.name)
+        for holder in holders(pool)
+        for placement in holder.placements
         for index in placement.gpus
     }
     infos = []
@@ -49,8 +42,7 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
                     workload=holder,
                 )
             )
-        is_silent = name in pool.silent_nodes and node.state is NodeState.READY
-        doubt = pool.engine_problem or ("its agent has stopped speaking" if is_silent else None)
+        doubt = doubt_about(pool, node)
         state = node.state if doubt is None else NodeState.UNKNOWN
         unclaimed = sum(not (device.guarantee or device.workload_id) for device in devices)
         infos.append(
@@ -70,6 +62,12 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
     return infos
 
 
+def doubt_about(pool: Pool, node: Node) -> str | None:
+    """Why its state is unknown."""
+    is_silent = node.name in pool.silent_nodes and node.state is NodeState.READY
+    return pool.engine_problem or ("its agent has stopped speaking" if is_silent else None)
+
+
 def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: list[str]) -> PoolStatus:
     nodes = node_infos(pool)
     gpus: Counter[str] = Counter()
@@ -79,7 +77,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
             "used" if one.workload_id else "standby" if one.guarantee else idle for one in node.devices
         )
     running = sum(run.demand_id == run.workload_id for run in pool.runs.values())
-    guarantees = list(_guarantee_infos(pool))
+    guarantees = list(guarantee_infos(pool))
     short = [
         f"guarantee {one.name} holds {one.held} of its {one.gpus} GPUs" + _why_short(pool, one.name)
         for one in guarantees
@@ -105,7 +103,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         waiting_jobs=len(pool.workloads) - len(pool.endpoint_ids) - running,
         endpoints=len(pool.endpoint_ids),
         guarantees=guarantees,
-        teams=list(_team_infos(pool)),
+        teams=list(team_infos(pool)),
         warnings=[
             *filter(None, [pool.engine_problem or pool.submit_problem]),
             *warnings,
@@ -137,7 +135,7 @@ def _cluster_info(pool: Pool) -> ClusterInfo:
     )
 
 
-def _guarantee_infos(pool: Pool) -> Iterator[GuaranteeInfo]:
+def guarantee_infos(pool: Pool) -> Iterator[GuaranteeInfo]:
     for name, guarantee in pool.spec.guarantees.items():
         blocks = pool.state.blocks[name].values()
         held = sum(len(block.whole.gpus) for block in blocks)
@@ -147,7 +145,7 @@ def _guarantee_infos(pool: Pool) -> Iterator[GuaranteeInfo]:
         )
 
 
-def _team_infos(pool: Pool) -> Iterator[TeamInfo]:
+def team_infos(pool: Pool) -> Iterator[TeamInfo]:
     state = pool.state
     borrowed: Counter[tuple[str, str]] = Counter()
     for holding in state.holdings.values():

@@ -12,6 +12,7 @@ from gpupool.domain.specs.work import EndpointSpec, JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
+from gpupool.policy.idleness import IDLE_POLICY
 from gpupool.policy.leaving import is_clear
 from gpupool.policy.plan import Obstacle
 from gpupool.policy.reasons import explain
@@ -29,7 +30,9 @@ class _Condition(NamedTuple):
 def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
     spec, live_runs = workload.spec, pool.runs_of(workload.id)
     replicas = replicas_of(pool, workload)
-    if workload.final_state is not None:
+    if workload.final_state is WorkloadState.STOPPED and workload.stopped_by == IDLE_POLICY:
+        condition = _Condition(workload.final_state, "idle", f"{workload.reason}: it left its GPUs idle")
+    elif workload.final_state is not None:
         condition = _Condition(workload.final_state, workload.reason_code, workload.reason)
     elif isinstance(spec, EndpointSpec):
         condition = _endpoint_condition(pool, workload, spec, replicas)

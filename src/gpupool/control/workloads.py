@@ -61,16 +61,17 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
     return "updated", revised
 
 
-def stop(pool: Pool, workload: Workload, user: str) -> None:
+def stop(pool: Pool, workload: Workload, user: str, why: str = "") -> None:
     if workload.ended_ms is not None or workload.stopped_by is not None:
         return
     for demand_id in workload.demand_ids:
         waiting.withdraw(pool, demand_id)
     workload = pool.save_workload(replace(workload, stopped_by=user, slots=(), moving_slot=None))
+    detail = f"stopped by {user}" + (why and f": {why}")
     for run in pool.runs_of(workload.id):
-        runs.begin_stop(pool, run, StopCause.STOPPED, f"stopped by {user}")
+        runs.begin_stop(pool, run, StopCause.STOPPED, detail)
     if pool.runs_of(workload.id):
-        pool.announce("stopping", workload, f"stopped by {user}", user)
+        pool.announce("stopping", workload, detail, user)
     runs.end_if_stopped(pool, workload, pool.now_ms)
 
 

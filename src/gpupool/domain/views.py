@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 
@@ -123,6 +122,27 @@ class RunInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Efficiency:
+    """Shares are from 0 to 1. None is unknown."""
+
+    gpu_hours: float
+    """Busy, idle and unmeasured hours add up to this."""
+    busy_gpu_hours: float
+    idle_gpu_hours: float
+    unmeasured_gpu_hours: float
+    busy_share: float | None
+    """Of the measured hours."""
+    mean_utilization: float | None
+    mean_sm_activity: float | None
+    peak_memory_bytes: int | None
+    """Of any one GPU."""
+    energy_kwh: float | None
+    metered_gpu_hours: float
+    """Those that the energy is of."""
+    virtual: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadDetail(WorkloadInfo):
     started_at: datetime | None
     load: int | None
@@ -130,6 +150,8 @@ class WorkloadDetail(WorkloadInfo):
     runs: list[RunInfo]
     spec: dict[str, Any] | None
     """None for callers outside its project, since commands and variables may be private."""
+    efficiency: Efficiency | None = None
+    """Of the runs that are listed. None until one has held a GPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,38 +216,6 @@ class EventInfo:
     subject: str
     message: str
     workload_id: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class UsageRow:
-    """Keys that were not asked for are None, and so are the user and workload of standby hours."""
-
-    project: str | None = None
-    team: str | None = None
-    user: str | None = None
-    workload: str | None = None
-    gpu_type: str | None = None
-    commitment: str | None = None
-    gpu_hours: float
-    used_gpu_hours: float
-    standby_gpu_hours: float
-    cost: Decimal | None
-    currency: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class UsageReport:
-    start: datetime
-    end: datetime
-    by: list[str]
-    gpu_hours: dict[str, float]
-    """`total`, and each bucket."""
-    rows: list[UsageRow]
-    overhead_cost: dict[str, Decimal]
-    """By currency. With the rows' costs it adds up to `contract_cost`."""
-    contract_cost: dict[str, Decimal]
-    virtual: bool
-    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

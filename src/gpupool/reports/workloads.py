@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from rich.console import Group, RenderableType
 
 from gpupool.domain.foreign_job import FOREIGN_PREFIX
-from gpupool.domain.views import EventInfo, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views import Efficiency, EventInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.reports.tables import cell, facts, state_cell, table
+from gpupool.reports.wording import UNKNOWN, hours_writer, percent, roughly
 
 
 def workload_table(workloads: Sequence[WorkloadInfo]) -> RenderableType:
@@ -39,6 +40,7 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
             ("submitted", workload.submitted_at),
             ("ended", workload.ended_at),
             ("restarts", workload.restarts or None),
+            *(_efficiency_facts(workload.efficiency) if workload.efficiency else ()),
         ]
     )
     headings = ("replica" if is_endpoint else "run", "state", "gpus", "started", "seconds", "note")
@@ -47,6 +49,31 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
         ("time", "event", "by", "what"), [(one.time, one.kind, one.actor, one.message) for one in events]
     )
     return Group(summary, "", runs, "", history) if workload.runs else Group(summary, "", history)
+
+
+def _efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:
+    hours = hours_writer(efficiency.gpu_hours)
+    held = hours(efficiency.gpu_hours)
+    if efficiency.busy_share is None:
+        why = "virtual GPUs have no readings" if efficiency.virtual else "nothing was measured"
+        lines = [("gpu-hours", held), ("efficiency", f"{UNKNOWN}: {why}")]
+    else:
+        split = f"{hours(efficiency.busy_gpu_hours)} busy, {hours(efficiency.idle_gpu_hours)} idle"
+        means = f"mean utilization {percent(efficiency.mean_utilization)}"
+        means += f", SM activity {percent(efficiency.mean_sm_activity)}"
+        lines = [
+            ("gpu-hours", f"{held}: {split}, {hours(efficiency.unmeasured_gpu_hours)} unmeasured"),
+            ("efficiency", f"{percent(efficiency.busy_share)} busy; {means}"),
+        ]
+    if efficiency.virtual:
+        return lines
+    peak, kwh = efficiency.peak_memory_bytes, efficiency.energy_kwh
+    metered = f"over {hours(efficiency.metered_gpu_hours)} GPU-hours"
+    return [
+        *lines,
+        ("peak memory", UNKNOWN if peak is None else f"{peak / 2**30:.1f} GiB on one GPU"),
+        ("energy", UNKNOWN if kwh is None else f"{roughly(kwh)} kWh {metered}"),
+    ]
 
 
 def _note(workload: WorkloadInfo) -> str:

@@ -87,9 +87,13 @@ class _Process:
         return Whereabouts(os.getpid(), self.url, keeper.gateway.url, keeper.pid)
 
     def warnings(self) -> list[str]:
-        failure, books = self._parts.loop_thread.failure, self._parts.plane.books
+        failure, plane = self._parts.loop_thread.failure, self._parts.plane
         own = [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem]
-        return [*filter(None, own), *(books.warnings if books else ())]
+        return [
+            *filter(None, own),
+            *(plane.books.warnings if plane.books else ()),
+            *plane.telemetry.warnings(),
+        ]
 
     def agent_contact(self) -> AgentContact | None:
         return self._parts.agent_contact

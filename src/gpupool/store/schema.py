@@ -1,6 +1,18 @@
 """The tables as they are today. A change here needs a migration, and a test holds the two together."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 
 metadata = MetaData()
 
@@ -14,6 +26,10 @@ def _required(kind: type[Text | BigInteger | JSON | Boolean], *names: str) -> li
 
 def _optional(kind: type[Text | BigInteger], *names: str) -> list[Column[object]]:
     return [Column(name, kind) for name in names]
+
+
+def _zero_at_first(*names: str) -> list[Column[int]]:
+    return [Column(name, BigInteger, nullable=False, server_default="0") for name in names]
 
 
 policies = Table(
@@ -116,7 +132,55 @@ spans = Table(
     *_optional(BigInteger, "end_ms"),
     *_required(Text, "fact"),
     Index("spans_by_start", "start_ms"),
-    Index("spans_by_end", "end_ms"),
+    Index("spans_by_end", "end_ms", "start_ms"),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *_required(BigInteger, "end_ms"),
+    *_required(Text, "basis"),
+    Column("sheet", LargeBinary),
+    Index("pages_by_end", "end_ms"),
+)
+
+closed_months = Table(
+    "closed_months",
+    metadata,
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *_required(BigInteger, "end_ms"),
+    *_required(Text, "month"),
+    *_required(JSON, "terms"),
+)
+
+activity = Table(
+    "activity",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *_required(BigInteger, "end_ms", "measured_ms", "busy_ms", "metered_ms", "energy_mj"),
+    *_zero_at_first("span_ms", "utilization_known_ms", "utilized_ms", "sm_known_ms", "sm_active_ms"),
+    *_optional(BigInteger, "peak_memory_bytes"),
+    Column("is_daily", Boolean, nullable=False, server_default=false()),
+    Index("activity_by_end", "end_ms", "start_ms"),
+    Index("activity_by_grain", "is_daily", "start_ms"),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    *_required(Text, "node"),
+    *_required(BigInteger, "start_ms", "end_ms"),
+    Column("gpus", LargeBinary, nullable=False),
+)
+
+node_clocks = Table(
+    "node_clocks",
+    metadata,
+    Column("node", Text, primary_key=True),
+    *_required(BigInteger, "offset_ms", "until_ms"),
 )
 
 events = Table(

@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 
-from tests.support.llama import CACHE
+from tests.support.fetching import CACHE
 from tests.support.needs import missing, need_root
 from tests.support.slurm import apt
 from tests.support.slurm.config import PLUGINS, PROGRAMS

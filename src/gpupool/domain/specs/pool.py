@@ -115,6 +115,23 @@ class Eviction(Section):
     max_grace: MaxGrace = MaxGrace.model_validate({})
 
 
+class Idle(Section):
+    warn_after_ms: DurationMs | None = Field(None, alias="warn_after")
+    stop_after_ms: DurationMs | None = Field(None, alias="stop_after")
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.warn_after_ms == 0:
+            raise ValueError("a warn_after of 0 would warn of every job as it starts. For none, leave it out")
+        if self.stop_after_ms is not None and self.stop_after_ms <= (
+            self.warn_after_ms or self.stop_after_ms
+        ):
+            raise ValueError(
+                "a stop always follows a warning. Give a warn_after that is shorter than stop_after"
+            )
+        return self
+
+
 class Commitment(Section):
     gpus: int = Field(ge=1, le=1_000_000)
     gpu_type: GpuType | None = None
@@ -167,6 +184,7 @@ class PoolSpec(Section):
     users: dict[UserName, User] = Field(default_factory=dict)
     guarantees: dict[Name, Guarantee] = Field(default_factory=dict)
     eviction: Eviction = Eviction.model_validate({})
+    idle: Idle = Idle.model_validate({})
     health: Health = Health()
     slurm: Slurm = Slurm()
     alerts: dict[Name, AlertChannel] = Field(default_factory=dict)
