@@ -60,6 +60,11 @@ class Home:
         return self.control / "slurm"
 
     @property
+    def readings(self) -> Path:
+        """The GPU monitor's, with the readings that wait for the control plane."""
+        return self.control / "readings"
+
+    @property
     def launcher(self) -> Path:
         """The launcher's socket and the spool."""
         return self.root / "launcher"

@@ -5,12 +5,16 @@ import pwd
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+
+import psutil
 
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
-from gpupool.domain.errors import Unauthenticated
+from gpupool.domain.errors import Unauthenticated, Unavailable
 from gpupool.engines.protocol import LogSource
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.server.agent_listener import AgentListener
+from tests.support.live_pool import is_alive
 from tests.support.waiting import eventually
 
 ME = pwd.getpwuid(os.geteuid()).pw_name
@@ -41,6 +45,26 @@ class Task:
         assert not self.log.exists()
 
 
+class Sink:
+    def __init__(self):
+        self.deliveries, self.next_s, self.is_full = [], 1.0, False
+
+    def take(self, node, readings, has_more):
+        if self.is_full:
+            raise Unavailable("the disk is full")
+        self.deliveries.append((node, list(readings), has_more))
+        return self.next_s
+
+    @property
+    def readings(self):
+        return [reading for _, readings, _ in self.deliveries for reading in readings]
+
+    def wait_for(self, is_wanted=lambda reading: reading.gpus, timeout_s=20):
+        """The first such reading that arrives from now on."""
+        seen = len(self.readings)
+        return eventually(lambda: next(filter(is_wanted, self.readings[seen:]), None), "a reading", timeout_s)
+
+
 class Site:
     def __init__(self, folder):
         self.folder, self.root = folder, folder / "spool"
@@ -48,6 +72,7 @@ class Site:
         self.nodes = {"secret1": "n1", "secret2": "n2"}
         self.presented, self.wakes, self.port = [], 0, 0
         self.agent = self.listener = None
+        self.sink = Sink()
         self.start_plane()
         self.contact = AgentContact("127.0.0.1", self.port, self.listener.fingerprint)
 
@@ -57,6 +82,7 @@ class Site:
         listening = socket.create_server(("127.0.0.1", self.port))
         self.port = listening.getsockname()[1]
         self.listener = AgentListener(listening, self.folder / "inbox", self.inbox, self._authenticate)
+        self.listener.carry_readings(self.sink)
 
     def stop_plane(self):
         if self.listener:
@@ -70,15 +96,29 @@ class Site:
         path.write_text((line or AgentCredential(self.contact, "n1", "secret1").line) + "\n")
         return [sys.executable, "-m", "gpupool", "agent", "--credential", path, "--spool", self.root]
 
-    def start_agent(self, line=None):
+    def start_agent(self, line=None, env=None, options=()):
         with (self.folder / "stderr").open("w") as stderr:
-            self.agent = subprocess.Popen(self.agent_command(line), stderr=stderr)
-        eventually(self.said, "the agent's first words", 10)
+            self.agent = subprocess.Popen(
+                [*self.agent_command(line), *options], env=os.environ | (env or {}), stderr=stderr
+            )
+        eventually(lambda: "127.0.0.1" in self.said(), "the agent's first words", 10)
 
     def kill_agent(self):
         if self.agent:
+            helpers = self.helpers()
             self.agent.kill()
             self.agent.wait()
+            eventually(
+                lambda: not any(is_alive(one.pid) for one in helpers), "its helpers to end with it", 10
+            )
+
+    def helpers(self):
+        """The agent's monitor, and then that one's probe."""
+        with suppress(psutil.NoSuchProcess):
+            return [
+                one for one in psutil.Process(self.agent.pid).children(recursive=True) if is_alive(one.pid)
+            ]
+        return []
 
     def said(self):
         return (self.folder / "stderr").read_text()

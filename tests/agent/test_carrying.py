@@ -133,7 +133,8 @@ def test_files_of_a_dead_task_are_delivered_and_removed_and_a_quiet_ones_are_not
 
 
 def test_the_prologs_records_become_seats_even_after_the_folders_were_removed(live):
-    shutil.rmtree(live.root)
+    # In one step, since the monitor may be writing there.
+    shutil.rmtree((live.root / "n1").rename(live.folder / "removed"), ignore_errors=True)
     eventually(live.jobs.exists, "new folders", 5)
     (live.jobs / "8.1000.1").write_text("GPU-a1b2\n")
     for job_id in range(100, 230):

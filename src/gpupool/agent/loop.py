@@ -11,6 +11,7 @@ from typing import NoReturn
 from gpupool.agent.folders import Folders
 from gpupool.agent.jobs import waiting_starts
 from gpupool.agent.runs import Runs
+from gpupool.agent.telemetry.agents_monitor import AgentsMonitor
 from gpupool.agent.uplink import Uplink
 from gpupool.domain.agent_credential import AgentCredential
 from gpupool.domain.agent_messages import HELLO_S, MAX_JOBS, Delivery
@@ -24,9 +25,10 @@ _log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, credential: AgentCredential, root: Path) -> None:
+    def __init__(self, credential: AgentCredential, root: Path, exporter_url: str | None = None) -> None:
         self._credential, self._root = credential, root
         self._uplink = Uplink(credential)
+        self._monitor = AgentsMonitor(credential, root, exporter_url)
         self._is_connected = False
         self._problem = "not connected yet"
         self._hello_due_s = 0.0
@@ -43,6 +45,7 @@ class Agent:
     def _serve(self, folders: Folders) -> None:
         runs = Runs(folders)
         while folders.are_in_place():
+            self._monitor.tend()
             try:
                 if not self._is_connected:
                     self._connect()

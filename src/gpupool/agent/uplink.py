@@ -1,20 +1,32 @@
-"""The agent's one connection to the control plane."""
+"""A connection to the control plane."""
 
 import hashlib
 import http.client
 import socket
 import ssl
+from collections.abc import Sequence
+from typing import TypeVar
 
 import msgspec
 
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
-from gpupool.domain.agent_messages import DELIVERY_PATH, Delivery, Receipt
+from gpupool.domain.agent_messages import (
+    DELIVERY_PATH,
+    READINGS_PATH,
+    Delivery,
+    ReadingDelivery,
+    ReadingReceipt,
+    Receipt,
+)
 from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.domain.readings import NodeReading
 
 _CONNECT_TIMEOUT_S = 1.0
 """Short, since TCP's own retries grow further and further apart."""
 _ANSWER_TIMEOUT_S = 30.0
 _LONGEST_ANSWER_BYTES = 64 * 1024
+
+_Answer = TypeVar("_Answer")
 
 
 class _PinnedConnection(http.client.HTTPConnection):
@@ -51,15 +63,27 @@ class Uplink:
 
     def deliver(self, delivery: Delivery) -> Receipt:
         """Raises `Unauthenticated` if the credential is refused, and `Unavailable` for anything else."""
+        return self._exchange(DELIVERY_PATH, delivery, Receipt)
+
+    def deliver_readings(self, readings: Sequence[NodeReading], has_more: bool) -> float:
+        """Returns in how many seconds the next are wanted."""
         try:
-            self._connection.request("POST", DELIVERY_PATH, msgspec.msgpack.encode(delivery), self._headers)
+            delivery = ReadingDelivery(tuple(readings), has_more)
+            return self._exchange(READINGS_PATH, delivery, ReadingReceipt).next_s
+        except (Unauthenticated, Unavailable):
+            self.close()
+            raise
+
+    def _exchange(self, path: str, message: msgspec.Struct, kind: type[_Answer]) -> _Answer:
+        try:
+            self._connection.request("POST", path, msgspec.msgpack.encode(message), self._headers)
             answer = self._connection.getresponse()
             body = answer.read(_LONGEST_ANSWER_BYTES)
             if answer.status == Unauthenticated.http_status:
                 raise Unauthenticated(f"the control plane refuses this node: {_message_in(body)}")
             if answer.status != http.client.OK or answer.will_close:
                 raise Unavailable(_message_in(body))
-            return msgspec.msgpack.decode(body, type=Receipt)
+            return msgspec.msgpack.decode(body, type=kind)
         except (OSError, UnicodeError, http.client.HTTPException, msgspec.DecodeError) as error:
             raise Unavailable(getattr(error, "strerror", None) or str(error)) from None
 

@@ -1,7 +1,8 @@
-"""The one route of the agents' port."""
+"""The two routes of the agents' port."""
 
 import asyncio
 from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -9,10 +10,20 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from gpupool.api.refusals import refusal_of
-from gpupool.domain.agent_messages import DELIVERY_PATH, Delivery, Receipt
-from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated
+from gpupool.domain.agent_messages import (
+    DELIVERY_PATH,
+    READINGS_PATH,
+    Delivery,
+    ReadingDelivery,
+    ReadingReceipt,
+    Receipt,
+)
+from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
+from gpupool.domain.readings import ReadingSink
 
 MAX_DELIVERY_BYTES = 1024 * 1024
+
+_Message = TypeVar("_Message")
 
 
 class _TooLarge(InvalidInput):
@@ -27,6 +38,7 @@ class AgentApp:
     ) -> None:
         self._authenticate = authenticate
         self._receive = receive
+        self.sink: ReadingSink | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -43,14 +55,30 @@ class AgentApp:
         if scheme.lower() != "bearer":
             raise Unauthenticated("this port is for agents, and needs a node's credential")
         node = self._authenticate(secret.strip())
-        if (request.method, request.scope["path"]) != ("POST", DELIVERY_PATH):
-            raise NotFound(f"this port has only POST {DELIVERY_PATH}. Run one version of gpupool everywhere")
-        try:
-            delivery = msgspec.msgpack.decode(await _body_of(request), type=Delivery)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise InvalidInput(f"that is not a delivery: {error}") from None
-        receipt = await asyncio.to_thread(self._receive, node, delivery)
+        route = request.method, request.scope["path"]
+        receipt: Receipt | ReadingReceipt
+        if route == ("POST", DELIVERY_PATH):
+            receipt = await asyncio.to_thread(self._receive, node, await _message_in(request, Delivery))
+        elif route == ("POST", READINGS_PATH):
+            receipt = await asyncio.to_thread(self._take, node, await _message_in(request, ReadingDelivery))
+        else:
+            raise NotFound(
+                f"this port has only POST {DELIVERY_PATH} and {READINGS_PATH}. "
+                "Run one version of gpupool everywhere"
+            )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
+
+    def _take(self, node: str, delivery: ReadingDelivery) -> ReadingReceipt:
+        if self.sink is None:
+            raise Unavailable("the control plane is still starting")
+        return ReadingReceipt(self.sink.take(node, delivery.readings, delivery.has_more))
+
+
+async def _message_in(request: Request, kind: type[_Message]) -> _Message:
+    try:
+        return msgspec.msgpack.decode(await _body_of(request), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidInput(f"that is not a delivery: {error}") from None
 
 
 async def _body_of(request: Request) -> bytearray:

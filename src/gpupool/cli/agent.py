@@ -19,16 +19,19 @@ _LONGEST_CREDENTIAL_CHARS = 4096
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Holds the line from `gpupool token create --node NODE`.",
 )
+@click.option("--dcgm-exporter", metavar="URL", help="Read the GPUs from there, not through NVML.")
 @click.option("--spool", hidden=True, type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
-def agent(credential: Path, spool: Path | None) -> None:
-    """Carry this Slurm node's statuses and logs to the control plane."""
+def agent(credential: Path, dcgm_exporter: str | None, spool: Path | None) -> None:
+    """Carry this Slurm node's statuses, logs and GPU readings to the control plane."""
     import logging
     import signal
 
     from gpupool.agent.loop import Agent
+    from gpupool.agent.telemetry.exporter_url import checked_exporter_url
     from gpupool.domain.agent_credential import AgentCredential
     from gpupool.runner.slurm_spool import ROOT
 
+    exporter_url = None if dcgm_exporter is None else checked_exporter_url(dcgm_exporter)
     try:
         with credential.open(errors="replace") as file:
             parsed = AgentCredential.parse(file.read(_LONGEST_CREDENTIAL_CHARS))
@@ -40,4 +43,4 @@ def agent(credential: Path, spool: Path | None) -> None:
         warn([f"whoever can read {credential} can speak for this node. Run `chmod 600` on it"])
     logging.basicConfig(level=logging.INFO, format="gpupool agent: %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    Agent(parsed, spool or Path(ROOT)).run()
+    Agent(parsed, spool or Path(ROOT), exporter_url).run()

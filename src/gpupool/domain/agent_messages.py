@@ -4,7 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from gpupool.domain.readings import NodeReading, check_each_once
+
 DELIVERY_PATH = "/agent/v1/deliveries"
+READINGS_PATH = "/agent/v1/readings"
 HELLO_S = 10.0
 MAX_TASKS = 100
 MAX_JOBS = 100
@@ -12,6 +15,9 @@ MAX_GPUS = 256
 MAX_STATUS_BYTES = 4096
 MAX_LOG_BYTES = 384 * 1024
 """Of all tasks together. With the other limits, it keeps a delivery under the API's 1 MiB."""
+MAX_READINGS = 1000
+MAX_READING_BYTES = 900 * 1024
+"""Of all readings of a delivery together."""
 KEPT_LOG_BYTES = 256 * 1024 * 1024
 LAST_OFFSET = 2**43
 """Within the largest file of the usual file systems."""
@@ -63,3 +69,21 @@ class Receipt(Struct, frozen=True):
 
     tasks: tuple[TaskReceipt, ...]
     """In the delivery's order."""
+
+
+class ReadingDelivery(Struct, frozen=True):
+    """They travel apart from the tasks, on a connection of their own, so that neither waits for the other."""
+
+    readings: Annotated[tuple[NodeReading, ...], Meta(max_length=MAX_READINGS)]
+    has_more: bool = False
+
+    def __post_init__(self) -> None:
+        for reading in self.readings:
+            if reading.end_ms < reading.start_ms:
+                raise ValueError("a reading ends before it starts")
+            check_each_once(reading.gpus)
+
+
+class ReadingReceipt(Struct, frozen=True):
+    next_s: Annotated[float, Meta(ge=0)]
+    """When the next are wanted."""

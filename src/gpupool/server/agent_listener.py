@@ -11,6 +11,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gpupool.api.agent_app import AgentApp
 from gpupool.domain.agent_messages import HELLO_S
+from gpupool.domain.readings import ReadingSink
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.server.agent_certificate import ensure_certificate
 
@@ -38,8 +39,9 @@ class AgentListener:
     ) -> None:
         certificate = folder / "agent-port.pem"
         self.fingerprint = ensure_certificate(certificate)
+        self._app = AgentApp(authenticate, inbox.receive)
         config = uvicorn.Config(
-            AgentApp(authenticate, inbox.receive),
+            self._app,
             http=_Connection,
             h11_max_incomplete_event_size=_LONGEST_HEAD_BYTES,
             ssl_certfile=certificate,
@@ -59,6 +61,10 @@ class AgentListener:
             target=self._server.run, args=([listener],), name="agents", daemon=True
         )
         self._thread.start()
+
+    def carry_readings(self, sink: ReadingSink | None) -> None:
+        """Without a sink, they wait on their nodes."""
+        self._app.sink = sink
 
     def close(self) -> None:
         """Closes the socket too. Nothing reaches the inbox afterwards."""

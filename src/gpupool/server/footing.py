@@ -2,19 +2,23 @@
 
 import socket
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Protocol
 
+from gpupool.agent.telemetry.courier import Courier
 from gpupool.control import policy_change
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import Conflict, InvalidInput, PoolError, Unavailable
 from gpupool.domain.node import Node
+from gpupool.domain.readings import ReadingSink
 from gpupool.engines.local.engine import LocalEngine
 from gpupool.engines.local.inventory import discover_node, virtual_nodes
 from gpupool.engines.local.launcher_process import ensure_launcher
 from gpupool.engines.protocol import Engine
 from gpupool.home import Home
+from gpupool.server.monitor_keeper import MonitorKeeper
 from gpupool.server.settings import Settings, UpRequest
 
 
@@ -33,6 +37,9 @@ class Footing(Protocol):
 
     def attach(self, pool: Pool, request: UpRequest, stack: ExitStack) -> AgentContact | None:
         """Before the pool takes in its first observation."""
+
+    def carry_readings(self, sink: ReadingSink, stack: ExitStack) -> None:
+        """From now on, with those that were buffered meanwhile. The pool knows its nodes by then."""
 
 
 class LocalFooting:
@@ -66,6 +73,13 @@ class LocalFooting:
                 policy_change.check_fits(pool.spec, "local", self.nodes)
             except InvalidInput as refusal:
                 raise InvalidInput(f"{refusal.message}. Give a policy for these GPUs with -f") from None
+
+    def carry_readings(self, sink: ReadingSink, stack: ExitStack) -> None:
+        if self.settings.virtual_gpus:
+            return
+        (node,) = self.nodes
+        keeper = stack.enter_context(closing(MonitorKeeper(self._home, self.settings.dcgm_exporter)))
+        stack.callback(Courier(keeper.folder.buffer, partial(sink.take, node.name)).close)
 
 
 def listen(host: str, port: int, flags: str) -> socket.socket:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from gpupool.agent.telemetry.exporter_url import checked_exporter_url
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.home import Home
 from gpupool.readers.spec_file import WrittenSpec
@@ -32,6 +33,8 @@ class UpRequest:
     service_user: str | None = None
     agent_host: str | None = None
     agent_port: int | None = None
+    dcgm_exporter: str | None = None
+    """Its address, or `off`."""
     joins: bool = False
     """The Slurm cluster of this host, which it is only to watch."""
 
@@ -50,6 +53,7 @@ class Settings:
     cluster: str | None = None
     agent_host: str | None = None
     agent_port: int = 8471
+    dcgm_exporter: str | None = None
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
@@ -59,6 +63,8 @@ def settle(home: Home, request: UpRequest) -> Settings:
     if saved is None and request.port == 0:
         given.setdefault("agent_port", 0)
     settings = replace(settings, **given, engine=_engine(request, settings))
+    if request.dcgm_exporter is not None:
+        settings = replace(settings, dcgm_exporter=_exporter_url(request.dcgm_exporter, settings))
     if request.shared and settings.service_user is None:
         settings = replace(settings, service_user=DEFAULT_SERVICE_USER)
     if saved is None:
@@ -83,6 +89,16 @@ def _engine(request: UpRequest, settings: Settings) -> str:
     if request.virtual_gpus or (settings.virtual_gpus and not request.joins):
         return "local"
     return "slurm" if request.joins or getattr(spec, "engine", None) == "slurm" else settings.engine
+
+
+def _exporter_url(text: str, settings: Settings) -> str | None:
+    if text == "off":
+        return None
+    if settings.virtual_gpus:
+        raise InvalidInput("virtual GPUs have no readings. Leave out --dcgm-exporter")
+    if settings.engine != "local":
+        raise InvalidInput("each node reads its own exporter. Give --dcgm-exporter to `gpupool agent` there")
+    return checked_exporter_url(text)
 
 
 def open_for_saving(home: Home) -> BinaryIO:

@@ -12,6 +12,7 @@ from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.node import Node
+from gpupool.domain.readings import ReadingSink
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.local.launcher.accounts import named_account
@@ -77,6 +78,11 @@ class SlurmFooting:
         authenticate = partial(credentials.authenticate_node, pool)
         agents = AgentListener(self._agents_socket, self._home.slurm, self._engine.inbox, authenticate)
         stack.callback(agents.close)
+        self._agents = agents
         return AgentContact(
             self.settings.agent_host or _LOOPBACK, self.settings.agent_port, agents.fingerprint
         )
+
+    def carry_readings(self, sink: ReadingSink, stack: ExitStack) -> None:
+        self._agents.carry_readings(sink)
+        stack.callback(self._agents.carry_readings, None)

@@ -15,7 +15,12 @@ _CAUSES = {
 }
 
 
-def _text(value: str | bytes) -> str:
+def cause_of(error: Any) -> str:
+    """Why NVML did not start."""
+    return _CAUSES.get(error.value, f"NVML failed ({error})")
+
+
+def text_of(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -34,8 +39,8 @@ def _describe(index: int) -> dict[str, object]:
         pci = pynvml.nvmlDeviceGetPciInfo(handle)
         return {
             "index": index,
-            "uuid": _text(pynvml.nvmlDeviceGetUUID(handle)),
-            "name": _text(pynvml.nvmlDeviceGetName(handle)),
+            "uuid": text_of(pynvml.nvmlDeviceGetUUID(handle)),
+            "name": text_of(pynvml.nvmlDeviceGetName(handle)),
             "pci_address": [pci.domain, pci.bus, pci.device],
             "minor": _optional(lambda: pynvml.nvmlDeviceGetMinorNumber(handle)),
             "has_mig": (has_mig := bool(_optional(lambda: pynvml.nvmlDeviceGetMigMode(handle)[0]))),
@@ -51,7 +56,7 @@ def main() -> None:
         pynvml.nvmlInit()
         gpus = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError as error:
-        sys.exit(_CAUSES.get(error.value, f"NVML failed ({error})"))
+        sys.exit(cause_of(error))
     print(json.dumps(gpus))
 
 
