@@ -1,0 +1,1 @@
+"""From columns of text to numbers, times and lengths of time."""

@@ -1,0 +1,1 @@
+"""From tables of jobs or demand to runs."""

@@ -1,0 +1,108 @@
+"""How many GPUs of which type a job held."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from gpupool.readers.cells.column import Column
+from gpupool.readers.cells.numbers import read_numbers
+from gpupool.readers.sacct_command import SACCT_COMMAND
+
+MOST_GPUS = 1_000_000
+_SLICES_A_GPU = 7
+_MIG = re.compile(r"(?<![0-9])([1-7])g\.[0-9]+gb")
+_TRES_ENTRY = re.compile(r"gres/gpu(?::([^=]+))?=([0-9]{1,9}(?:\.[0-9]+)?)(k?)")
+_GRES_ENTRY = re.compile(r"gpu(?::([^:]+))?:([0-9]{1,9})(k?)")
+_LIST = r"^(?:\s*[^=,\s][^=,]*[=:][^=,]+(?:,|$))*\s*$"
+
+
+class Holdings(NamedTuple):
+    rows: pl.Series
+    """The position of each job that held GPUs, once for each type."""
+    gpus: pl.Series
+    gpu_type: pl.Series
+    names_gpus: bool
+
+
+def read_tres(column: Column) -> Holdings:
+    # Most of a list is about CPUs and memory, and few lists differ in their GPUs.
+    lists = column.values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    distinct = lists.unique().drop_nulls()
+    text = distinct.cast(pl.String).str.to_lowercase()
+    _refuse_unreadable(column, distinct, text)
+    entries = text.str.extract_all(r"(?:^|,)\s*(?:gres/)?gpu[:=][^,]*").list.join("")
+    shares = {one: _shares(one) for one in entries.unique()}
+    column.refuse(
+        lists.is_in(distinct.filter(entries.is_in([one for one in shares if shares[one] is None])).implode()),
+        f"whose number of GPUs is unreadable or above {MOST_GPUS:,}. Mend it, or export the file again",
+    )
+    _note_shards(column, lists, distinct.filter(text.str.contains("gres/(shard|mps)") & (entries == "")))
+    codes, parts = lists.to_physical(), []
+    for part in range(max((len(one or ()) for one in shares.values()), default=0) or 1):
+        held = [(key, *one[part]) for key, one in shares.items() if one and len(one) > part]
+        table = pl.DataFrame(
+            held, {"key": pl.String, "gpu_type": pl.Categorical, "gpus": pl.Float64}, orient="row"
+        )
+        by_code = pl.DataFrame({"key": entries, "code": distinct.to_physical()}).sort("code")
+        by_code = by_code.join(table, on="key", how="left", maintain_order="left")
+        gpus = by_code["gpus"].gather(codes)
+        rows = gpus.is_not_null().arg_true()
+        parts.append((rows, gpus.drop_nulls(), by_code["gpu_type"].gather(codes.gather(rows))))
+    rows, gpus, types = (pl.concat(columns) for columns in zip(*parts, strict=True))
+    return Holdings(rows, gpus, types, any(shares))
+
+
+def read_counts(column: Column) -> pl.Series:
+    counts = read_numbers(column)
+    column.refuse(~counts.is_between(0, MOST_GPUS), f"which is below 0 or above {MOST_GPUS:,}. Mend the cell")
+    return counts
+
+
+def part_of_a_gpu(gpu_type: str | None) -> float:
+    """A MIG slice such as `3g.40gb` has 3 of the 7 compute slices."""
+    slices = _MIG.search(gpu_type or "")
+    return int(slices[1]) / _SLICES_A_GPU if slices else 1.0
+
+
+def is_mig(gpu_type: str) -> bool:
+    return _MIG.search(gpu_type) is not None
+
+
+@lru_cache(maxsize=4096)
+def _shares(entries: str) -> tuple[tuple[str | None, float], ...] | None:
+    """Typed entries are part of the untyped one. None if an entry is unreadable."""
+    counts: dict[str | None, float] = {}
+    for entry in filter(None, map(str.strip, entries.split(","))):
+        match = _TRES_ENTRY.fullmatch(entry) or _GRES_ENTRY.fullmatch(entry)
+        if not match:
+            return None
+        counts[match[1]] = round(float(match[2]) * (1024 if match[3] else 1))
+    total = counts.pop(None, 0)
+    counts[None] = total - sum(counts.values())
+    if max(counts.values()) > MOST_GPUS:
+        return None
+    return tuple((name, count * part_of_a_gpu(name)) for name, count in counts.items() if count > 0)
+
+
+def _refuse_unreadable(column: Column, distinct: pl.Series, text: pl.Series) -> None:
+    fixes = {
+        f"which sacct cut short with '+' to fit the column. Export it again with -P:\n  {SACCT_COMMAND}": (
+            text.str.ends_with("+")
+        ),
+        "which is not a list such as cpu=4,gres/gpu=2. Check that the columns are named in the right order": (
+            ~text.str.contains(_LIST)
+        ),
+    }
+    for fix, bad in fixes.items():
+        if bad.any():
+            column.refuse(column.values.cast(pl.String).is_in(distinct.filter(bad).to_list()), fix)
+
+
+def _note_shards(column: Column, lists: pl.Series, shared: pl.Series) -> None:
+    if len(shared):
+        column.reading.note(
+            "left out {jobs} with only gres/shard or gres/mps, which do not say how much of a GPU they are",
+            column.lines.filter(lists.is_in(shared.implode())),
+        )

@@ -1,0 +1,92 @@
+"""Runs from a table with one job in each row."""
+
+from collections.abc import Collection
+from functools import partial
+
+import polars as pl
+
+from gpupool.readers.cells.column import Reading
+from gpupool.readers.cells.converting import convert_table
+from gpupool.readers.cells.durations import read_durations
+from gpupool.readers.cells.times import read_times
+from gpupool.readers.jobs.periods import settled
+from gpupool.readers.jobs.records import Records, Status, hashed, lost_to, read_states
+from gpupool.readers.jobs.table_rows import gpu_keys, gpus_and_names, only_data
+from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
+from gpupool.readers.options import ReadOptions
+from gpupool.readers.tables.table import LINE, Table
+
+
+def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Collection[str]) -> Records:
+    keys = {*gpu_keys(layout), *labels, "id", "pool", "user", "start", "end", "duration"}
+    wanted = chosen(layout, keys | {"state"} if "lost_to" in labels else keys)
+    if "start" not in wanted and not {"end", "duration"} <= wanted.keys():
+        stand_in = "submit" if "submit" in layout.positions else "time"
+        wanted["start"] = layout.positions[stand_in]
+        if stand_in == "submit":
+            waiting = ", so time spent waiting counts as GPU time" if "end" in wanted else ""
+            table.origin.note(f"it has no start times. Each job was taken to start when submitted{waiting}")
+    parts = convert_table(table, wanted, options, _convert)
+    if not sum(part.height for part in parts):
+        return Records(pl.DataFrame(), None)
+    rows = pl.concat(parts)
+    latest_ms = rows.select(pl.max_horizontal(pl.max("start_ms"), pl.max("end_ms"))).item()
+    tracks_gpus = rows["gpus"].count() > 0
+    for cause, skipped in (
+        ("with no number of GPUs, so their GPU-hours are unknown", pl.col("gpus").is_null()),
+        ("without GPUs", pl.col("gpus") == 0),
+        ("with GPUs but no start", pl.col("start_ms").is_null()),
+        ("with no duration", pl.col("end_ms").is_null() & pl.lit("end" not in wanted)),
+    ):
+        lines = rows.filter(skipped)[LINE]
+        table.origin.note(f"skipped {{jobs}} {cause}", len(lines), lines[0] if len(lines) else None)
+        rows = rows.filter(~skipped)
+    return Records(rows.with_columns(pl.col("end_ms").fill_null(latest_ms)), tracks_gpus)
+
+
+def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    rows = only_data(rows, reading, "start" if "start" in rows else "end")
+    jobs = gpus_and_names(rows, reading).hstack(_periods(rows, reading))
+    if "id" in rows:
+        ids = rows["id"].cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+        jobs = jobs.with_columns(id=hashed(ids.replace(["", "-", "n/a", "N/A", "None", "null", "NaN"], None)))
+    if "state" in rows:
+        jobs = jobs.with_columns(lost_to=lost_to(read_states(rows["state"])))
+    return jobs
+
+
+def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    times = {key: read_times(reading.column(rows, key)) for key in ("start", "end") if key in rows}
+    lengths_of = partial(_lengths, rows, reading)
+    if len(times) == 2:
+        began_ms = times["start"].ms
+        start_ms, end_ms = settled(times["start"], times["end"], lengths_of, rows[LINE], reading)
+        reading.column(rows, "end").refuse(
+            end_ms < start_ms,
+            "which is before the job's start. Mend it, or check --timezone and --date-order",
+        )
+        is_running = end_ms.is_null()
+        if is_running.any():
+            end_ms = end_ms.clone().scatter(
+                is_running.arg_true(), start_ms.filter(is_running) + lengths_of(is_running)
+            )
+            is_running = end_ms.is_null()
+    else:
+        (key, known), lengths = *times.items(), lengths_of(pl.repeat(True, rows.height, eager=True))
+        start_ms, end_ms = (
+            (known.ms, known.ms + lengths) if key == "start" else (known.ms - lengths, known.ms)
+        )
+        began_ms, is_running = start_ms, end_ms.is_null()
+        reading.note(
+            "a clock change repeats the local time of {jobs}. The earlier one was taken",
+            rows[LINE].filter(known.later_ms.is_not_null()),
+        )
+    status = is_running.cast(pl.UInt8) * Status.RUNNING.value
+    return pl.DataFrame({"start_ms": start_ms, "began_ms": began_ms, "end_ms": end_ms, "status": status})
+
+
+def _lengths(rows: pl.DataFrame, reading: Reading, mask: pl.Series) -> pl.Series:
+    if "duration" not in rows:
+        return pl.Series(dtype=pl.Int64).clear(int(mask.sum()))
+    column = reading.column(rows, "duration")
+    return read_durations(column.only(mask), unit_ms(column.title))

@@ -1,0 +1,48 @@
+"""What one file gives, before it is set beside the others."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import polars as pl
+
+from gpupool.readers.cells.names import read_names
+
+_LOSSES = {"preempted": "eviction", "requeued": "eviction", "evicted": "eviction", "node_fail": "fault"}
+
+
+class Status(IntEnum):
+    """Of two records of one run, the lower wins."""
+
+    FINISHED = 0
+    RESIZED = 1
+    RUNNING = 2
+    RUNAWAY = 3
+
+
+@dataclass(frozen=True)
+class Records:
+    """`rows` has `PERIOD`, `LINE` and labels. Jobs also have `status`, and may have:
+
+    id, raw_id  hashes of the job's ids
+    began_ms    the start as it is written, which is the same in every export
+    submit_ms   from sacct alone
+    number      the id of a plain Slurm job
+    """
+
+    rows: pl.DataFrame
+    tracks_gpus: bool | None
+    """None for a file without rows."""
+
+
+def hashed(ids: pl.Series) -> pl.Series:
+    hashes = ids.hash()
+    return pl.select(pl.when(ids.is_not_null()).then(hashes)).to_series() if ids.has_nulls() else hashes
+
+
+def read_states(values: pl.Series) -> pl.Series:
+    """`CANCELLED by 7` is `cancelled`."""
+    return read_names(values, lambda state: state.lower().partition(" by")[0].replace(" ", "_"))
+
+
+def lost_to(states: pl.Series) -> pl.Series:
+    return read_names(states, _LOSSES.get)

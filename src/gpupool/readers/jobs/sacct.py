@@ -1,0 +1,212 @@
+"""Runs from sacct's records. A job is billed what was allocated, from its start to its end, as in sreport."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from gpupool.readers.cells.column import Column, Reading, patched
+from gpupool.readers.cells.converting import convert_table
+from gpupool.readers.cells.durations import DAY_MS, read_durations
+from gpupool.readers.cells.names import read_names
+from gpupool.readers.cells.times import Times, read_times
+from gpupool.readers.jobs.gpus import read_tres
+from gpupool.readers.jobs.periods import settled
+from gpupool.readers.jobs.records import Records, Status, hashed, lost_to, read_states
+from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
+from gpupool.readers.options import ReadOptions
+from gpupool.readers.sacct_command import SACCT_COMMAND
+from gpupool.readers.tables.table import LINE, Table, plain_name
+
+_ALWAYS = (
+    *("tres", "id", "raw_id", "submit", "start", "end", "duration", "suspended", "limit", "state"),
+    *("pool", "user"),
+)
+_NAMES = ("pool", "project", "team", "user", "workload")
+_ALIVE = ("running", "suspended", "pending", "completing", "configuring", "stopped", "signaling")
+_OVERRUN_MS = DAY_MS
+"""How far past its time limit a job can be, and still be believed."""
+_LONGEST_WITHOUT_LIMIT_MS = 365 * DAY_MS
+
+
+class _Part(NamedTuple):
+    rows: pl.DataFrame
+    jobs: int
+    names_gpus: bool
+    latest_ms: int
+
+
+def sacct_records(
+    table: Table, layout: Layout, options: ReadOptions, labels: Collection[str], is_alone: bool
+) -> Records:
+    wanted = chosen(layout, {*_ALWAYS, *labels})
+    if is_alone and "id" in wanted:
+        wanted.pop("raw_id", None)
+    parts = convert_table(table, wanted, options, partial(_convert, labels))
+    if not any(part.jobs for part in parts):
+        return Records(pl.DataFrame(), None)
+    tracks_gpus = any(part.names_gpus for part in parts)
+    if not tracks_gpus:
+        table.origin.note(
+            f"no job has gres/gpu in {table.names[wanted['tres']]}, so its GPU-hours are unknown. If the "
+            "cluster has GPUs, Slurm does not record them: add gres/gpu to AccountingStorageTRES in "
+            "slurm.conf and restart slurmctld. Only jobs that start after that are recorded"
+        )
+    elif plain_name(table.names[wanted["tres"]]) == "reqtres":
+        table.origin.note(
+            "it has no AllocTRES, so the GPUs asked for were counted. That misses --exclusive jobs. "
+            "Add AllocTRES to sacct's --format"
+        )
+    latest_ms = max(part.latest_ms for part in parts)
+    rows = pl.concat(part.rows for part in parts).with_columns(pl.col("end_ms").fill_null(latest_ms))
+    return Records(rows, tracks_gpus)
+
+
+def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _Part:
+    rows = _without_steps(rows, reading)
+    _check_widths(rows, reading)
+    held = read_tres(reading.column(rows, "tres"))
+    jobs = _periods(rows, reading)
+    latest_ms = max(jobs[name].max() or 0 for name in jobs.columns if name.endswith("_ms"))
+    for key in {"id", "raw_id"} & {*rows.columns}:
+        jobs = jobs.with_columns(hashed(rows[key].cast(pl.String)).alias(key))
+    if "id" in rows and "submit" in rows:
+        jobs = jobs.with_columns(number=rows["id"].cast(pl.UInt32, strict=False))
+    jobs = jobs.with_columns(read_names(rows[key]).alias(key) for key in _NAMES if key in rows)
+    runs = jobs[held.rows].with_columns(gpus=held.gpus, gpu_type=held.gpu_type)
+    reading.count("skipped {jobs} without GPUs", rows.height - held.rows.n_unique())
+    runs = _only_sound(runs, reading)
+    if "state" in runs and "lost_to" in labels:
+        runs = runs.with_columns(lost_to=lost_to(runs["state"]))
+    return _Part(runs.drop("state", strict=False), rows.height, held.names_gpus, latest_ms)  # type: ignore[arg-type]
+
+
+def _without_steps(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """A step repeats its job's GPUs."""
+    key = next((key for key in ("id", "raw_id") if key in rows), None)
+    steps = pl.col(key).cast(pl.String).str.contains(".", literal=True) if key else pl.lit(False)
+    if "user" in rows and rows["user"].has_nulls():
+        nameless = pl.col("user").is_null()
+        # Only jobs have a user. A spreadsheet turns the step 12.0 into a second 12.
+        steps |= nameless & (pl.col(key) == pl.when(~nameless).then(key).forward_fill() if key else True)
+    elif key is None and "user" not in rows:
+        raise reading.table.origin.refusal(
+            reading.table.header_line,
+            f"without JobID, jobs cannot be told from their steps. Export it again:\n  {SACCT_COMMAND}",
+        )
+    blank = pl.all_horizontal(pl.exclude(LINE).is_null())
+    is_step, is_blank = rows.select(step=steps.fill_null(False) & ~blank, blank=blank)
+    reading.count("skipped {job steps}, whose GPUs are their jobs'", int(is_step.sum()))
+    return rows.filter(~is_step & ~is_blank) if is_step.any() or is_blank.any() else rows
+
+
+def _check_widths(rows: pl.DataFrame, reading: Reading) -> None:
+    if not reading.table.widths:
+        return
+    for key in (key for key in rows.columns if key not in (LINE, "state", "tres", "limit")):
+        column = reading.column(rows, key)
+        width = reading.table.widths[reading.table.names.index(column.title)]
+        cut = column.values.str.ends_with("+") & (column.values.str.len_bytes() >= width)
+        if key in _NAMES:
+            reading.note(
+                f"sacct cut {{names}} in {column.title} short with '+', so different ones may be counted "
+                "together. Export with -P",
+                column.lines.filter(cut),
+            )
+        else:
+            column.refuse(cut, f"which sacct cut short with '+'. Export it again with -P:\n  {SACCT_COMMAND}")
+
+
+def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """A job that has not ended and has no elapsed time is left with a null end."""
+    lengths_of = partial(_lengths, rows, reading)
+    times = {key: read_times(reading.column(rows, key)) for key in ("submit", "start", "end") if key in rows}
+    states = read_states(rows["state"]) if "state" in rows else None
+    start_ms, end_ms = _start_and_end(times, rows, reading)
+    jobs = pl.DataFrame(
+        {
+            LINE: rows[LINE],
+            "start_ms": start_ms,
+            "began_ms": times["start"].ms if "start" in times else start_ms,
+        }
+    )
+    status = pl.repeat(Status.FINISHED, rows.height, dtype=pl.UInt8, eager=True)
+    unended = end_ms.is_null() & start_ms.is_not_null()
+    if states is not None:
+        jobs = jobs.with_columns(state=states)
+        status = (states == "resizing").fill_null(False).cast(pl.UInt8) * Status.RESIZED.value
+        if "end" not in rows:
+            unended |= states.is_in(_ALIVE).fill_null(False) & start_ms.is_not_null()
+    if unended.any():
+        lengths = lengths_of(unended)
+        ended = _ended(jobs.filter(unended), lengths, _limits(rows.filter(unended), reading))
+        end_ms, status = patched(end_ms, unended, ended["end_ms"]), patched(status, unended, ended["status"])
+    if "submit" in times:
+        jobs = jobs.with_columns(submit_ms=times["submit"].ms)
+    return jobs.with_columns(end_ms=end_ms, status=status)
+
+
+def _start_and_end(
+    times: dict[str, Times], rows: pl.DataFrame, reading: Reading
+) -> tuple[pl.Series, pl.Series]:
+    if "start" in times and "end" in times:
+        return settled(times["start"], times["end"], partial(_lengths, rows, reading), rows[LINE], reading)
+    lengths = _lengths(rows, reading, pl.repeat(True, rows.height, eager=True))
+    if "start" in times:
+        return times["start"].ms, times["start"].ms + lengths
+    return times["end"].ms - lengths, times["end"].ms
+
+
+def _lengths(rows: pl.DataFrame, reading: Reading, mask: pl.Series) -> pl.Series:
+    """A suspended job keeps its GPUs, though Elapsed leaves that time out."""
+    if "duration" not in rows:
+        return pl.Series(dtype=pl.Int64).clear(int(mask.sum()))
+    lengths = read_durations(reading.column(rows, "duration").only(mask))
+    if "suspended" in rows:
+        lengths += read_durations(reading.column(rows, "suspended").only(mask)).fill_null(0)
+    return lengths
+
+
+def _limits(rows: pl.DataFrame, reading: Reading) -> pl.Series:
+    if "limit" not in rows:
+        return pl.Series(dtype=pl.Int64).clear(rows.height)
+    column = reading.column(rows, "limit")
+    text = column.values.cast(pl.String)
+    # UNLIMITED, Partition_Limit and the like.
+    written = pl.select(pl.when(text.str.contains(r"^\s*[0-9].*[^+]$|^[0-9]$")).then(text)).to_series()
+    return read_durations(Column(reading, column.title, written, column.lines), unit_ms(column.title))
+
+
+def _ended(jobs: pl.DataFrame, lengths: pl.Series, limits: pl.Series) -> pl.DataFrame:
+    """sacct counts Elapsed up to the moment of the export, even for a record whose end was lost."""
+    length, limit, start = pl.lit(lengths), pl.lit(limits), pl.col("start_ms")
+    state = pl.col("state") if "state" in jobs else pl.lit("running")
+    is_over = (~state.is_in(_ALIVE)).fill_null(False)
+    overran = (length > (limit + _OVERRUN_MS).fill_null(_LONGEST_WITHOUT_LIMIT_MS)).fill_null(False)
+    believed = (
+        pl.when(limit.is_null()).then(0).when(overran).then(limit).otherwise(pl.min_horizontal(length, limit))
+    )
+    return jobs.select(
+        end_ms=pl.when(is_over | overran)
+        .then(start + believed)
+        .when(state.ne_missing("suspended"))
+        .then(start + length),
+        status=pl.when(is_over | overran)
+        .then(Status.RUNAWAY.value)
+        .otherwise(Status.RUNNING.value)
+        .cast(pl.UInt8),
+    )
+
+
+def _only_sound(runs: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    unstarted = runs["start_ms"].is_null()
+    backwards = (runs["end_ms"] < runs["start_ms"]).fill_null(False)
+    if not (unstarted.any() or backwards.any()):
+        return runs
+    reading.note("skipped {jobs} with GPUs but no start", runs[LINE].filter(unstarted))
+    reading.note(
+        "skipped {jobs} with an end before the start. If clocks changed then, give the cluster's --timezone",
+        runs[LINE].filter(backwards),
+    )
+    return runs.filter(~unstarted & ~backwards)

@@ -1,0 +1,1 @@
+"""From a file of any form to a table of text columns."""
