@@ -13,7 +13,9 @@ from gpupool.agent.uplink import Uplink
 from gpupool.api.agent_app import MAX_DELIVERY_BYTES
 from gpupool.domain import agent_messages as limits
 from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import DELIVERY_PATH, Delivery, JobStart, TaskUpdate
+from gpupool.domain.agent_messages import DELIVERY_PATH, READINGS_PATH, Delivery, JobStart, TaskUpdate
+from gpupool.domain.errors import Unavailable
+from gpupool.domain.readings import NodeReading
 from gpupool.server import agent_listener
 from tests.agent.rig import ME
 
@@ -54,6 +56,41 @@ def test_bad_requests_are_refused_without_waiting_for_their_bodies(site, monkeyp
     with connect(site) as connection:
         connection.connect()
         assert connection.sock.recv(1) == b""
+
+
+def test_readings_count_for_the_secrets_node_once_there_is_a_sink(site):
+    reading = NodeReading(start_ms=1, end_ms=2, source="nvml")
+    site.sink.next_s = 7
+    with closing(Uplink(AgentCredential(site.contact, "n1", "secret2"))) as uplink:
+        site.listener.carry_readings(None)
+        with pytest.raises(Unavailable, match="still starting"):
+            uplink.deliver_readings([reading], True)
+        site.listener.carry_readings(site.sink)
+        assert uplink.deliver_readings([reading], True) == 7
+    assert site.sink.deliveries == [("n2", [reading], True)]
+
+
+def test_bad_readings_never_reach_the_sink(site):
+    def delivery(*gpus, count=1, **fields):
+        reading = {"start_ms": 1, "end_ms": 2, "source": "nvml", "gpus": gpus} | fields
+        return msgspec.msgpack.encode({"readings": [reading] * count})
+
+    def status_of(body, secret="secret1", **headers):
+        with connect(site) as connection:
+            connection.request("POST", READINGS_PATH, body, {"Authorization": f"Bearer {secret}", **headers})
+            return connection.getresponse().status
+
+    bad = [
+        *(b"\xc1", delivery(start_ms=3), delivery(source="guess"), delivery(count=limits.MAX_READINGS + 1)),
+        *(delivery({"uuid": "a", "utilization": value}) for value in (1.5, -1, float("nan"), "0")),
+        delivery({"uuid": "a"}, {"uuid": "a"}),
+        delivery({"uuid": "a", "index": 0}, {"uuid": "b", "index": 0}),
+    ]
+    assert [status_of(body) for body in bad] == [422] * len(bad)
+    assert status_of(None, "wrong") == 401
+    assert status_of(None, **{"Content-Length": str(MAX_DELIVERY_BYTES + 1)}) == 413
+    assert site.sink.deliveries == []
+    assert status_of(delivery({"uuid": "a"})) == 200
 
 
 def test_the_largest_delivery_fits():

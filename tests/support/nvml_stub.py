@@ -13,6 +13,7 @@ Processes that already run see each of these at their next call:
     stub.hang()                                          # every call blocks until stub.hang(False)
 
 On Slurm, give each node a stub in a folder of its own: `pool.start_agent("n1", env=stub.environment(gpus))`.
+Where the tests run in a container, a stranger counts as one only if it has a file `.../dev/nvidia0` open.
 """
 
 import shutil
