@@ -132,8 +132,8 @@ def _warn_of_unended(jobs: pl.DataFrame, origins: Sequence[Origin], options: Rea
 def _general_warnings(runs: pl.DataFrame) -> Iterator[str]:
     if "gpu_type" in runs and (slices := sorted(filter(is_mig, runs["gpu_type"].unique().drop_nulls()))):
         yield counted(
-            f"counted {{runs}} on MIG slices ({', '.join(slices[:5])}) as parts of a GPU: 1g is 1/7, 3g is 3/7",
+            f"counted {{runs}} on MIG slices as parts of a GPU, 3g as 3/7: {', '.join(slices[:5])}",
             int(runs["gpu_type"].is_in(slices).sum()),
         )
     if (runs["start_ms"] < _YEAR_1990_MS).any():
-        yield "some times are seconds from an unknown origin. They are shown from 1970, so their dates mean nothing"
+        yield "some times are seconds from an unknown origin. They are counted from 1970, so ignore the dates"

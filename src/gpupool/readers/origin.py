@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import polars as pl
+
 from gpupool.domain.errors import InvalidInput
 
 
 class Note(NamedTuple):
     text: str
-    """`{3 rows}` is written `{rows}`: the count goes there, and one of a thing loses the final s."""
+    """A plural in braces takes the amount: `{rows}` becomes `1 row` or `3 rows`."""
     amount: int = 1
     line: int | None = None
     """Of the first row that it is about."""
@@ -33,6 +35,9 @@ class Origin:
     def note(self, text: str, amount: int = 1, line: int | None = None) -> None:
         if amount:
             self.notes.append(Note(text, amount, line))
+
+    def note_lines(self, text: str, lines: pl.Series) -> None:
+        self.note(text, len(lines), lines[0] if len(lines) else None)
 
     def warnings(self) -> list[str]:
         """One for each cause."""

@@ -73,9 +73,8 @@ class Column:
         """Raises for the first of these rows, if there is one."""
         if mask.any():
             bad = self.only(mask)
-            raise self.reading.table.origin.refusal(
-                bad.lines[0], f"{self.title} is {shown(bad.values[0])}, {cause_and_fix}"
-            )
+            value = "empty" if bad.values[0] is None else shown(bad.values[0])
+            raise self.reading.table.origin.refusal(bad.lines[0], f"{self.title} is {value}, {cause_and_fix}")
 
 
 def patched(values: pl.Series, mask: pl.Series, others: pl.Series) -> pl.Series:

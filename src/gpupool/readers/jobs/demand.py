@@ -24,11 +24,9 @@ def demand_records(table: Table, layout: Layout, options: ReadOptions) -> Record
         return Records(pl.DataFrame(), None)
     rows = pl.concat(parts)
     lines = rows.filter(pl.col("gpus").is_null())[LINE]
-    table.origin.note(
-        "counted nothing for {rows} with no number of GPUs", len(lines), lines[0] if len(lines) else None
-    )
+    table.origin.note_lines("counted nothing for {rows} with no number of GPUs", lines)
     # In the hour that a clock change repeats, the second pass begins where time seems to go back.
-    went_back = (_START <= _START.shift()).fill_null(False) & _LATER.is_not_null()
+    went_back = (_START.diff() <= 0).fill_null(False) & _LATER.is_not_null()
     second_pass = went_back.cum_max().over([*_series_keys(rows), _LATER // 86_400_000 // 30])
     if rows["later_ms"].count():
         rows = rows.with_columns(start_ms=pl.when(second_pass).then(_LATER).otherwise(_START))
@@ -39,7 +37,7 @@ def demand_runs(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
     """`rows` are those of all files. Each has its `pool`, and its position among `origins` in `file`."""
     keys = _series_keys(rows)
     rows = rows.sort(*keys, "start_ms", "file", LINE)
-    again = (_START == _START.shift()).over(keys).fill_null(False)
+    again = (_START.diff() == 0).over(keys).fill_null(False)
     conflicts = rows.filter(again & pl.col("gpus").ne_missing(pl.col("gpus").shift()))
     if conflicts.height:
         raise origins[conflicts["file"][0]].refusal(

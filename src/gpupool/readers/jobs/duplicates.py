@@ -47,8 +47,8 @@ def _id_that_all_have(rows: pl.DataFrame, origins: Sequence[Origin]) -> str | No
         return "id"
     if not only_full.is_empty():
         origins[only_raw["file"][0]].note(
-            f"it has only JobIDRaw, and {origins[only_full['file'][0]].name} only JobID, so a task of an array "
-            "that is in both counts twice. Export them with the same columns"
+            f"it has only JobIDRaw, and {origins[only_full['file'][0]].name} only JobID, so a task of an "
+            "array that is in both counts twice. Export them with the same columns"
         )
     return "raw_id"
 
@@ -116,9 +116,9 @@ def _warn_of_lost_runs(rows: pl.DataFrame, repeats: pl.DataFrame, origins: Seque
         .filter(
             *(pl.col(key).eq_missing(pl.col(key).shift(-1)) for key in place),
             pl.col("number").shift(-1).cast(pl.Int64) - pl.col("number") < _NEAR_IDS,
-            _SUBMIT > _SUBMIT.shift(-1) + _CLOCK_SLACK_MS,
+            _SUBMIT.diff(-1) > _CLOCK_SLACK_MS,
             # A run that ended before the export's period is rightly absent.
-            _SUBMIT > pl.col("first_end_ms"),
+            pl.col("first_end_ms") < _SUBMIT,
             ~pl.col("id").is_in(rerun["id"].implode()),
         )
         .group_by("file")

@@ -38,8 +38,7 @@ def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Coll
         ("with GPUs but no start", pl.col("start_ms").is_null()),
         ("with no duration", pl.col("end_ms").is_null() & pl.lit("end" not in wanted)),
     ):
-        lines = rows.filter(skipped)[LINE]
-        table.origin.note(f"skipped {{jobs}} {cause}", len(lines), lines[0] if len(lines) else None)
+        table.origin.note_lines(f"skipped {{jobs}} {cause}", rows.filter(skipped)[LINE])
         rows = rows.filter(~skipped)
     return Records(rows.with_columns(pl.col("end_ms").fill_null(latest_ms)), tracks_gpus)
 

@@ -24,7 +24,7 @@ def read_fixed_width(
 def _cut(block: Block, header: Header, origin: Origin, wanted: Wanted) -> pl.DataFrame:
     lines = lines_of(block).filter(_TEXT.str.contains(r"[^\s-]"))
     remark = is_remark(_TEXT, header.lines)
-    origin.note(SKIPPED_REMARKS, lines.filter(remark).height)
+    origin.note_lines(SKIPPED_REMARKS, lines.filter(remark)[LINE])
     gaps = [_TEXT.str.slice(end, 1).is_in([" ", ""]) for _, end in header.spans]
     regular = pl.all_horizontal(_TEXT.str.len_bytes() == _TEXT.str.len_chars(), *gaps)
     cells = {

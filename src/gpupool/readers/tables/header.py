@@ -40,7 +40,7 @@ def find_header(lines: Sequence[str], knows: Knows, options: ReadOptions, origin
     )
     if options.columns and known < min(3, len(options.columns)):
         return _given_header(lines, options.columns, given, origin)
-    if header is None or not known:
+    if header is None or not known or (known < 3 and _looks_like_a_row(header.names)):
         raise origin.refusal(
             1,
             f"found no header with known columns in the first {limits.MAX_LINES_ABOVE_HEADER} lines. "
@@ -54,6 +54,11 @@ def find_header(lines: Sequence[str], knows: Knows, options: ReadOptions, origin
 
 def too_many_columns() -> str:
     return f"it has more than {limits.MAX_COLUMNS:,} columns, which is the limit. Leave some out"
+
+
+def _looks_like_a_row(cells: Sequence[str]) -> bool:
+    """A state or a partition can be spelled like a column."""
+    return sum(cell[:1].isdigit() for cell in cells) >= 2
 
 
 def _candidates(lines: Sequence[str], given: str | None) -> Iterator[Header]:

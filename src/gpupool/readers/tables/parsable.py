@@ -1,4 +1,4 @@
-"""What Slurm's commands print with -P or -p. Nothing is quoted, so a name may hold separators and newlines."""
+"""What Slurm's commands print with -P or -p. Nothing is quoted, and a name may hold any character."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,10 @@ _FREE_TEXT = {
 _COMMA_LISTS = {"nodelist", "flags", "partition", "licenses", "allocgres", "reqgres"}
 _AMOUNT = r"=[0-9][0-9.:-]*[KMGTP]?"
 # Slurm sorts the entries, which shows where one list ends and the next begins if commas part columns too.
-_TRES = rf"(?:bb/[[:word:]/]+{_AMOUNT},)*(?:billing{_AMOUNT})?(?:,?cpu{_AMOUNT})?(?:,?[d-z][[:word:]/:.+-]*{_AMOUNT})*"
+_TRES = (
+    rf"(?:bb/[a-z/]+{_AMOUNT},)*(?:billing{_AMOUNT})?(?:,?cpu{_AMOUNT})?"
+    rf"(?:,?[d-z][[:word:]/:.+-]*{_AMOUNT})*"
+)
 _TIME = r"(?:[0-9][0-9TZ:./+ -]{7,}|Unknown|None|)"
 _SHAPES = {
     **dict.fromkeys(("jobid", "jobidraw"), r"[0-9][[:word:].+\[\],%-]*"),
@@ -29,14 +32,14 @@ _SHAPES = {
     "state": r"[A-Za-z_+*~#$ ]+[0-9]*",
 }
 _MOST_LINES_A_ROW = 200
+_CONTINUED = "read {lines} as the rest of the text that ends the row above"
+_TEXT = pl.col("text")
 
 
 def is_parsable(header: Header, sample: Sequence[str]) -> bool:
     """False too for such a file that a spreadsheet has saved again, with quotes."""
     names = {plain_name(name) for name in header.names}
-    if not any(name.endswith(("tres", "gres")) for name in names) and not {"jobid", "exitcode"} <= names:
-        return False
-    if header.separator != "|" and not any(name.endswith(("tres", "gres")) for name in names):
+    if not names & {"alloctres", "reqtres", "allocgres"}:
         return False
     quoted = re.compile(rf'(^|{re.escape(header.separator)}) ?"(billing|cpu|gres/gpu[^=]*)=[0-9]')
     return not (header.line and '"' in header.lines[-1]) and not any(map(quoted.search, sample))
@@ -76,60 +79,64 @@ class _Splitter:
     def split(self, block: Block) -> pl.DataFrame:
         rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
         if not regular.all():
-            lines = lines_of(block)
-            mended = self._mended(lines.filter(~regular), lines["text"], block.line)
-            kept = rows.filter(regular & ~rows[LINE].is_in(mended[LINE].implode()))
-            rows = kept.merge_sorted(mended, LINE)
+            texts = self._odd_rows(lines_of(block), regular)
+            through = pl.col(LINE) + _TEXT.str.count_matches("\n", literal=True)
+            taken = texts.select(pl.int_ranges(LINE, through + 1, dtype=pl.UInt32).explode()).to_series()
+            kept = rows.filter(regular & ~rows[LINE].is_in(taken.implode()))
+            rows = kept.merge_sorted(self._cells(texts), LINE)
         if self._separator in ",;\t" and b'"' in block.data:
             rows = rows.with_columns(_unquoted(pl.col(key)) for key in self._wanted)
         return rows
 
-    def _mended(self, odd: pl.DataFrame, all_lines: pl.Series, first_line: int) -> pl.DataFrame:
-        text = pl.col("text")
-        fits = text.str.contains(self._pattern) & ~text.str.starts_with("#")
-        whole, parts = odd.filter(fits), odd.filter(~fits)
-        remarks = parts.filter(is_remark(text, self._header.lines) & (text.str.strip_chars() != ""))
-        self._origin.note(SKIPPED_REMARKS, remarks.height, remarks[LINE].first())  # type: ignore[arg-type]
-        parts = parts.filter(text.str.replace_all(self._separator, "", literal=True).str.strip_chars() != "")
-        parts = parts.filter(~is_remark(text, self._header.lines))
-        joined = self._joined(parts[LINE].to_list(), all_lines, first_line)
-        rows = pl.concat([whole, pl.DataFrame(list(joined.items()), whole.schema, orient="row")])
-        cells = rows.unique(LINE, keep="last").sort(LINE).with_columns(text.str.extract_groups(self._pattern))
-        return cells.select(
-            LINE, **{key: text.struct.field(f"c{at}").replace("", None) for key, at in self._wanted.items()}
-        )
+    def _odd_rows(self, lines: pl.DataFrame, regular: pl.Series) -> pl.DataFrame:
+        """The text of each row that has too many separators, or takes several lines."""
+        is_blank = _TEXT.str.replace_all(self._separator, "", literal=True).str.strip_chars() == ""
+        odd = lines.filter(~regular).filter(~is_blank)
+        is_whole = odd["text"].str.contains(self._pattern) & ~odd["text"].str.starts_with("#")
+        parts = odd.filter(~is_whole)
+        remark = is_remark(_TEXT, self._header.lines)
+        self._origin.note_lines(SKIPPED_REMARKS, parts.filter(remark)[LINE])
+        joined = self._joined(parts.filter(~remark)[LINE].to_list(), lines["text"], lines[LINE][0])
+        rows = pl.concat([odd.filter(is_whole), pl.DataFrame(list(joined.items()), odd.schema, orient="row")])
+        return rows.unique(LINE, keep="last").sort(LINE)
 
-    def _joined(self, numbers: list[int], all_lines: pl.Series, first_line: int) -> dict[int, str]:
+    def _cells(self, texts: pl.DataFrame) -> pl.DataFrame:
+        cells = {key: _TEXT.struct.field(f"c{at}").replace("", None) for key, at in self._wanted.items()}
+        return texts.with_columns(_TEXT.str.extract_groups(self._pattern)).select(LINE, **cells)
+
+    def _joined(self, numbers: list[int], lines: pl.Series, first_line: int) -> dict[int, str]:
         """The rows that these lines are parts of, by their first line."""
         rows: dict[int, str] = {}
-        unread, done, last_row = set(numbers), 0, 0
-        for number in numbers:
-            if number <= done:
+        start = end = -1
+        for at in (number - first_line for number in numbers):
+            if at <= end:
                 continue
-            text = all_lines[number - first_line]
-            if self._ends_in_text and number > first_line and self._is_no_beginning(text):
-                last_row = last_row if done == number - 1 else number - 1
-                before = rows.get(last_row, all_lines[last_row - first_line])
-                if self._is_row(before) and number - last_row < _MOST_LINES_A_ROW:
-                    rows[last_row], done = f"{before}\n{text}", number
-                    self._origin.note(
-                        "read {lines} as the rest of the text that ends the row above", 1, number
-                    )
-                    continue
-            following = all_lines.slice(number - first_line, _MOST_LINES_A_ROW).to_list()
-            rows[number] = self._completed(following, number, unread)
-            last_row, done = number, number + rows[number].count("\n")
+            above = (one for one in range(at - 1, max(at - _MOST_LINES_A_ROW, -1), -1) if lines[one].strip())
+            before = next(above, at)
+            before = start if before <= end else before
+            if self._continues(lines[before:at].to_list(), lines[at]):
+                start, end = before, at
+                self._origin.note(_CONTINUED, line=at + first_line)
+            else:
+                start = at
+                end = at + self._further_lines(lines.slice(at, _MOST_LINES_A_ROW).to_list(), at + first_line)
+            rows[start + first_line] = "\n".join(lines[start : end + 1])
         return rows
 
-    def _completed(self, lines: list[str], number: int, unread: set[int]) -> str:
+    def _continues(self, above: list[str], text: str) -> bool:
+        fits = self._ends_in_text and 0 < len(above) < _MOST_LINES_A_ROW
+        return fits and self._is_no_beginning(text) and self._is_row("\n".join(above))
+
+    def _further_lines(self, lines: list[str], number: int) -> int:
+        """How many lines after the first it takes to make a row."""
         text = lines[0]
-        for offset, line in enumerate(lines[1:], 1):
+        for further, line in enumerate(lines[1:], 1):
             text += f"\n{line}"
             # A whole row is never swallowed by a broken one before it.
-            if len(text) > limits.MAX_LINE_BYTES or (number + offset not in unread and self._is_row(line)):
+            if len(text) > limits.MAX_LINE_BYTES or self._is_row(line):
                 break
             if self._is_row(text):
-                return text
+                return further
         raise self._origin.refusal(
             number,
             f"expected {len(self._names)} cells with {self._separator!r} between them, but this row has "

@@ -1,0 +1,1 @@
+"""How fast `gpupool usage` reads large sacct exports."""

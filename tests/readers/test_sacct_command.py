@@ -1,0 +1,70 @@
+"""The command that the help prints, on real Slurm."""
+
+from collections import Counter
+
+import polars as pl
+
+from gpupool.readers.sacct_command import SACCT_COMMAND
+from tests.readers.reading import gpu_seconds, rows
+from tests.support.waiting import eventually
+
+WAYS_TO_ASK = {
+    "gres": ("--gres=gpu:h100:8",),
+    "gpus": ("--gpus=8", "--nodes=1"),
+    "per|node": ("--gpus-per-node=8",),
+    "exclusive": ("--exclusive", "--nodes=1"),
+}
+
+
+def by_owner(files):
+    owned = files.runs.with_columns(seconds=(pl.col("end_ms") - pl.col("start_ms")) * pl.col("gpus") / 1000)
+    sums = owned.group_by("project", "user").agg(pl.sum("seconds"))
+    return Counter({(project, user): seconds for project, user, seconds in sums.rows()})
+
+
+def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
+    def export(command=SACCT_COMMAND):
+        slurm.run(["sh", "-c", command], env={"TZ": "Asia/Kolkata"})
+        return folder.read(slurm.run(["cat", "jobs.txt"]).stdout, zone="Asia/Kolkata")
+
+    def is_running():
+        return slurm.run(["squeue", "-h", "-j", requeued, "-o%T"]).stdout.strip() == "RUNNING"
+
+    def has_run_for(seconds):
+        shown = slurm.run(["sacct", "-nXP", "-j", requeued, "-oElapsedRaw,State"]).stdout
+        return "RUNNING" in shown and int(shown.split("|")[0]) >= seconds
+
+    def is_settled():
+        shown = slurm.run(["sacct", "-anXP", "-Snow-1hours", "-oEnd"]).stdout
+        return "Unknown" not in shown and not slurm.run(["squeue", "-h"]).stdout
+
+    eventually(is_settled, "earlier jobs to be recorded", timeout_s=60)
+    ours_before, theirs_before = export(), Counter(slurm.sreport_gpu_seconds())
+    for name, options in WAYS_TO_ASK.items():
+        slurm.sbatch("alice", f"--job-name={name}", *options, script="srun sleep 2")
+    requeued = slurm.sbatch("bob", "--job-name=again", "--gres=gpu:2")
+    eventually(lambda: has_run_for(2), "the first run", timeout_s=60)
+    slurm.run(["scontrol", "requeue", requeued])
+    eventually(lambda: is_running() and has_run_for(1), "the second run", timeout_s=60)
+    assert any("still running" in warning for warning in export().warnings)
+    slurm.run(["scancel", requeued])
+    eventually(is_settled, "all jobs to be recorded", timeout_s=60)
+
+    files = export()
+    held = dict(files.runs.select("workload", "gpus").rows())
+    assert {name: held[name] for name in WAYS_TO_ASK} == dict.fromkeys(WAYS_TO_ASK, 8)
+    assert files.runs.filter(workload="again")["lost_to"].to_list() == ["eviction", None]
+    before = by_owner(ours_before) if ours_before.runs.height else Counter()
+    assert by_owner(files) - before == Counter(slurm.sreport_gpu_seconds()) - theirs_before
+
+    local_times = SACCT_COMMAND.removeprefix("SLURM_TIME_FORMAT=%s ")
+    for other in (
+        local_times,
+        local_times.replace("--allocations", ""),
+        SACCT_COMMAND.replace("--parsable2", "--parsable --delimiter=,"),
+        SACCT_COMMAND.replace("--parsable2", "")
+        .replace("TRES,JobName", "TRES%99,JobName%99")
+        .replace("Account", "Account%40"),
+    ):
+        assert rows(export(other)) == rows(files), other
+    assert gpu_seconds(export(local_times.replace("--parsable2", "--json"))) == gpu_seconds(files)
