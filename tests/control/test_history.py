@@ -9,7 +9,7 @@ from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.ledger.attribution import attribute
-from gpupool.ledger.facts import BlockFact, Entry, NodeFact, RunFact, clip, derive_spans
+from gpupool.ledger.facts import BlockFact, Entry, LossFact, NodeFact, RunFact, clip, derive_spans
 
 H = 3_600_000
 NODES = {
@@ -35,6 +35,7 @@ class Ledger:
     def __init__(self, *conditions, joined_ms=0):
         """Each condition is an hour, and how n1 was from then on."""
         self.joined_ms = joined_ms
+        self.closed_until_ms = 0
         self.entries = [
             Entry(hour * H, "node/n1", NodeFact(NODES["n1"].gpu_ids, "h100", condition))
             for hour, condition in conditions
@@ -47,10 +48,13 @@ class Ledger:
             recorded = [span for span in spans if span.subject in subjects_of(history)]
             overlapping = (span for _, _, span in clip(spans, history.start_ms, history.end_ms))
             recorded += [span for span in overlapping if isinstance(span.fact, NodeFact)]
-            added = entries_for(history, spec, nodes, tickets, recorded, self.joined_ms)
+            added = entries_for(history, spec, nodes, tickets, recorded, self.joined_ms, self._is_closed)
             assert not (is_repeat and added)
             self.entries += added
         return [span for span in derive_spans(self.entries) if not isinstance(span.fact, NodeFact)]
+
+    def _is_closed(self, at_ms):
+        return at_ms < self.closed_until_ms
 
     def conditions(self, subject="node/n1"):
         spans = derive_spans(self.entries)
@@ -131,11 +135,26 @@ def test_only_the_default_team_gives_way_to_a_later_policy():
     assert teams == ["default", "product", "product", "product"]
 
 
+def test_a_closed_month_keeps_even_the_default_team():
+    ledger = Ledger()
+    ledger.take(JOB, spec=PoolSpec())
+    ledger.closed_until_ms = 12 * H
+    assert ledger.take(JOB)[0].fact.team == "default"
+
+
+def test_a_plain_job_that_was_thrown_out_loses_its_whole_run_and_the_pools_own_is_left_to_the_loop():
+    ledger, evicted = Ledger(), replace(JOB, end_ms=13 * H, lost_to="eviction")
+    (loss,) = (span for span in ledger.take(evicted) if isinstance(span.fact, LossFact))
+    assert (loss.start_ms, loss.end_ms, loss.fact.gpus, loss.fact.cause) == (11 * H, 13 * H, 2, "eviction")
+    assert [type(span.fact) for span in ledger.take(evicted, tickets=[TICKET])] == [RunFact]
+
+
 def test_a_ticket_that_turns_up_names_the_run():
     ledger = Ledger()
     ledger.take(JOB)
     (span,) = ledger.take(JOB, tickets=[TICKET])
-    assert span.fact == RunFact(("n1/?", "n1/?"), "h100", "tuned", "LLM", "research", "grace")
+    whose = "tuned", "LLM", "research", "grace"
+    assert span.fact == RunFact(("n1/?", "n1/?"), "h100", *whose, None, False, TICKET.priority, 10 * H)
 
 
 def test_a_holder_becomes_a_block_and_stays_one():

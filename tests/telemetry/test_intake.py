@@ -25,9 +25,17 @@ def test_a_jobs_efficiency_tells_busy_idle_and_unmeasured_apart():
         world.measure(seconds, step_s=60)
     assert vars(world.efficiency("train")) == pytest.approx(
         {
-            "gpu_hours": 1, "busy_gpu_hours": 0.5, "idle_gpu_hours": 0.25, "unmeasured_gpu_hours": 0.25,
-            "busy_share": 2 / 3, "mean_utilization": 0.8 * 2 / 3, "mean_sm_activity": 0.5 * 2 / 3,
-            "peak_memory_bytes": 2**33, "energy_kwh": 0.225, "metered_gpu_hours": 0.75, "virtual": False,
+            "gpu_hours": 1,
+            "busy_gpu_hours": 0.5,
+            "idle_gpu_hours": 0.25,
+            "unmeasured_gpu_hours": 0.25,
+            "busy_share": 2 / 3,
+            "mean_utilization": 0.8 * 2 / 3,
+            "mean_sm_activity": 0.5 * 2 / 3,
+            "peak_memory_bytes": 2**33,
+            "energy_kwh": 0.225,
+            "metered_gpu_hours": 0.75,
+            "virtual": False,
         }
     )
 

@@ -69,6 +69,8 @@ def test_gpu_seconds_equal_sreports(slurm_pool):
     assert {"REQUEUED", "NODE_FAIL"} <= {state for (state,) in accounted(lab, "State")}
     assert {row.team for row in report.rows if row.project in ("llm", "vision")} == {"research"}
     assert report.gpu_hours["standby"] > 0 < report.gpu_hours["down"]
+    lost = {row.user for row in report.rows if row.lost_to_evictions_gpu_hours}
+    assert (lost, report.used.lost_to_faults_gpu_hours > 0) == ({"alice", "carol"}, True)
     verification = pool.client.verify()
     assert verification.passed, verification
     assert "without GPU ids" not in " ".join(check.claim for check in verification.checks)
