@@ -3,9 +3,11 @@
 import asyncio
 import fcntl
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support import apt
 from tests.support.needs import missing
 
 CACHE = Path(__file__).resolve().parents[2] / ".cache"
@@ -26,6 +28,19 @@ def conda_prefix(package, version, build="*") -> Path:
                     missing(f"{package} {version} cannot be installed from conda-forge: {error!r}")
             is_installed.touch()
     return prefix
+
+
+def debian_programs(package, release="bookworm") -> Path:
+    """The folder of its programs. It is only unpacked, so the host gets no service."""
+    programs = CACHE / f"{package}-{release}"
+    with locked(package):
+        if not programs.exists():
+            with fresh_folder(f"{package}-packages") as work:
+                downloaded = apt.download(release, [package], work / "debs")
+                (archive,) = (one for one in downloaded if one.name.startswith(f"{package}_"))
+                subprocess.run(["dpkg-deb", "--extract", archive, work / "root"], check=True)
+                (work / "root" / "usr" / "bin").rename(programs)
+    return programs
 
 
 @contextmanager

@@ -11,13 +11,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.fetching import conda_prefix
+from tests.support.fetching import debian_programs
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.programs, pytest.mark.timeout(300)]
 
 MONITORING = Path(__file__).resolve().parents[2] / "monitoring"
-PROMETHEUS_VERSION = "2.34.0"
 POLICY = """
 kind: pool
 teams: {research: {projects: [llm], quota: 1}}
@@ -27,7 +26,7 @@ commitments: {year: {gpus: 4, start: 2020-01-01, end: 2990-01-01, notice_by: 298
 
 
 def program(name):
-    return conda_prefix("prometheus", PROMETHEUS_VERSION) / "bin" / name
+    return debian_programs("prometheus") / name
 
 
 def promtool(*arguments, stdin=None):
@@ -44,7 +43,8 @@ def prometheus(folder, target, token):
     shutil.copy(MONITORING / "alerts.yml", folder)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [program("prometheus"), f"--web.listen-address={address}"]
+    command = [program("prometheus"), f"--web.listen-address={address}", "--config.file=prometheus.yml"]
+    command.append("--storage.tsdb.path=data")
     with subprocess.Popen(command, cwd=folder) as server, httpx.Client(trust_env=False) as http:
 
         def query(expression):

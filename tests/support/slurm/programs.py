@@ -9,9 +9,9 @@ import os
 import shutil
 import subprocess
 
+from tests.support import apt
 from tests.support.fetching import CACHE
 from tests.support.needs import missing, need_root
-from tests.support.slurm import apt
 from tests.support.slurm.config import PLUGINS, PROGRAMS
 
 RELEASES = {"22.05": "bookworm", "24.11": "trixie"}
