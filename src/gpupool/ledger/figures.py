@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date, tzinfo
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.units import HOUR_MS
@@ -72,9 +72,10 @@ def rows(bill: Bill, question: Question, known: Known) -> list[UsageRow]:
     listed = []
     for (keys, currency), charge in _with_unpriced_hours_merged(bill.charges).items():
         used = total_of(charge.used)
+        names: dict[str, Any] = dict(zip(question.by, keys, strict=True))
         listed.append(
             UsageRow(
-                **dict(zip(question.by, keys, strict=True)),
+                **names,
                 **vars(used_hours(used, known)),
                 gpu_hours=(used.gpu_ms + charge.standby_ms) / HOUR_MS,
                 used_gpu_hours=used.gpu_ms / HOUR_MS,
@@ -84,13 +85,13 @@ def rows(bill: Bill, question: Question, known: Known) -> list[UsageRow]:
                 currency=currency,
             )
         )
-    names = [*question.by, "currency"]
+    order = [*question.by, "currency"]
     return sorted(
         listed,
         key=lambda row: (
             row.day or row.month or "",
             -row.gpu_hours,
-            [getattr(row, one) or "" for one in names],
+            [getattr(row, one) or "" for one in order],
         ),
     )
 

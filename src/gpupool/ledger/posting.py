@@ -49,9 +49,10 @@ def post(
     found: defaultdict[tuple[_Owner, str], list[Amounts]] = defaultdict(list)
     unowned: list[Amounts] = []
     clipped = clip(spans, *period)
-    for fact, amounts in chain(
+    findings: Iterable[tuple[RunFact | LossFact | None, Amounts]] = chain(
         standings(spans, frame.quotas, period), _losses(clipped), _readings(clipped, activity, period)
-    ):
+    )
+    for fact, amounts in findings:
         if fact is None:
             unowned.append(amounts)
         else:

@@ -3,12 +3,12 @@
 from datetime import UTC
 from decimal import Decimal
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
-from gpupool.domain.instants import parse_instant_ms
+from gpupool.domain.instants import parse_instant_ms, parse_zone
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNCOMMITTED
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.fields import (
@@ -193,13 +193,9 @@ class PoolSpec(Section):
     @classmethod
     def _check_timezone(cls, name: str) -> str:
         try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            by_lower_case = {zone.lower(): zone for zone in available_timezones()}
-            by_city = {zone.rpartition("/")[2]: proper for zone, proper in sorted(by_lower_case.items())}
-            close = (by_lower_case | by_city).get(name.lower())
-            hint = f" Did you mean '{close}'?" if close else did_you_mean(name, by_lower_case.values())
-            raise ValueError(f"{name!r} is not a time zone.{hint}") from None
+            parse_zone(name)
+        except InvalidInput as error:
+            raise ValueError(error.message) from None
         return name
 
     @field_validator("commitments")
