@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import math
 import os
 import sys
 import threading
@@ -83,6 +84,8 @@ SAVED = {
     "serial days": TYPED.with_columns(pl.col("start", "end").dt.epoch("s") / 86_400 + 25_569).write_csv(),
     "JSON Lines": "".join(json.dumps(record) + "\n" for record in RECORDS),
     "JSON Lines, other keys": f"{json.dumps(RECORDS[0])}\n\n{json.dumps(RECORDS[1]).replace('user', 'User')}",
+    "JSON Lines with comments": f"# jobs\n{json.dumps(RECORDS[0])}\r\n // more\n{json.dumps(RECORDS[1])}",
+    "JSON in a fence": f"```json\n{json.dumps(RECORDS, indent=1)}\n```\n",
     "JSON array": json.dumps(RECORDS, indent=1),
     "JSON object": json.dumps({"count": 2, "items": RECORDS}),
     "Parquet": parquet(TYPED),
@@ -172,6 +175,21 @@ def test_an_ambiguous_number_is_refused_until_the_mark_is_given(folder):
     assert gpu_hours(folder.read(text, decimal=".")) == pytest.approx(1.024)
     assert gpu_hours(folder.read(text.replace(";", ","))) == pytest.approx(1.024)
     assert "--decimal" in folder.refusal('start,hours,gpus\n2026-03-02,1,"1,024"\n')
+
+
+def test_a_point_is_in_doubt_among_decimal_commas(folder):
+    cells = [["start", "hours", "gpus"], ["2026-03-02", 1, "1.024"], ["2026-03-02", 1, "0,5"]]
+    for content in (workbook(cells), 'start,hours,gpus\n2026-03-02,1,1.024\n2026-03-02,1,"0,5"\n'):
+        assert folder.refusal(content).startswith("a.txt:2: gpus is '1.024', which is ambiguous")
+        assert gpu_hours(folder.read(content, decimal=",")) == 1024.5
+
+
+def test_nan_in_json_is_a_missing_value(folder):
+    records = [RECORDS[0] | {"user": 'a "NaN" b', "project": math.nan}, RECORDS[1] | {"gpus": math.nan}]
+    for text in (json.dumps(records), "\n".join(map(json.dumps, records))):
+        files = folder.read(text)
+        assert files.runs.select("user", "project", "gpus").rows() == [('a "NaN" b', None, 8)]
+        assert warns(files, "2: skipped 1 job with no number of GPUs")
 
 
 def test_the_last_row_can_settle_what_the_first_ones_mean(folder, monkeypatch):

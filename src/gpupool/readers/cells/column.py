@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from gpupool.domain.errors import InvalidInput
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.origin import Note, shown
 from gpupool.readers.tables.table import LINE, Table
@@ -18,6 +19,8 @@ class Habits:
 
     date_orders: dict[str, int] = field(default_factory=dict)
     decimals: dict[str, int] = field(default_factory=dict)
+    doubt: InvalidInput | None = None
+    """About a point that was taken as decimal. It stands if the file shows only decimal commas."""
     counts_seconds: bool = False
     are_complete: bool = False
     """Until the whole file has been seen, an ambiguous value is put off."""
@@ -72,9 +75,12 @@ class Column:
     def refuse(self, mask: pl.Series, cause_and_fix: str) -> None:
         """Raises for the first of these rows, if there is one."""
         if mask.any():
-            bad = self.only(mask)
-            value = "empty" if bad.values[0] is None else shown(bad.values[0])
-            raise self.reading.table.origin.refusal(bad.lines[0], f"{self.title} is {value}, {cause_and_fix}")
+            raise self.refusal(mask, cause_and_fix)
+
+    def refusal(self, mask: pl.Series, cause_and_fix: str) -> InvalidInput:
+        bad = self.only(mask)
+        value = "empty" if bad.values[0] is None else shown(bad.values[0])
+        return self.reading.table.origin.refusal(bad.lines[0], f"{self.title} is {value}, {cause_and_fix}")
 
 
 def patched(values: pl.Series, mask: pl.Series, others: pl.Series) -> pl.Series:

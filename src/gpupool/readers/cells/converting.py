@@ -38,6 +38,8 @@ def convert_table(
     outcomes = list(
         _in_parallel(lambda batch: attempt(without_headers(batch(), table, wanted)), table, wanted)
     )
+    if habits.doubt and habits.decimals.keys() == {","}:
+        raise habits.doubt
     habits.are_complete = True
     return [outcome() for outcome in outcomes]
 

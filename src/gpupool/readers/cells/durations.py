@@ -25,11 +25,17 @@ def read_durations(column: Column, unit_ms: int = SECOND_MS) -> pl.Series:
     if column.values.dtype == pl.Duration:
         lengths = column.values.dt.total_milliseconds().cast(pl.Float64)
     else:
-        lengths = _clocks(column.values) if ":" in str(column.values.first(ignore_nulls=True)) else None
-        if lengths is None or lengths.null_count() > column.values.null_count():
-            lengths = _of_any_spelling(column, unit_ms)
+        lengths = _of_text(column, unit_ms)
     column.refuse(~lengths.is_between(0, _LONGEST_MS), "which is below 0 or above 100 years. Mend the cell")
     return lengths.round().cast(pl.Int64)
+
+
+def _of_text(column: Column, unit_ms: int) -> pl.Series:
+    if ":" in str(column.values.first(ignore_nulls=True)):
+        lengths = _clocks(column.values)
+        if lengths.null_count() == column.values.null_count():
+            return lengths
+    return _of_any_spelling(column, unit_ms)
 
 
 def _of_any_spelling(column: Column, unit_ms: int) -> pl.Series:

@@ -5,6 +5,10 @@ import polars as pl
 from gpupool.readers.cells.column import Column
 
 _SPACED_THOUSANDS = r"^[+-]?[0-9]{1,3}([ '\u2019][0-9]{3})+([.,][0-9]*)?$"
+_AMBIGUOUS = (
+    "which is ambiguous: the mark may be a decimal one or stand between thousands. "
+    "Say which is the decimal mark, with --decimal . or --decimal ,"
+)
 
 
 def read_numbers(column: Column) -> pl.Series:
@@ -52,13 +56,12 @@ def _chosen(column: Column, text: pl.Series, readings: dict[str, pl.Series]) -> 
             reading.habits.decimals.setdefault(mark, line)
     ambiguous = (point != comma).fill_null(False)
     if reading.table.point_is_decimal:
-        ambiguous &= text.str.contains(",", literal=True).fill_null(False)
+        has_comma = text.str.contains(",", literal=True).fill_null(False)
+        if not reading.habits.doubt and (ambiguous & ~has_comma).any():
+            reading.habits.doubt = column.refusal(ambiguous & ~has_comma, _AMBIGUOUS)
+        ambiguous &= has_comma
     if ambiguous.any() and reading.can_decide():
         if len(reading.habits.decimals) != 1:
-            column.refuse(
-                ambiguous,
-                "which is ambiguous: the mark may be a decimal one or stand between thousands. "
-                "Say which is the decimal mark, with --decimal . or --decimal ,",
-            )
+            column.refuse(ambiguous, _AMBIGUOUS)
         return readings[next(iter(reading.habits.decimals))].zip_with(ambiguous, point.fill_null(comma))
     return point.fill_null(comma)

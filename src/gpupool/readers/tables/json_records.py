@@ -17,14 +17,17 @@ from gpupool.readers.tables.text import as_utf8, too_many_rows
 _Record = tuple[int, bytes | msgspec.Raw]
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ROUND = bytes.maketrans(b"[]{}", b"()()")
+_REMARK = rb"(?:#|//|```)[^\r\n]*+"
+_BEGINNING = re.compile(rb'(?:\s++|%b)*+(\{\s*["}]|\[\s*([{\[]|\]\s*$))' % _REMARK)
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 
 
 def is_json(head: bytes) -> bool:
-    return re.match(rb'\s*(\{\s*["}]|\[\s*([{\[]|\]\s*$))', head) is not None
+    return _BEGINNING.match(head) is not None
 
 
 def json_table(data: bytes, origin: Origin) -> Table:
-    data = as_utf8(data, 1, origin)
+    data = _strict(as_utf8(data, 1, origin), origin)
     _check_depth(data, origin)
     if re.match(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\S", data):
         if data.count(b"\n") > limits.MAX_ROWS:
@@ -43,6 +46,14 @@ def json_table(data: bytes, origin: Origin) -> Table:
     if is_sacct_json(data, records):
         return sacct_table(records, origin)
     return _table(list(enumerate(records, 1)), origin)
+
+
+def _strict(data: bytes, origin: Origin) -> bytes:
+    """Without lines of comments, and with null for the NaN that Python writes for a missing number."""
+    # A pattern that begins with a fixed byte is found many times faster.
+    data, remarks = re.subn(rb"\n[ \t]*+" + _REMARK, b"\n", b"\n" + data)
+    origin.note("skipped {lines} of comments", remarks)
+    return _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", data[1:]) if b"NaN" in data else data[1:]
 
 
 def _check_depth(data: bytes, origin: Origin) -> None:
@@ -109,5 +120,5 @@ def _malformed(error: msgspec.DecodeError) -> str:
     cause = re.sub(r"^JSON is malformed: | \(byte [0-9]+\)", "", str(error))
     return (
         f"not valid JSON: {cause}. A file holds one document, or one object on each line, "
-        "with null for a missing number and no comments or trailing commas"
+        "with null for a missing number and no trailing commas"
     )
