@@ -93,6 +93,7 @@ def test_a_delimiter_of_letters_is_given(folder):
 
 
 NAMES = ["a|b", "||", '"open', 'say "hi"', "two\nlines", "a|b\nc|d", "gap\n\nhere", "=1+1", "<b>x</b>", "#1"]
+NAMES += ["a\n# b\nc", "a\n|\nb"]
 
 
 @pytest.mark.parametrize("header", [HEADER, NAME_IN_THE_MIDDLE], ids=["last", "in the middle"])
@@ -101,7 +102,17 @@ def test_a_name_may_hold_anything(folder, monkeypatch, header, chunk_bytes):
     monkeypatch.setattr(source, "CHUNK_BYTES", chunk_bytes)
     names = NAMES * 3
     jobs = [{"JobID": str(number), "JobName": name} for number, name in enumerate(names)]
-    assert folder.read(sacct(*jobs, header=header)).runs["workload"].to_list() == names
+    files = folder.read(sacct(*jobs, header=header))
+    assert files.runs["workload"].to_list() == names
+    assert not warns(files, "comments")
+    assert gpu_hours(folder.read(sacct(*jobs, header=header), labels=["user"]), "user") == {
+        "ana": 8 * len(jobs)
+    }
+
+
+@pytest.mark.parametrize("labels", [(), ("workload",)])
+def test_a_separator_outside_the_name_is_an_error(folder, labels):
+    assert folder.refusal(sacct({}, {"Account": "a|b"}), labels=labels).startswith("a.txt:3: ")
 
 
 @settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -1,5 +1,6 @@
 """Where a report comes from: the running pool, or files with no server."""
 
+import gc
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -96,10 +97,14 @@ class Source:
         self, paths: Sequence[Path], labels: Collection[str], zone_name: str, now_ms: int
     ) -> tuple[Books, list[str], list[str]]:
         """Also returns the labels that the files have, and warnings."""
+        # Searching Polars' modules for garbage, now and at exit, would slow every report.
+        gc.disable()
         from gpupool.ledger.job_books import JobBooks, Policy
         from gpupool.ledger.terms import Terms
         from gpupool.readers.job_files import ReadOptions, read_job_files
 
+        gc.freeze()
+        gc.enable()
         policy = _policy_in(self.policy) if self.policy else Policy(terms=Terms(zone_name))
         options = ReadOptions(
             zone=parse_zone(self.timezone or policy.terms.timezone),

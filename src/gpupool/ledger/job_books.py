@@ -145,17 +145,15 @@ def _pieces(runs: pl.DataFrame, periods: Sequence[Period]) -> pl.DataFrame:
     ends = pl.Series([period.end_ms for period in periods], dtype=pl.Int64)
     start, end = pl.col("start_ms"), pl.col("end_ms")
     first, after = pl.lit(ends).search_sorted(start, "right"), pl.lit(starts).search_sorted(end, "left")
-    pieces = (
-        runs.lazy()
-        .filter(start < ends[-1], end > starts[0], start < end)
-        .with_columns(part=pl.int_ranges(first, after, dtype=pl.UInt32))
-        .explode("part")
-        .with_columns(
-            start_ms=pl.max_horizontal(start, pl.lit(starts).gather("part")),
-            end_ms=pl.min_horizontal(end, pl.lit(ends).gather("part")),
-        )
-        .with_columns(gpu_ms=(end - start) * pl.col("gpus"))
-    )
+    pieces = runs.lazy().filter(start < ends[-1], end > starts[0], start < end)
+    if len(periods) == 1:
+        pieces = pieces.with_columns(part=pl.lit(0, pl.UInt32))
+    else:
+        pieces = pieces.with_columns(part=pl.int_ranges(first, after, dtype=pl.UInt32)).explode("part")
+    pieces = pieces.with_columns(
+        start_ms=pl.max_horizontal(start, pl.lit(starts).gather("part")),
+        end_ms=pl.min_horizontal(end, pl.lit(ends).gather("part")),
+    ).with_columns(gpu_ms=(end - start) * pl.col("gpus"))
     if "lost_to" in runs.columns:
         causes = {"evicted_ms": "eviction", "faulted_ms": "fault"}
         pieces = pieces.with_columns(

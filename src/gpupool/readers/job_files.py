@@ -112,7 +112,10 @@ def _in_pools(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 
 def _warn_of_unended(jobs: pl.DataFrame, origins: Sequence[Origin], options: ReadOptions) -> None:
-    unended = jobs.select("file", "status", LINE, "end_ms").filter(pl.col("status") >= Status.RUNNING.value)
+    is_unended = jobs["status"] >= Status.RUNNING.value
+    if not is_unended.any():
+        return
+    unended = jobs.select("file", "status", LINE, "end_ms").filter(is_unended)
     groups = unended.group_by("file", "status").agg(
         pl.col(LINE).n_unique().alias("jobs"), pl.min(LINE), pl.max("end_ms")
     )

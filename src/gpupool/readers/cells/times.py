@@ -180,7 +180,7 @@ def _in_utc(ms: pl.Series) -> Times:
 
 
 def _nulls(count: int) -> pl.Series:
-    return pl.Series(dtype=pl.Int64).clear(count)
+    return pl.Series([None], dtype=pl.Int64).new_from_index(0, count)
 
 
 def _unless(present: pl.Series, values: pl.Series) -> pl.Series:

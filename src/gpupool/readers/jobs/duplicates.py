@@ -81,7 +81,7 @@ def _one_for_each_run(repeats: pl.DataFrame) -> pl.DataFrame:
     repeats = repeats.with_columns(start_ms=start.otherwise(_START), began_ms=start.otherwise("began_ms"))
     # An export without one of these columns matches any value of it.
     marks = ("pool", "user", "gpu_type")
-    for mark in marks:
+    for mark in (mark for mark in marks if 0 < repeats[mark].null_count() < repeats.height):
         is_silent = pl.col(mark).is_null().all().over("file", "id", "began_ms")
         any_value = pl.col(mark).first(ignore_nulls=True).over("id", "began_ms", "gpus")
         repeats = repeats.with_columns(pl.when(is_silent).then(any_value).otherwise(mark).alias(mark))
@@ -92,11 +92,13 @@ def _one_for_each_run(repeats: pl.DataFrame) -> pl.DataFrame:
 def _without_overlaps(runs: pl.DataFrame) -> pl.DataFrame:
     """`sacct --truncate` cuts a run to each export's period, so its pieces have different starts."""
     covered = _END.cum_max().shift().over("id", "submit_ms", "pool", "user", "gpu_type", "gpus")
-    runs = runs.sort("start_ms", "end_ms").with_columns(covered=pl.when(_SUBMIT.is_not_null()).then(covered))
+    is_piece = runs.select(_SUBMIT.is_not_null() & (pl.len().over("id", "submit_ms") > 1)).to_series()
+    pieces = runs.filter(is_piece).sort("start_ms", "end_ms").with_columns(covered=covered)
     overlaps = (pl.col("covered") > _START).fill_null(False)
-    return runs.filter(~overlaps | (pl.col("covered") < _END)).with_columns(
+    pieces = pieces.filter(~overlaps | (pl.col("covered") < _END)).with_columns(
         start_ms=pl.max_horizontal(_START, "covered")
     )
+    return pl.concat([runs.filter(~is_piece), pieces.drop("covered")])
 
 
 def _warn_of_lost_runs(rows: pl.DataFrame, repeats: pl.DataFrame, origins: Sequence[Origin]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from gpupool.readers.cells.column import Column
+from gpupool.readers.cells.names import coded
 from gpupool.readers.cells.numbers import read_numbers
 from gpupool.readers.sacct_command import SACCT_COMMAND
 
@@ -19,39 +20,30 @@ _LIST = r"^(?:\s*[^=,\s][^=,]*[=:][^=,]+(?:,|$))*\s*$"
 
 
 class Holdings(NamedTuple):
-    rows: pl.Series
-    """The position of each job that held GPUs, once for each type."""
-    gpus: pl.Series
-    gpu_type: pl.Series
+    shares: list[pl.DataFrame]
+    """`gpus` and `gpu_type` of each job's first type, its second and so on, with null where it has none."""
     names_gpus: bool
 
 
 def read_tres(column: Column) -> Holdings:
     # Most of a list is about CPUs and memory, and few lists differ in their GPUs.
-    lists = column.values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    distinct = lists.unique().drop_nulls()
-    text = distinct.cast(pl.String).str.to_lowercase()
-    _refuse_unreadable(column, distinct, text)
-    entries = text.str.extract_all(r"(?:^|,)\s*(?:gres/)?gpu[:=][^,]*").list.join("")
-    shares = {one: _shares(one) for one in entries.unique()}
-    column.refuse(
-        lists.is_in(distinct.filter(entries.is_in([one for one in shares if shares[one] is None])).implode()),
-        f"whose number of GPUs is unreadable or above {MOST_GPUS:,}. Mend it, or export the file again",
-    )
-    _note_shards(column, lists, distinct.filter(text.str.contains("gres/(shard|mps)") & (entries == "")))
-    codes, parts = lists.to_physical(), []
-    for part in range(max((len(one or ()) for one in shares.values()), default=0) or 1):
-        held = [(key, *one[part]) for key, one in shares.items() if one and len(one) > part]
-        table = pl.DataFrame(
-            held, {"key": pl.String, "gpu_type": pl.Categorical, "gpus": pl.Float64}, orient="row"
+    lists, codes = coded(column.values)
+    text = lists.str.to_lowercase()
+    _refuse_unreadable(column, text, codes)
+    entries, entry_codes = coded(text.str.extract_all(r"(?:^|,)\s*(?:gres/)?gpu[:=][^,]*").list.join(""))
+    shares, kinds = [_shares(one) for one in entries], entry_codes.gather(codes)
+    if None in shares:
+        column.refuse(
+            pl.Series([one is None for one in shares]).gather(kinds),
+            f"whose number of GPUs is unreadable or above {MOST_GPUS:,}. Mend it, or export the file again",
         )
-        by_code = pl.DataFrame({"key": entries, "code": distinct.to_physical()}).sort("code")
-        by_code = by_code.join(table, on="key", how="left", maintain_order="left")
-        gpus = by_code["gpus"].gather(codes)
-        rows = gpus.is_not_null().arg_true()
-        parts.append((rows, gpus.drop_nulls(), by_code["gpu_type"].gather(codes.gather(rows))))
-    rows, gpus, types = (pl.concat(columns) for columns in zip(*parts, strict=True))
-    return Holdings(rows, gpus, types, any(shares))
+    _note_shards(column, text.str.contains("gres/(?:shard|mps)") & (entries == "").gather(entry_codes), codes)
+    parts = []
+    for part in range(max((len(one or ()) for one in shares), default=0) or 1):
+        held = [one[part] if one and len(one) > part else (None, None) for one in shares]
+        table = pl.DataFrame(held, {"gpu_type": pl.Categorical, "gpus": pl.Float64}, orient="row")
+        parts.append(table.select(pl.all().gather(kinds)))
+    return Holdings(parts, any(entries))
 
 
 def read_counts(column: Column) -> pl.Series:
@@ -86,7 +78,7 @@ def _shares(entries: str) -> tuple[tuple[str | None, float], ...] | None:
     return tuple((name, count * part_of_a_gpu(name)) for name, count in counts.items() if count > 0)
 
 
-def _refuse_unreadable(column: Column, distinct: pl.Series, text: pl.Series) -> None:
+def _refuse_unreadable(column: Column, text: pl.Series, codes: pl.Series) -> None:
     fixes = {
         f"which sacct cut short with '+' to fit the column. Export it again with -P:\n  {SACCT_COMMAND}": (
             text.str.ends_with("+")
@@ -97,12 +89,12 @@ def _refuse_unreadable(column: Column, distinct: pl.Series, text: pl.Series) -> 
     }
     for fix, bad in fixes.items():
         if bad.any():
-            column.refuse(column.values.cast(pl.String).is_in(distinct.filter(bad).to_list()), fix)
+            column.refuse(bad.gather(codes), fix)
 
 
-def _note_shards(column: Column, lists: pl.Series, shared: pl.Series) -> None:
-    if len(shared):
+def _note_shards(column: Column, shared: pl.Series, codes: pl.Series) -> None:
+    if shared.any():
         column.reading.note(
             "left out {jobs} with only gres/shard or gres/mps, which do not say how much of a GPU they are",
-            column.lines.filter(lists.is_in(shared.implode())),
+            column.lines.filter(shared.gather(codes)),
         )

@@ -7,7 +7,7 @@ import polars as pl
 
 from gpupool.readers.cells.names import read_names
 
-_LOSSES = {"preempted": "eviction", "requeued": "eviction", "evicted": "eviction", "node_fail": "fault"}
+_EVICTED = ("preempted", "requeued", "evicted")
 
 
 class Status(IntEnum):
@@ -45,4 +45,6 @@ def read_states(values: pl.Series) -> pl.Series:
 
 
 def lost_to(states: pl.Series) -> pl.Series:
-    return read_names(states, _LOSSES.get)
+    evicted, faulted = states.is_in(_EVICTED), states == "node_fail"
+    causes = pl.Series([None, "eviction", "fault"], dtype=pl.Categorical)
+    return causes.gather(evicted.cast(pl.UInt32) + 2 * faulted.cast(pl.UInt32))

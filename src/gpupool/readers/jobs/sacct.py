@@ -73,9 +73,9 @@ def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _
         jobs = jobs.with_columns(hashed(rows[key].cast(pl.String)).alias(key))
     if "id" in rows and "submit" in rows:
         jobs = jobs.with_columns(number=rows["id"].cast(pl.UInt32, strict=False))
-    jobs = jobs.with_columns(read_names(rows[key]).alias(key) for key in _NAMES if key in rows)
-    runs = jobs[held.rows].with_columns(gpus=held.gpus, gpu_type=held.gpu_type)
-    reading.count("skipped {jobs} without GPUs", rows.height - held.rows.n_unique())
+    jobs = jobs.with_columns(read_names(rows[key]) for key in _NAMES if key in rows)
+    runs = pl.concat(jobs.hstack(share).filter(share["gpus"].is_not_null()) for share in held.shares)
+    reading.count("skipped {jobs} without GPUs", held.shares[0]["gpus"].null_count())
     runs = _only_sound(runs, reading)
     if "state" in runs and "lost_to" in labels:
         runs = runs.with_columns(lost_to=lost_to(runs["state"]))
@@ -95,7 +95,8 @@ def _without_steps(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
             reading.table.header_line,
             f"without JobID, jobs cannot be told from their steps. Export it again:\n  {SACCT_COMMAND}",
         )
-    blank = pl.all_horizontal(pl.exclude(LINE).is_null())
+    may_be_blank = all(column.has_nulls() for column in rows.drop(LINE))
+    blank = pl.all_horizontal(pl.exclude(LINE).is_null()) if may_be_blank else pl.col(LINE).is_null()
     is_step, is_blank = rows.select(step=steps.fill_null(False) & ~blank, blank=blank)
     reading.count("skipped {job steps}, whose GPUs are their jobs'", int(is_step.sum()))
     return rows.filter(~is_step & ~is_blank) if is_step.any() or is_blank.any() else rows

@@ -32,6 +32,7 @@ _SHAPES = {
     "state": r"[A-Za-z_+*~#$ ]+[0-9]*",
 }
 _MOST_LINES_A_ROW = 200
+_MOST_HELD_BYTES = 32 * limits.MIB
 _CONTINUED = "read {lines} as the rest of the text that ends the row above"
 _TEXT = pl.col("text")
 
@@ -52,9 +53,11 @@ def read_parsable(blocks: Iterator[Block], header: Header, origin: Origin, wante
         assert held is not None
         # What comes before a block's first whole row may continue the row before it.
         lines, end = splitter.before_first_row(block.data)
-        yield partial(splitter.split, Block(held.data + block.data[:end], held.line))
-        held = Block(block.data[end:], block.line + lines)
-    if held is not None:
+        held = Block(held.data + block.data[:end], held.line)
+        if end < len(block.data) or len(held.data) > _MOST_HELD_BYTES:
+            yield partial(splitter.split, held)
+            held = Block(block.data[end:], block.line + lines)
+    if held is not None and held.data:
         yield partial(splitter.split, held)
 
 
@@ -65,38 +68,56 @@ class _Splitter:
         self._separator = header.separator
         self._pattern = self._row_pattern()
         self._ends_in_text = self._names[-1] in _FREE_TEXT
+        # Then a separator too many is in the last column, which is why the help's command puts names there.
+        self._surplus_is_unread = (
+            self._separator == "|"
+            and self._ends_in_text
+            and not {*self._names[:-1]} & {*_FREE_TEXT}
+            and len(self._names) - 1 not in wanted.values()
+        )
 
     def before_first_row(self, data: bytes) -> tuple[int, int]:
         """In lines and in bytes."""
         start = 0
         for lines in range(_MOST_LINES_A_ROW):
-            end = data.index(b"\n", start) + 1
-            if self._is_row(data[start : end - 1].decode()) or end == len(data):
+            end = data.find(b"\n", start) + 1
+            if not end or self._is_row(data[start : end - 1].decode()):
                 return lines, start
             start = end
         return 0, 0
 
     def split(self, block: Block) -> pl.DataFrame:
         rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
-        if not regular.all():
-            texts = self._odd_rows(lines_of(block), regular)
-            through = pl.col(LINE) + _TEXT.str.count_matches("\n", literal=True)
-            taken = texts.select(pl.int_ranges(LINE, through + 1, dtype=pl.UInt32).explode()).to_series()
-            kept = rows.filter(regular & ~rows[LINE].is_in(taken.implode()))
-            rows = kept.merge_sorted(self._cells(texts), LINE)
+        # A comment may have as many separators as a row.
+        if self._surplus_is_unread and b"#" not in block.data:
+            regular = regular.is_not_null()
+        if not (regular := regular.fill_null(False)).all():
+            rows = self._mended(rows, regular, block)
         if self._separator in ",;\t" and b'"' in block.data:
             rows = rows.with_columns(_unquoted(pl.col(key)) for key in self._wanted)
         return rows
 
+    def _mended(self, rows: pl.DataFrame, regular: pl.Series, block: Block) -> pl.DataFrame:
+        """With each odd row in the place of its first line, and without the lines that begin no row."""
+        texts = self._odd_rows(lines_of(block), regular)
+        places, cells = texts[LINE] - block.line, self._cells(texts)
+        further = pl.int_ranges(places + 1, places + 1 + texts["text"].str.count_matches("\n"), eager=True)
+        kept = regular.scatter(places, True).scatter(further.explode().drop_nulls(), False)
+        rows = pl.DataFrame([column.scatter(places, cells[column.name]) for column in rows])
+        return rows if kept.all() else rows.filter(kept)
+
     def _odd_rows(self, lines: pl.DataFrame, regular: pl.Series) -> pl.DataFrame:
         """The text of each row that has too many separators, or takes several lines."""
         is_blank = _TEXT.str.replace_all(self._separator, "", literal=True).str.strip_chars() == ""
-        odd = lines.filter(~regular).filter(~is_blank)
-        is_whole = odd["text"].str.contains(self._pattern) & ~odd["text"].str.starts_with("#")
-        parts = odd.filter(~is_whole)
-        remark = is_remark(_TEXT, self._header.lines)
-        self._origin.note_lines(SKIPPED_REMARKS, parts.filter(remark)[LINE])
-        joined = self._joined(parts.filter(~remark)[LINE].to_list(), lines["text"], lines[LINE][0])
+        odd = lines.filter(~regular)
+        is_whole = _TEXT.str.contains(self._pattern) & ~_TEXT.str.starts_with("#") & ~is_blank
+        parts, remark = odd.filter(~is_whole), is_remark(_TEXT, self._header.lines)
+        passed = {*(parts.filter(is_blank | remark)[LINE] - lines[LINE][0])}
+        joined = self._joined(parts[LINE].to_list(), passed, lines["text"], lines[LINE][0])
+        # Within a text of several lines, one that begins with # is no comment.
+        inside = [line + more for line, text in joined.items() for more in range(text.count("\n") + 1)]
+        remarks = parts.filter(remark, ~is_blank, ~pl.col(LINE).is_in(inside))
+        self._origin.note_lines(SKIPPED_REMARKS, remarks[LINE])
         rows = pl.concat([odd.filter(is_whole), pl.DataFrame(list(joined.items()), odd.schema, orient="row")])
         return rows.unique(LINE, keep="last").sort(LINE)
 
@@ -104,14 +125,16 @@ class _Splitter:
         cells = {key: _TEXT.struct.field(f"c{at}").replace("", None) for key, at in self._wanted.items()}
         return texts.with_columns(_TEXT.str.extract_groups(self._pattern)).select(LINE, **cells)
 
-    def _joined(self, numbers: list[int], lines: pl.Series, first_line: int) -> dict[int, str]:
-        """The rows that these lines are parts of, by their first line."""
+    def _joined(
+        self, numbers: list[int], passed: set[int], lines: pl.Series, first_line: int
+    ) -> dict[int, str]:
+        """The rows that these lines are parts of, by their first line. `passed` begin or end no row."""
         rows: dict[int, str] = {}
         start = end = -1
         for at in (number - first_line for number in numbers):
-            if at <= end:
+            if at <= end or at in passed:
                 continue
-            above = (one for one in range(at - 1, max(at - _MOST_LINES_A_ROW, -1), -1) if lines[one].strip())
+            above = (one for one in range(at - 1, max(at - _MOST_LINES_A_ROW, -1), -1) if one not in passed)
             before = next(above, at)
             before = start if before <= end else before
             if self._continues(lines[before:at].to_list(), lines[at]):

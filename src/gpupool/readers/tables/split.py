@@ -10,7 +10,7 @@ _STAND_IN = b"\x1f"
 
 
 def split_block(block: Block, separator: str, width: int, wanted: Wanted) -> tuple[pl.DataFrame, pl.Series]:
-    """One row for each line, and which of them have exactly `width` cells."""
+    """One row for each line, and which have exactly `width` cells: false is more, and null may be fewer."""
     data, mark = block.data, separator.encode()
     if len(mark) > 1:
         data, mark = data.replace(mark, _STAND_IN), _STAND_IN
@@ -29,7 +29,7 @@ def split_block(block: Block, separator: str, width: int, wanted: Wanted) -> tup
     )
     lines = pl.int_range(block.line, block.line + cells.height, dtype=pl.UInt32, eager=True).alias(LINE)
     rows = pl.DataFrame([lines, *(cells[str(position)].alias(key) for key, position in wanted.items())])
-    return rows, cells[str(width)].eq_missing(end)
+    return rows, cells[str(width)] == end
 
 
 def lines_of(block: Block) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 
 import polars as pl
@@ -36,6 +36,7 @@ class Table:
     """Of fixed-width columns."""
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """`Num GPUs`, `num_gpus` and `numGpus` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
