@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm quick check bench bench-slurm
+.PHONY: setup demo demo-slurm test slurm quick check bench bench-usage bench-slurm
 
 setup: .venv/.product
 
@@ -31,6 +31,12 @@ check: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+
+bench-usage: .venv/.dev
+	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.agent
+	$(BIN)/python -m benchmarks.top
 
 bench-slurm: slurm
 	$(BIN)/python -m benchmarks.slurm

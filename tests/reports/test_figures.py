@@ -37,6 +37,12 @@ def test_no_query_is_made_that_can_add_nothing():
     assert sample.asked == [["team"], ["project"]]
 
 
+def test_job_files_that_name_several_pools_are_broken_down_by_pool():
+    sample = samples.sample([row(1, pool="east"), row(2, pool="west")])
+    assert len(sample.report.pools) == 1
+    assert "pool" in breakdowns(sample(["pool"]), sample)
+
+
 def test_a_missed_notice_date_does_not_hide_the_next_one():
     found = said(samples.two_currencies())
     assert found["Next renewal"][0] == ["15 Nov 2026"]

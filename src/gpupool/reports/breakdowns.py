@@ -12,8 +12,10 @@ Regroup = Callable[[Sequence[str]], UsageReport]
 def breakdowns(report: UsageReport, regroup: Regroup) -> dict[str, UsageReport]:
     """By pool, team, cost center, project and user, where the record names any."""
     found: dict[str, UsageReport] = {}
+    # Job files can name several pools under one policy.
+    has_pools = len(report.pools) > 1 or len({row.pool for row in report.rows}) > 1
     for key in ("pool", "team", "cost_center", "project", "user") if report.rows else ():
-        if (key == "pool" and len(report.pools) < 2) or (key == "cost_center" and "team" not in found):
+        if (key == "pool" and not has_pools) or (key == "cost_center" and "team" not in found):
             continue
         grouped = report if report.by == [key] else regroup([key])
         if any(getattr(row, key) for row in grouped.rows):
