@@ -156,6 +156,14 @@ def test_local_times_are_in_the_zone(folder):
     assert (files.runs["end_ms"] - files.runs["start_ms"]).to_list() == [3 * 3_600_000, 4 * 3_600_000]
 
 
+def test_a_title_can_say_that_times_are_in_utc_or_in_milliseconds(folder):
+    in_utc = folder.read(CLEAN.replace("start,end", "start_utc,End (UTC)"), zone="Europe/Oslo")
+    assert rows(in_utc) == rows(folder.read(CLEAN))
+    for start in (0, 45_000, 200_000_000, 1_772_445_600_000):
+        runs = folder.read(f"start_ms,end_ms,gpus\n{start},{start + 5000},1\n").runs
+        assert runs.row(0)[:2] == (start, start + 5000)
+
+
 def test_an_ambiguous_date_is_refused_until_the_order_is_given(folder):
     text = "start,end,gpus\n01/02/2026,02/02/2026,1\n"
     assert folder.refusal(text).startswith("a.txt:2: start is '01/02/2026', which is ambiguous")

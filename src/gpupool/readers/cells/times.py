@@ -11,6 +11,7 @@ from gpupool.readers.cells.column import Column, patched
 from gpupool.readers.cells.dates import read_days
 from gpupool.readers.cells.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from gpupool.readers.cells.numbers import numbers_among
+from gpupool.readers.tables.table import plain_name
 
 _PLAIN_FORMATS = {"T": "%Y-%m-%dT%H:%M:%S", " ": "%Y-%m-%d %H:%M:%S"}
 _MOMENT = (
@@ -50,7 +51,7 @@ def read_times(column: Column) -> Times:
 def _plainly_written(column: Column) -> Times | None:
     """The quick way, for a column that is all as sacct writes it."""
     values = column.values
-    if values.dtype != pl.String:
+    if values.dtype != pl.String or _counts_ms(column):
         return None
     sample = next((one for one in values.head(50) if one and one[0].isdigit()), "")
     if sample.isdigit():
@@ -94,6 +95,8 @@ def _from_numbers(column: Column, numbers: pl.Series) -> tuple[pl.Series, pl.Ser
     reading, nothing = column.reading, _nulls(len(numbers))
     if numbers.null_count() == len(numbers):
         return nothing, nothing
+    if _counts_ms(column):
+        return numbers.clip(-1, _END_MS + 1).round().cast(pl.Int64), nothing
     digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
     compact = digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
     are_serial = numbers.is_between(*_SERIAL_DAYS).all()
@@ -111,6 +114,11 @@ def _from_numbers(column: Column, numbers: pl.Series) -> tuple[pl.Series, pl.Ser
     scale = pl.when(number < 1e11).then(1e3).when(number < 1e14).then(1).when(number < 1e17).then(1e-3)
     ms = (number * scale.otherwise(1e-6)).clip(-1, _END_MS + 1).round().cast(pl.Int64)
     return pl.select(ms).to_series(), nothing
+
+
+def _counts_ms(column: Column) -> bool:
+    """Counted from a trace's beginning, milliseconds would pass for seconds."""
+    return plain_name(column.title).endswith("ms")
 
 
 def _from_words(column: Column) -> tuple[pl.Series, pl.Series]:
@@ -140,6 +148,8 @@ def _from_words(column: Column) -> tuple[pl.Series, pl.Series]:
 
 def _from_local(column: Column, clock: pl.Series) -> Times:
     zone = column.reading.options.zone
+    if "utc" in plain_name(column.title):
+        return _in_utc(clock)
     if zone.key == "UTC":
         return Times(clock, _nulls(len(clock)), True)
     ms = _nulls(len(clock))
