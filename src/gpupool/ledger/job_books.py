@@ -71,13 +71,15 @@ class JobBooks:
         if contracts or self._policy.quotas:
             from gpupool.ledger import job_shares
 
-            pieces, taken = job_shares.with_commitments(pieces, contracts, periods)
+            shared, taken = job_shares.with_commitments(pieces.collect(), contracts, periods)
             if self._policy.quotas:
-                pieces = job_shares.with_own_time(pieces, self._policy.quotas)
+                shared = job_shares.with_own_time(shared, self._policy.quotas)
+            pieces = shared.lazy()
         wanted = {*keys, "gpu_type"} if contracts else keys
-        labels = [name for name in ("gpu_type", *_KEYS) if name in wanted and name in pieces.columns]
-        sums = [name for name in pieces.columns if name in _SUMS or name.startswith("in_")]
-        totals = pieces.group_by("part", *labels).agg(pl.col(sums).sum().round().cast(pl.Int64))
+        columns = pieces.collect_schema().names()
+        labels = [name for name in ("gpu_type", *_KEYS) if name in wanted and name in columns]
+        sums = [name for name in columns if name in _SUMS or name.startswith("in_")]
+        totals = pieces.group_by("part", *labels).agg(pl.col(sums).sum().round().cast(pl.Int64)).collect()
         groups: dict[int, dict[str | None, list[dict[str, Any]]]] = {}
         for row in totals.sort(labels or "part").iter_rows(named=True):
             groups.setdefault(row["part"], {}).setdefault(row.get("gpu_type"), []).append(row)
@@ -139,7 +141,7 @@ def _attributed(runs: pl.DataFrame, owner_of: Callable[[str, str], tuple[str, st
     )
 
 
-def _pieces(runs: pl.DataFrame, periods: Sequence[Period]) -> pl.DataFrame:
+def _pieces(runs: pl.DataFrame, periods: Sequence[Period]) -> pl.LazyFrame:
     """Each run's part in each period, whose position is `part`."""
     starts = pl.Series([period.start_ms for period in periods], dtype=pl.Int64)
     ends = pl.Series([period.end_ms for period in periods], dtype=pl.Int64)
@@ -160,7 +162,7 @@ def _pieces(runs: pl.DataFrame, periods: Sequence[Period]) -> pl.DataFrame:
             pl.when(pl.col("lost_to") == cause).then("gpu_ms").otherwise(0.0).alias(name)
             for name, cause in causes.items()
         )
-    return pieces.collect()
+    return pieces
 
 
 def _used_lines(

@@ -45,7 +45,8 @@ def convert_table(
 
 
 def _in_parallel(work: Callable[[Batch], T], table: Table, wanted: Wanted) -> Iterator[T]:
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    # One more than there are cores, since one is often waiting for Python's lock.
+    threads = min(pl.thread_pool_size() + 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[T]] = deque()
         for batch in table.read(wanted):

@@ -59,7 +59,9 @@ def sacct_records(
             "Add AllocTRES to sacct's --format"
         )
     latest_ms = max(part.latest_ms for part in parts)
-    rows = pl.concat(part.rows for part in parts).with_columns(pl.col("end_ms").fill_null(latest_ms))
+    rows = pl.concat(part.rows for part in parts)
+    if rows["end_ms"].has_nulls():
+        rows = rows.with_columns(pl.col("end_ms").fill_null(latest_ms))
     return Records(rows, tracks_gpus)
 
 
@@ -74,7 +76,7 @@ def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _
     if "id" in rows and "submit" in rows:
         jobs = jobs.with_columns(number=rows["id"].cast(pl.UInt32, strict=False))
     jobs = jobs.with_columns(read_names(rows[key]) for key in _NAMES if key in rows)
-    runs = pl.concat(jobs.hstack(share).filter(share["gpus"].is_not_null()) for share in held.shares)
+    runs = pl.concat(jobs.hstack(share).rechunk().drop_nulls("gpus") for share in held.shares)
     reading.count("skipped {jobs} without GPUs", held.shares[0]["gpus"].null_count())
     runs = _only_sound(runs, reading)
     if "state" in runs and "lost_to" in labels:

@@ -30,9 +30,7 @@ def read_delimited(
 
 def _unquoted(block: Block, header: Header, origin: Origin, wanted: Wanted) -> pl.DataFrame:
     rows, regular = split_block(block, header.separator, len(header.names), wanted)
-    if regular.fill_null(False).all():
-        return rows
-    return frame_of(list(_rows(block, iter(()), header, origin)), wanted)
+    return rows if regular.all() else frame_of(list(_rows(block, iter(()), header, origin)), wanted)
 
 
 def _rows(

@@ -9,7 +9,7 @@ import polars as pl
 from gpupool.readers import limits
 from gpupool.readers.origin import Origin
 from gpupool.readers.tables.header import Header
-from gpupool.readers.tables.split import SKIPPED_REMARKS, is_remark, lines_of, split_block
+from gpupool.readers.tables.split import SKIPPED_REMARKS, is_remark, lines_of, split_block, split_loosely
 from gpupool.readers.tables.table import LINE, Batch, Wanted, plain_name
 from gpupool.readers.tables.text import Block
 
@@ -87,11 +87,13 @@ class _Splitter:
         return 0, 0
 
     def split(self, block: Block) -> pl.DataFrame:
-        rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
         # A comment may have as many separators as a row.
         if self._surplus_is_unread and b"#" not in block.data:
-            regular = regular.is_not_null()
-        if not (regular := regular.fill_null(False)).all():
+            rows, last = split_loosely(block, self._separator, len(self._names), self._wanted)
+            regular = last.is_not_null()
+        else:
+            rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
+        if not regular.all():
             rows = self._mended(rows, regular, block)
         if self._separator in ",;\t" and b'"' in block.data:
             rows = rows.with_columns(_unquoted(pl.col(key)) for key in self._wanted)
