@@ -11,6 +11,11 @@ from gpupool.domain.job_columns import LABELS
 from gpupool.readers.job_files import ReadOptions, read_job_files
 
 HEADER = "JobID|User|Account|State|Submit|Start|End|Elapsed|AllocTRES|JobName"
+FOX_COLUMNS = (
+    "JobID,JobIDRaw,User,Account,State,Start,End,AveCPU,AveDiskRead,AveDiskWrite,AveRSS,AveVMSize,ElapsedRaw,"
+    "ExitCode,Layout,MaxRSS,MaxVMSize,MinCPU,ReqCPUS,ReqMem,ReqNodes,Reservation,Submit,Suspended,SystemCPU,"
+    "TimelimitRaw,UserCPU,NodeList,Partition,AllocTRES,Priority,JobName"
+)
 _USUAL = {
     "JobID": "1",
     "User": "ana",

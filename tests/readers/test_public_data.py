@@ -4,14 +4,8 @@ import polars as pl
 import pytest
 
 from gpupool.domain.errors import InvalidInput
-from tests.readers.reading import gpu_hours, gpu_seconds, read_paths, warns
+from tests.readers.reading import FOX_COLUMNS, gpu_hours, gpu_seconds, read_paths, warns
 from tests.support.needs import shared_data
-
-FOX_COLUMNS = (
-    "JobID,JobIDRaw,User,Account,State,Start,End,AveCPU,AveDiskRead,AveDiskWrite,AveRSS,AveVMSize,ElapsedRaw,"
-    "ExitCode,Layout,MaxRSS,MaxVMSize,MinCPU,ReqCPUS,ReqMem,ReqNodes,Reservation,Submit,Suspended,SystemCPU,"
-    "TimelimitRaw,UserCPU,NodeList,Partition,AllocTRES,Priority,JobName"
-)
 
 
 def lab(*names):
