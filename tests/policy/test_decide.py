@@ -108,8 +108,9 @@ class TestHolds:
     def test_its_nodes_are_chosen_once_more_after_work_has_entered_them(self, bench):
         bench.wait(10 * MINUTE_MS)
         assert bench.plan.next_ms is None
+        chosen_ms = bench.now_ms
         bench.submit("small", priority="low")
-        assert bench.plan.next_ms == bench.now_ms + 10 * MINUTE_MS
+        assert bench.plan.next_ms == chosen_ms + 10 * MINUTE_MS
         bench.wait(10 * MINUTE_MS)
         assert bench.plan.next_ms is None
 

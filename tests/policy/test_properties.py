@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gpupool.domain.node import NodeState
@@ -82,8 +82,21 @@ def from_scratch(bench):
     return state
 
 
+def submits(priority, gpus, nodes=1):
+    return "submit", {"team": "a", "priority": priority, "gpus": gpus, "nodes": nodes, "millicpus": None}
+
+
+A_HOLD_IS_TAKEN_OVER = [
+    submits("normal", 3),
+    submits("low", 2, 2),
+    submits("normal", 2),
+    submits("normal", 3),
+]
+
+
 @settings(deadline=None, max_examples=150)
 @given(pools, policies, st.lists(acts, min_size=10, max_size=40))
+@example(make_nodes(2, 4), {"teams": {"a": {}}, "eviction": {"hold_after": 0}}, A_HOLD_IS_TAKEN_OVER)
 def test_the_indexed_state_equals_one_rebuilt_from_scratch_and_decides_alike(nodes, policy, story):
     bench = Bench(nodes, policy)
     for number, (act, argument) in enumerate(story):

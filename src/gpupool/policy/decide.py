@@ -46,10 +46,11 @@ class _Decision:
             self._plan.revisit_at(state.holdings[claimed].deadline_ms or 0)
         for leaving in state.stopping:
             self._plan.revisit_at((state.holdings[leaving].deadline_ms or 0) + EXIT_ALLOWANCE_MS)
+        state.is_settled, state.next_ms = not self._plan.steps and state.holds == holds, self._plan.next_ms
+        # Not remembered with the verdicts, since an arrival can take a hold over.
         for hold in state.holds.values():
             if was_entered(state, hold) and self._stale_ms(hold) > self._now_ms:
                 self._plan.revisit_at(self._stale_ms(hold))
-        state.is_settled, state.next_ms = not self._plan.steps and state.holds == holds, self._plan.next_ms
         return self._plan
 
     def _nothing_has_eased(self) -> bool:
