@@ -87,21 +87,28 @@ def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _
 def _without_steps(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """A step repeats its job's GPUs."""
     key = next((key for key in ("id", "raw_id") if key in rows), None)
-    steps = pl.col(key).cast(pl.String).str.contains(".", literal=True) if key else pl.lit(False)
-    if "user" in rows and rows["user"].has_nulls():
-        nameless = pl.col("user").is_null()
-        # Only jobs have a user. A spreadsheet turns the step 12.0 into a second 12.
-        steps |= nameless & (pl.col(key) == pl.when(~nameless).then(key).forward_fill() if key else True)
-    elif key is None and "user" not in rows:
+    if key is None and "user" not in rows:
         raise reading.table.origin.refusal(
             reading.table.header_line,
             f"without JobID, jobs cannot be told from their steps. Export it again:\n  {SACCT_COMMAND}",
         )
-    may_be_blank = all(column.has_nulls() for column in rows.drop(LINE))
-    blank = pl.all_horizontal(pl.exclude(LINE).is_null()) if may_be_blank else pl.col(LINE).is_null()
-    is_step, is_blank = rows.select(step=steps.fill_null(False) & ~blank, blank=blank)
-    reading.count("skipped {job steps}, whose GPUs are their jobs'", int(is_step.sum()))
-    return rows.filter(~is_step & ~is_blank) if is_step.any() or is_blank.any() else rows
+    if all(column.has_nulls() for column in rows.drop(LINE)):
+        rows = rows.filter(~pl.all_horizontal(pl.exclude(LINE).is_null()))
+    jobs = rows
+    if key:
+        jobs = _without(jobs, pl.col(key).cast(pl.String).str.contains(".", literal=True))
+    if "user" in jobs and jobs["user"].has_nulls():
+        nameless = pl.col("user").is_null()
+        # Only jobs have a user. A spreadsheet turns the step 12.0 into a second 12.
+        repeats_id = pl.col(key) == pl.when(~nameless).then(key).forward_fill() if key else True
+        jobs = _without(jobs, nameless & repeats_id)
+    reading.count("skipped {job steps}, whose GPUs are their jobs'", rows.height - jobs.height)
+    return jobs
+
+
+def _without(rows: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
+    kept = rows.select(condition.ne_missing(True)).to_series()
+    return rows if kept.all() else rows.filter(kept)
 
 
 def _check_widths(rows: pl.DataFrame, reading: Reading) -> None:
