@@ -92,8 +92,9 @@ def test_a_counter_that_moves_every_30_s_is_spread_over_them():
     assert counter.taken_mj(5, 100, 100) == 100_000
 
 
-def test_figures_that_never_change_are_not_readings(server, monkeypatch):
-    server.page = page(DEV_GPU_UTIL=0, DEV_TOTAL_ENERGY_CONSUMPTION=5)
+@pytest.mark.parametrize("more", [{"DEV_TOTAL_ENERGY_CONSUMPTION": 5}, {"DEV_POWER_USAGE": 70}, {}])
+def test_figures_that_never_change_are_not_readings(server, monkeypatch, more):
+    server.page = page(DEV_GPU_UTIL=0, **more)
     source = Exporter(server.url, no_numbering)
     assert source.read().gpus[0].utilization == 0
     monkeypatch.setattr(exporter, "STALE_S", 0)

@@ -61,8 +61,10 @@ def test_an_idle_job_is_warned_of_and_stopped_and_an_unmeasured_one_is_not(stubb
     assert pool.log("nap") == "saved\n"
     warned, stopped = (one.time for one in pool.client.events() if one.kind in ("idle", "stopping"))
     assert (stopped - warned).total_seconds() >= 2
-    assert (pool.client.show("blind").state, pool.client.show("blind").efficiency.busy_share) == (
+    blind = pool.client.show("blind")
+    assert (blind.state, blind.efficiency.busy_share, blind.efficiency.idle_gpu_hours) == (
         "running",
+        None,
         None,
     )
 

@@ -34,8 +34,19 @@ def test_a_stranger_is_an_event_a_warning_a_mark_and_a_span():
     assert breaches(world) == [(10, None)]
     world.doing["n0", 0] = IDLE
     world.measure(10)
-    assert (breaches(world), world.telemetry.warnings()) == ([(10, 40)], [])
+    assert (world.telemetry.warnings(), world.gpus().gpus[0].has_stranger) == ([], False)
+    world.measure(50)
+    assert breaches(world) == [(10, 40)]
     assert not world.verify().passed
+
+
+def test_one_that_comes_and_goes_is_one_breach():
+    world = MeasuredWorld(policy=POLICY)
+    for doing in [with_process(), IDLE] * 5:
+        world.doing["n0", 0] = doing
+        world.measure(10)
+    world.measure(60)
+    assert (breaches(world), len(world.events("breach"))) == ([(0, 90)], 1)
 
 
 def test_the_guarantees_own_work_is_none_even_in_readings_that_come_after_its_end():
@@ -77,7 +88,7 @@ def test_one_that_came_and_went_while_the_control_plane_was_away_is_on_record():
     world.doing["n0", 0] = with_process()
     backlog += world.buffer(30)
     world.doing = {}
-    backlog += world.buffer(20)
+    backlog += world.buffer(60)
     world.restart()
     world.telemetry.sink.take("n0", backlog, False)
     assert breaches(world) == [(20, 50)]

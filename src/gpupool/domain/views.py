@@ -127,8 +127,8 @@ class Efficiency:
 
     gpu_hours: float
     """Busy, idle and unmeasured hours add up to this."""
-    busy_gpu_hours: float
-    idle_gpu_hours: float
+    busy_gpu_hours: float | None
+    idle_gpu_hours: float | None
     unmeasured_gpu_hours: float
     busy_share: float | None
     """Of the measured hours."""

@@ -67,8 +67,8 @@ class Exporter:
     def _reading(self, uuid: str, index: int | None) -> GpuReading:
         gpu, now_s = self._gpus[uuid], time.monotonic()
         figures, name = gpu.figures, gpu.name and gpu.name[:255]
-        # A GPU that is powered always takes some energy.
-        if _ENERGY in figures and now_s - self._changed_s[uuid] > STALE_S:
+        # Energy and power always move. Without them, an idle GPU cannot be told from a frozen exporter.
+        if now_s - self._changed_s[uuid] > STALE_S:
             self._counters.pop(uuid, None)
             problem = f"dcgm-exporter has shown the same figures for more than {STALE_S:g} s"
             return GpuReading(uuid=uuid, index=index, name=name, problem=problem)

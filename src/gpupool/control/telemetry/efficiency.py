@@ -27,8 +27,8 @@ def efficiency_of(pool: Pool, runs: Sequence[RunInfo], foreign: ForeignJob | Non
     nodes = (pool.nodes.get(placement.node) for run in started for placement in run.placements)
     return Efficiency(
         gpu_hours=held_ms / HOUR_MS,
-        busy_gpu_hours=effort.busy_ms / HOUR_MS,
-        idle_gpu_hours=(effort.measured_ms - effort.busy_ms) / HOUR_MS,
+        busy_gpu_hours=effort.busy_ms / HOUR_MS if effort.measured_ms else None,
+        idle_gpu_hours=(effort.measured_ms - effort.busy_ms) / HOUR_MS if effort.measured_ms else None,
         unmeasured_gpu_hours=(held_ms - effort.measured_ms) / HOUR_MS,
         busy_share=_ratio(effort.busy_ms, effort.measured_ms),
         mean_utilization=_ratio(effort.utilized_ms, effort.utilization_known_ms),

@@ -63,7 +63,7 @@ class Telemetry:
     def warnings(self) -> list[str]:
         nodes, now_ms = list(self._pool.nodes.values()), self._pool.clock()
         return [
-            *troubles.breach_warnings(self._strangers.sightings.values()),
+            *troubles.breach_warnings(self._strangers.present.values()),
             *troubles.reading_warnings(
                 nodes, self.sink.latest, self.sink.clocks, now_ms, now_ms - self._began_ms
             ),
@@ -72,7 +72,7 @@ class Telemetry:
 
     def survey(self) -> Survey:
         with self._pool.reading():
-            return Survey(self._pool, self.sink.latest, self._strangers.sightings)
+            return Survey(self._pool, self.sink.latest, self._strangers.present)
 
     def gpus(self, caller: Caller, only_idle: bool = False, limit: int | None = None) -> GpuSnapshot:
         """Past the limit, the most notable are listed: breaches, then those idle for longest."""

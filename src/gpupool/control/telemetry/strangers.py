@@ -14,6 +14,8 @@ from gpupool.policy.demand import BLOCK, Holding, Phase
 from gpupool.policy.trespass import Origin, is_stranger
 
 _FIRST_READING_MS = MINUTE_MS
+_GONE_AFTER_MS = MINUTE_MS
+"""So that a process that comes and goes is one breach, not hundreds."""
 
 
 class Sighting(NamedTuple):
@@ -21,6 +23,7 @@ class Sighting(NamedTuple):
     fact: StrangerFact
     node: str
     last_ms: int
+    is_there: bool = True
 
 
 class StrangerWatch:
@@ -30,6 +33,10 @@ class StrangerWatch:
         self._pool = pool
         self._began_ms = pool.clock()
         self._holder_jobs: dict[str, str | None] = {}
+
+    @property
+    def present(self) -> dict[str, Sighting]:
+        return {gpu_id: sighting for gpu_id, sighting in self.sightings.items() if sighting.is_there}
 
     def resume(self, read_until_ms: Mapping[str, int]) -> None:
         """Those that the last control plane left open were there until their node's last reading."""
@@ -87,9 +94,13 @@ class StrangerWatch:
         end_ms = min(look.end_ms, pool.now_ms)
         if stranger is None or block is None:
             if gone := sightings.pop(gpu_id, None):
-                _end(pool, gone)
+                if block is None or end_ms - gone.last_ms >= _GONE_AFTER_MS:
+                    _end(pool, gone)
+                else:
+                    sightings[gpu_id] = gone._replace(is_there=False)
         elif gpu_id in sightings:
-            sightings[gpu_id] = sightings[gpu_id]._replace(last_ms=max(end_ms, sightings[gpu_id].last_ms))
+            last_ms = max(end_ms, sightings[gpu_id].last_ms)
+            sightings[gpu_id] = sightings[gpu_id]._replace(last_ms=last_ms, is_there=True)
         else:
             words = f"{self._describe(stranger)} on GPU {index} of {node.name}"
             fact, start_ms = (
