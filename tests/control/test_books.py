@@ -1,6 +1,7 @@
 """The running pool's books: kept pages, closed months, lost work and exports."""
 
 import gzip
+import re
 from dataclasses import replace
 
 import pytest
@@ -126,6 +127,73 @@ def test_a_dry_run_or_next_years_commitment_disturbs_no_month():
     assert not any("closed" in one for one in world.apply(renewed).warnings)
 
 
+def test_a_closed_month_shows_the_terms_that_it_was_charged_by():
+    world = training(40)
+    world.apply(policy(price=3, gpus=4))
+    january = accounting.usage(world.pool, Question(month="2026-01", daily=True))
+    (year,) = january.commitments
+    assert (year.gpus, year.price_per_gpu_hour, year.cost) == (2, 2, 2976)
+    assert january.warnings == ["these are virtual GPUs"]
+    assert {day.committed_gpu_hours for day in january.days} == {48}
+    assert "the size or price of year changed within the period" in world.usage().warnings[1]
+    renewed = policy()
+    renewed["commitments"]["year"]["start"] = "2026-02-01"
+    world.apply(renewed)
+    assert world.usage(month="2026-01").commitments[0].start.month == 1
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_a_new_time_zone_moves_no_closed_month_and_loses_no_hour(zone):
+    world, months = training(70), ("2026-01", "2026-02")
+    before = [charges(world, month) for month in months]
+    world.apply(policy(price=3, cost_center="4200", timezone=zone))
+    world.advance(30 * DAY_MS)
+    march = charges(world, "2026-03")
+    world.apply(policy(price=4, timezone=zone))
+    assert [charges(world, month) for month in (*months, "2026-03")] == [*before, march]
+    rows = world.usage(["month"]).rows
+    assert [row.gpu_hours for row in rows[:2]] == [31 * 24, 28 * 24]
+    assert (sum(row.gpu_hours for row in rows), world.verify().passed) == (100 * 24 + 2.5, True)
+
+
+def test_a_renamed_teams_hours_keep_their_cost_center():
+    world, renamed = training(3), policy()
+    renamed["teams"] = {"ml": renamed["teams"]["research"]}
+    world.apply(renamed)
+    assert [row.cost_center for row in world.usage(["cost_center"]).rows] == ["4100"]
+    world.restart()
+    assert [row.cost_center for row in world.usage(["cost_center"]).rows] == ["4100"]
+    world.apply(policy(cost_center=None))
+    assert [row.cost_center for row in world.usage(["cost_center"]).rows] == [None]
+
+
+def test_an_edit_that_reaches_back_into_this_month_is_warned_of():
+    def is_warned(edited):
+        return any("this month's past hours" in one for one in world.apply(edited, dry_run=True).warnings)
+
+    world, ended = training(20), policy()
+    ended["commitments"]["year"]["end"] = "2026-01-22"
+    assert [is_warned(one) for one in (policy(gpus=4), policy(price=3))] == [True, True]
+    assert [is_warned(one) for one in (policy(price="2.00"), ended)] == [False, False]
+
+
+def test_other_costs_begin_with_the_pools_first_month():
+    world = training(40, costs={"power": {"per_month": 100}})
+    assert world.usage(month="2019-06").total_cost == {}
+    assert world.usage(start="2020-01-01", end="2026-02-01").total_cost == {"USD": 3076}
+
+
+def test_verify_finds_a_page_that_was_edited():
+    world = training(3)
+    world.usage()
+    page, basis = next(iter(world.store.pages.bases().items()))
+    assert world.verify().passed
+    world.store.pages.write(page, basis, dict)
+    assert [one for check in world.verify().checks for one in check.breaches] == [
+        "the kept sum from 2026-01-01T00:00:00.000+00:00 differs"
+    ]
+
+
 def test_work_since_the_last_checkpoint_is_lost_to_an_eviction_or_a_fault():
     world = World(make_nodes(1, 2), policy())
     world.job("never-saves", project="llm", gpus=2, save_s=None, grace="0s")
@@ -176,7 +244,17 @@ def test_two_exports_of_a_pool_count_once_and_two_pools_of_a_name_twice(tmp_path
     }
 
 
+def test_a_bomb_is_refused_long_before_its_end(tmp_path):
+    header, span, *_ = gzip.decompress(accounting.export(training(1).pool)).splitlines(keepends=True)
+    header = re.sub(rb'"spans":\d+', b'"spans":9999999', header)
+    long_span = span.replace(b"[", b"[" + b" " * 2**16, 1)
+    (tmp_path / "bomb").write_bytes(gzip.compress(header) + gzip.compress(long_span * 100) * 500)
+    with pytest.raises(InvalidInput, match=r"bomb:\d{3}: .* may expand 200 times"):
+        read_exports([tmp_path / "bomb"])
+
+
 DAMAGE = {
+    "size is out of range": lambda text: text.replace(b'"gpus":2', b'"gpus":1' + b"0" * 400),
     "it ends early": lambda text: text[: text.rindex(b"\n", 0, -1) + 1],
     "more follows its end": lambda text: text + text,
     "format version 2": lambda text: text.replace(b'"version":1', b'"version":2'),

@@ -94,7 +94,13 @@ def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path):
     assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 48}
     assert "closed months keep" in fresh.gpupool("apply", "-f", "-", stdin=policy("oslo", 3)).stderr
     assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 48}
-    assert fresh.json("reprice", "--all") == [{"month": month[-1], "changed": True}]
+    before, after = LAST_MONTH.day * 48, LAST_MONTH.day * 72
+    assert (
+        f"{after:,}.00 USD in place of {before:,}.00" in fresh.gpupool("reprice", "--all", "--dry-run").stdout
+    )
+    assert fresh.json("reprice", "--all") == [
+        {"month": month[-1], "changed": True, "cost_before": {"USD": before}, "cost_after": {"USD": after}}
+    ]
     assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 72}
     assert "north" in fresh.gpupool("commitments").stdout
 

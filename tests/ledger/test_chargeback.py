@@ -138,6 +138,15 @@ def test_one_report_covers_several_pools_each_by_its_own_terms():
     assert any(one.startswith("other: it was exported before") for one in report.warnings)
 
 
+def test_with_no_period_a_young_pool_is_charged_from_its_own_beginning():
+    old = books_of(("node/n", node(), 0, None), until_h=2000, name="old")
+    costs = (MonthlyCost("storage", Decimal(744), "EUR"),)
+    young = books_of(("node/n", node(), 1990, None), until_h=2000, name="young", costs=costs)
+    report = report_of(old, young)
+    assert report.total_cost == {"EUR": 10}
+    assert "young: it is reported from 1970-03-24, when its record begins" in report.warnings
+
+
 def test_no_data_is_not_idle():
     held = NODE, *((f"run/{name}", run(f"g{at}", project=name), 0, 4) for at, name in enumerate("abc"))
     activity = [

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
 
@@ -9,7 +10,8 @@ from gpupool.domain.units import HOUR_MS
 from gpupool.ledger.audit import audit
 from gpupool.ledger.buckets import tally
 from gpupool.ledger.contracts import apportion
-from gpupool.ledger.facts import Entry, EvictionFact, Span, StrangerFact, derive_spans
+from gpupool.ledger.facts import Entry, EvictionFact, NodeFact, Span, StrangerFact, derive_spans
+from gpupool.ledger.terms import Tariff, Terms
 from tests.ledger.builders import GPUS, block, cents_charged, contract, node, record, run
 
 
@@ -44,6 +46,16 @@ def test_gpus_fill_the_oldest_commitment_first_and_the_rest_are_uncommitted():
     contracts = [contract("old", 2, end_h=1), contract("new", 1)]
     lines = tally(derive_spans(record(("node/n", node(), 0, None))), contracts, 0, 2 * HOUR_MS, 0)
     assert hours(lines, "commitment") == {("old",): 2, ("new",): 2, ("uncommitted",): 4}
+
+
+def test_a_commitment_of_any_type_leaves_a_younger_one_the_type_that_it_needs():
+    nodes = ("node/a", NodeFact(("a0", "a1"), "h100", "up")), ("node/b", NodeFact(("b0", "b1"), "a100", "up"))
+    contracts = replace(contract("any", 2), gpu_type=None), contract("typed", 2)
+    lines = tally(derive_spans(record(*((*one, 0, None) for one in nodes))), contracts, 0, 10, 0)
+    assert {line[:3]: gpu_ms for line, gpu_ms in lines.items()} == {
+        ("free", "any", "a100"): 20,
+        ("free", "typed", "h100"): 20,
+    }
 
 
 def test_committed_time_before_the_record_is_unknown():
@@ -109,9 +121,8 @@ BREACHES = {
 
 
 def breaches(entries, stored=None):
-    checks = audit(
-        entries, derive_spans(entries) if stored is None else stored, [contract("year", 4)], 9 * HOUR_MS
-    )
+    tariff = Tariff(Terms(contracts=(contract("year", 4),)))
+    checks = audit(entries, derive_spans(entries) if stored is None else stored, tariff, 9 * HOUR_MS)
     return [breach for check in checks for breach in check.breaches]
 
 

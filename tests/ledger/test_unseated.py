@@ -13,6 +13,7 @@ from gpupool.ledger.buckets import tally
 from gpupool.ledger.contracts import Contract
 from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span, clip
 from gpupool.ledger.restating import restate
+from gpupool.ledger.terms import Tariff, Terms
 from tests.ledger.builders import cents_charged
 
 
@@ -44,7 +45,8 @@ def summed(lines, *keys):
 
 
 def checks(spans, contracts=()):
-    return audit([one for span in spans for one in restate(span.subject, [], [span])], spans, contracts, 100)
+    entries = [one for span in spans for one in restate(span.subject, [], [span])]
+    return audit(entries, spans, Tariff(Terms(contracts=tuple(contracts))), 100)
 
 
 CASES = {

@@ -154,7 +154,7 @@ def sample(rows, commitments=(), other_costs=(), start=START, end=END, **changes
         contract_cost=costs(commitments),
         total_cost=costs([*rows, *items]),
         commitments=list(commitments),
-        days=days(start, end, buckets, used),
+        days=days(start, end, buckets, used, commitments),
         closed_months=[],
         virtual=False,
         warnings=[],
@@ -167,7 +167,7 @@ def costs(parts):
     return {one: sum(part.cost for part in parts if part.currency == one) for one in sorted(currencies)}
 
 
-def days(start, end, buckets, used):
+def days(start, end, buckets, used, commitments):
     """Each two days in a row differ, and make up for one another."""
     count, found = (end - start).days, []
     for index in range(count):
@@ -181,7 +181,20 @@ def days(start, end, buckets, used):
             amount and amount / count * swing for amount in (used.busy_gpu_hours, used.idle_gpu_hours)
         )
         day = start.date() + timedelta(days=index)
-        found.append(UsageDay(day=day, gpu_hours=amounts, busy_gpu_hours=busy, idle_gpu_hours=idle))
+        first_s, last_s = ((start + timedelta(days=index + step)).timestamp() for step in (0, 1))
+        committed_s = sum(
+            one.gpus * max(0, min(last_s, one.end.timestamp()) - max(first_s, one.start.timestamp()))
+            for one in commitments
+        )
+        found.append(
+            UsageDay(
+                day=day,
+                gpu_hours=amounts,
+                committed_gpu_hours=committed_s / 3600,
+                busy_gpu_hours=busy,
+                idle_gpu_hours=idle,
+            )
+        )
     return found
 
 

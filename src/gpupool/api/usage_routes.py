@@ -19,6 +19,7 @@ class RepriceRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     months: list[str] | None = Field(max_length=1200, description="Like 2026-03. null is all closed months.")
+    dry_run: bool = False
 
 
 class _Gzip(Response):
@@ -54,7 +55,7 @@ def export(_: Anyone, plane: Plane) -> Response:
 def reprice(caller: Admin, plane: Plane, request: RepriceRequest) -> list[Repricing]:
     """Charge closed months by today's prices and teams."""
     with plane.pool.changing():
-        return closing.reprice(plane.pool, request.months, caller.user)
+        return closing.reprice(plane.pool, request.months, caller.user, request.dry_run)
 
 
 @router.get("/verify")

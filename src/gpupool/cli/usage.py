@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -121,17 +122,20 @@ def export(output: Path | None) -> None:
 @click.command()
 @click.argument("months", nargs=-1, metavar="YYYY-MM...")
 @click.option("--all", "everything", is_flag=True, help="Every closed month.")
+@click.option("--dry-run", is_flag=True, help="Only show what the months would cost.")
 @json_option
-def reprice(months: tuple[str, ...], everything: bool, as_json: bool) -> None:
+def reprice(months: tuple[str, ...], everything: bool, dry_run: bool, as_json: bool) -> None:
     """Charge closed months by today's prices and teams."""
     if bool(months) == everything:
         raise InvalidInput("name the months, like 2026-03, or else give --all")
-    answer = connect().reprice(None if everything else months)
+    answer = connect().reprice(None if everything else months, dry_run=dry_run)
     if as_json:
         print_json(answer)
         return
     for one in answer:
-        print(f"{one.month} {'now has' if one.changed else 'already had'} today's terms")
+        verb = "already had" if not one.changed else "would get" if dry_run else "now has"
+        costs = f": {_in_words(one.cost_after)} in place of {_in_words(one.cost_before)}" * one.changed
+        print(f"{one.month} {verb} today's terms{costs}")
     if not answer:
         print("every month already has today's terms")
 
@@ -145,6 +149,10 @@ def verify(as_json: bool) -> None:
     verification = connect().verify()
     print_json(verification) if as_json else print_page(verification_page(verification))
     sys.exit(0 if verification.passed else 1)
+
+
+def _in_words(costs: dict[str, Decimal]) -> str:
+    return " and ".join(f"{cost:,} {currency}" for currency, cost in costs.items()) or "no known cost"
 
 
 def _checked_suffix(output: Path, inputs: tuple[Path, ...]) -> str:

@@ -32,8 +32,8 @@ class Reporter:
     def report(self, daily: bool = False) -> UsageReport:
         report = self._answer(replace(self._question, daily=daily))
         # A running pool moves on, and the other groupings must add up to the same.
-        period = report.start.isoformat(), report.end.isoformat()
-        self._question = replace(self._question, start=period[0], end=period[1], month=None)
+        start = report.start.isoformat() if self._question.month else self._question.start
+        self._question = replace(self._question, start=start, end=report.end.isoformat(), month=None)
         return report
 
     def regroup(self, by: Sequence[str]) -> UsageReport:

@@ -160,12 +160,12 @@ class Client:
         """The whole record, as the bytes of a file that `gpupool usage` reads."""
         return self._transport.request("GET", "/export")
 
-    def reprice(self, months: Sequence[str] | None) -> "list[Repricing]":
+    def reprice(self, months: Sequence[str] | None, *, dry_run: bool = False) -> "list[Repricing]":
         """Charges closed months by today's prices and teams. None is all of them."""
         from gpupool.domain.usage_views import Repricing
 
         named = [months] if isinstance(months, str) else months and list(months)
-        return self._call(list[Repricing], "POST", "/reprice", body={"months": named})
+        return self._call(list[Repricing], "POST", "/reprice", body={"months": named, "dry_run": dry_run})
 
     def verify(self) -> views.Verification:
         return self._call(views.Verification, "GET", "/verify")

@@ -54,7 +54,8 @@ def export(pool: Pool, problems: Sequence[str] = ()) -> bytes:
 def verify(pool: Pool) -> Verification:
     with pool.reading():
         tariff, now_ms = pool.tariff, pool.known_until_ms
-    checks = audit(*pool.store.whole_ledger(), tariff.today.contracts, now_ms)
+    unsound = list(LiveBooks(pool).unsound_pages())
+    checks = audit(*pool.store.whole_ledger(), tariff, now_ms, unsound)
     return Verification(passed=not any(check.breaches for check in checks), checks=checks)
 
 

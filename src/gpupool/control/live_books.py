@@ -60,6 +60,14 @@ class LiveBooks:
             if not is_closing() and bases.get(page) != self._basis(page):
                 self._page(page)
 
+    def unsound_pages(self) -> Iterator[Period]:
+        """Those that a report would use, and that differ from what the record gives now."""
+        for page in self._pages(self.cover.recorded):
+            read = partial(self._store.pages.read, page, self._basis(page))
+            # Read once more, since a late fact may have discarded it in the meantime.
+            if (kept := read()) is not None and kept != self._post_briefly(page) and read() == kept:
+                yield page
+
     def _pages(self, period: Period) -> Iterator[Period]:
         """Those that the period touches: the pool's finished days, and the finished hours of its last."""
         tariff = self.cover.tariff

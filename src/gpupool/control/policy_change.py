@@ -11,7 +11,6 @@ from gpupool.domain.node import Node, NodeState
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import count_of
 from gpupool.engines.protocol import EngineInfo
-from gpupool.ledger.terms import terms_of
 from gpupool.policy.decide import decide
 from gpupool.policy.demand import Holding
 from gpupool.policy.rules import Rules, wanted_blocks
@@ -81,7 +80,7 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
         return
     for job_id in list(pool.foreign):
         foreign.forget(pool, job_id)
-    if _moves_hours(pool, spec) or terms_of(spec) != pool.tariff.today:
+    if _moves_hours(pool, spec) or pool.terms_under(spec) != pool.tariff.today:
         closing.close_months(pool)
     if _moves_hours(pool, spec):
         pool.save_history_mark(0)

@@ -21,7 +21,7 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import Entry, Fact, subject_of
-from gpupool.ledger.terms import ClosedMonth, Tariff, terms_of
+from gpupool.ledger.terms import ClosedMonth, Tariff, Terms, terms_of
 from gpupool.policy.recent_use import MEMORY_MS
 from gpupool.store.changes import Changes
 from gpupool.store.store import Store
@@ -58,6 +58,7 @@ class Pool:
         snapshot = self.store.load()
         self.now_ms = max(self.now_ms, snapshot.marks.get("changed", 0), self.clock())
         self.spec = snapshot.policy
+        self._cost_centers = snapshot.cost_centers
         self._closed_months = {one.start_ms: one for one in snapshot.closed_months}
         self.observed_ms = snapshot.marks.get("observed")
         self.joined_ms = snapshot.marks.get("joined")
@@ -137,7 +138,12 @@ class Pool:
 
     @property
     def tariff(self) -> Tariff:
-        return Tariff(terms_of(self.spec), tuple(one for _, one in sorted(self._closed_months.items())))
+        return Tariff(
+            self.terms_under(self.spec), tuple(one for _, one in sorted(self._closed_months.items()))
+        )
+
+    def terms_under(self, spec: PoolSpec) -> Terms:
+        return terms_of(spec, self._cost_centers)
 
     def runs_of(self, workload_id: str) -> list[Run]:
         """The live ones."""
@@ -159,6 +165,7 @@ class Pool:
         return tuple(self.nodes[one.node].gpu_ids[index] for one in placements for index in one.gpus)
 
     def save_policy(self, spec: PoolSpec) -> None:
+        self._cost_centers = self.terms_under(spec).cost_centers
         self.spec = self._changes.policy = spec
 
     def save_closed_month(self, month: ClosedMonth) -> None:

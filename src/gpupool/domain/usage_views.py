@@ -101,6 +101,7 @@ class UsageDay:
     day: date
     gpu_hours: dict[str, float]
     """`total`, and each bucket."""
+    committed_gpu_hours: float
     busy_gpu_hours: float | None
     idle_gpu_hours: float | None
 
@@ -141,3 +142,6 @@ class Repricing:
     month: str
     changed: bool
     """False if the month already had today's terms."""
+    cost_before: dict[str, Decimal]
+    """The month's total by currency, like the next. Both are empty unless it is `changed`."""
+    cost_after: dict[str, Decimal]

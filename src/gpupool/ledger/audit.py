@@ -25,7 +25,8 @@ from gpupool.ledger.facts import (
 from gpupool.ledger.gpu_ids import is_placeholder
 from gpupool.ledger.periods import Period
 from gpupool.ledger.sheet import Amounts
-from gpupool.ledger.terms import Terms
+from gpupool.ledger.terms import Tariff, Terms
+from gpupool.ledger.unseated import Crowding
 
 MAX_BREACHES_SHOWN = 50
 
@@ -33,20 +34,34 @@ _Clipped = tuple[int, int, Span]
 
 
 def audit(
-    entries: Sequence[Entry], stored: Sequence[Span], contracts: Sequence[Contract], now_ms: int
+    entries: Sequence[Entry],
+    stored: Sequence[Span],
+    tariff: Tariff,
+    now_ms: int,
+    unsound: Sequence[Period] = (),
 ) -> list[Check]:
-    """`stored` are the spans that reports read. They are derived afresh here, and compared."""
+    """`stored` are the spans that reports read. They are derived afresh here, and compared.
+
+    `unsound` are the periods whose kept sums do not follow from those spans.
+    """
     spans = derive_spans(entries)
     start_ms = min((span.start_ms for span in spans), default=now_ms)
     clipped = clip(spans, start_ms, now_ms)
-    reckoning = reckon(spans, contracts, start_ms, now_ms, start_ms)
+    crowdings: list[Crowding] = []
+    imbalances: list[str] = []
+    for part in tariff.cut(start_ms, now_ms):
+        contracts = tariff.at(part.start_ms).contracts
+        reckoning = reckon(spans, contracts, *part, start_ms)
+        crowdings += reckoning.crowdings
+        imbalances += _imbalances(clip(spans, *part), reckoning, contracts, *part)
     overlaps = list(_overlaps(clipped))
     differing = sorted({span.subject for span in set(spans) ^ set(stored)})
+    differing += (f"the kept sum from {_instant(period.start_ms)}" for period in unsound)
     findings = [
         (
             1,
             *_scope("no other work ran on a guarantee's GPUs", clipped, RunFact),
-            chain(_trespasses(overlaps), _trespasses_by_count(reckoning), _strangers(clipped)),
+            chain(_trespasses(overlaps), _trespasses_by_count(crowdings), _strangers(clipped)),
         ),
         (
             1,
@@ -56,14 +71,14 @@ def audit(
         (
             2,
             *_scope("no GPU was given out twice at once", clipped, RunFact, BlockFact),
-            chain(_doubles(overlaps), _doubles_by_count(reckoning)),
+            chain(_doubles(overlaps), _doubles_by_count(crowdings)),
         ),
         (2, "reports follow from the observations", len(entries), (f"{one} differs" for one in differing)),
         (
             2,
             "every GPU-hour is in one bucket, and charges add up",
             len(clipped),
-            _imbalances(clipped, reckoning, contracts, start_ms, now_ms),
+            iter(imbalances),
         ),
     ]
     return [
@@ -111,8 +126,8 @@ def _trespasses(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
                 yield f"{run.workload} was on {gpu_id} of guarantee {block.guarantee} at {_when(later)}"
 
 
-def _trespasses_by_count(reckoning: Reckoning) -> Iterator[str]:
-    for at_ms, node, workload, guarantee in reckoning.crowdings:
+def _trespasses_by_count(crowdings: list[Crowding]) -> Iterator[str]:
+    for at_ms, node, workload, guarantee in crowdings:
         if guarantee is not None:
             when = _instant(at_ms)
             yield f"with {workload}, {node} ran more than fits beside guarantee {guarantee} at {when}"
@@ -138,8 +153,8 @@ def _doubles(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
             yield f"{earlier.subject} and {later.subject} both held {gpu_id} at {_when(later)}"
 
 
-def _doubles_by_count(reckoning: Reckoning) -> Iterator[str]:
-    for at_ms, node, workload, guarantee in reckoning.crowdings:
+def _doubles_by_count(crowdings: list[Crowding]) -> Iterator[str]:
+    for at_ms, node, workload, guarantee in crowdings:
         if guarantee is None:
             yield f"with {workload}, {node} gave out more GPUs than it has at {_instant(at_ms)}"
 

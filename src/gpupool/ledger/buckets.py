@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from gpupool.domain.names import UNCOMMITTED
@@ -41,17 +41,17 @@ def reckon(
     lines: Counter[Line] = Counter()
     vacancies = []
     for first_ms, last_ms, present in _inventories(nodes, contracts, start_ms, end_ms, record_begins_ms):
-        for contract in contracts:
-            if contract.start_ms <= first_ms < contract.end_ms:
-                matching = [gpu for gpu, gpu_type in present.items() if contract.gpu_type in (None, gpu_type)]
-                for gpu_id in matching[: contract.gpus]:
-                    pieces[gpu_id].append((first_ms, last_ms, contract))
-                    del present[gpu_id]
-                if (lacking := contract.gpus - len(matching)) > 0:
-                    bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
-                    line = Line(bucket, contract.name, contract.gpu_type)
-                    lines[line] += lacking * (last_ms - first_ms)
-                    vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
+        active = [contract for contract in contracts if contract.start_ms <= first_ms < contract.end_ms]
+        for position, contract in enumerate(active):
+            matching = _matching(contract, present, active[position + 1 :])
+            for gpu_id in matching[: contract.gpus]:
+                pieces[gpu_id].append((first_ms, last_ms, contract))
+                del present[gpu_id]
+            if (lacking := contract.gpus - len(matching)) > 0:
+                bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
+                line = Line(bucket, contract.name, contract.gpu_type)
+                lines[line] += lacking * (last_ms - first_ms)
+                vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
     slots: dict[str, list[Slot]] = {node: [] for node in guests}
     off_record: list[Guest] = []
     for gpu_id, history in pieces.items():
@@ -64,6 +64,17 @@ def reckon(
     fill(vacancies, off_record, lines)
     off_record_ms = sum(guest.gpus * (guest.last_ms - guest.first_ms) for guest in off_record)
     return Reckoning(Counter({line: ms for line, ms in lines.items() if ms}), off_record_ms, crowdings)
+
+
+def _matching(contract: Contract, present: dict[str, str], younger: Sequence[Contract]) -> list[str]:
+    """One that names no type takes last the GPUs that younger commitments of their type need."""
+    if contract.gpu_type is not None:
+        return [gpu_id for gpu_id, gpu_type in present.items() if gpu_type == contract.gpu_type]
+    needed: set[str] = set()
+    for other in younger:
+        suitable = (gpu for gpu in reversed(present) if present[gpu] == other.gpu_type and gpu not in needed)
+        needed |= set(islice(suitable, other.gpus))
+    return sorted(present, key=needed.__contains__)
 
 
 def _by_gpu_and_node(

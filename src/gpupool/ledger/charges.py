@@ -30,6 +30,8 @@ class Use:
 
     gpu_ms: Counter[Bucket] = field(default_factory=Counter)
     cents: Counter[Bucket] = field(default_factory=Counter)
+    versions: list[Contract] = field(default_factory=list)
+    """Its terms in each part of the period."""
 
 
 class Bill:
@@ -106,6 +108,7 @@ class Bill:
         """By bucket first, so that the keys never change what unused hours cost. Returns the overhead."""
         by_bucket = {bucket: by_keys.total() for bucket, by_keys in hours.items()}
         use.gpu_ms.update(by_bucket)
+        use.versions.append(contract)
         if contract.price_per_gpu_hour is None:
             return 0
         due, currency, overhead = contract.cents(*period), contract.currency, 0

@@ -57,11 +57,12 @@ def used_hours(used: Amounts, known: Known) -> UsedHours:
     )
 
 
-def usage_day(day: date, gpu_ms: Counter[Bucket], used: Amounts) -> UsageDay:
+def usage_day(day: date, gpu_ms: Counter[Bucket], committed_ms: int, used: Amounts) -> UsageDay:
     split = used_hours(used, Known(False, False))
     return UsageDay(
         day=day,
         gpu_hours=bucket_hours(gpu_ms),
+        committed_gpu_hours=committed_ms / HOUR_MS,
         busy_gpu_hours=split.busy_gpu_hours,
         idle_gpu_hours=split.idle_gpu_hours,
     )
@@ -130,12 +131,18 @@ def overhead_items(bill: Bill) -> list[OverheadItem]:
 def commitments(
     cover: Cover, uses: Mapping[tuple[str, str], Use], zone: tzinfo, now_ms: int
 ) -> Iterator[CommitmentInfo]:
-    """Today's, and those that only closed months of the period still have. Each with its latest terms."""
-    history = [*(one.terms for one in cover.tariff.closed), cover.tariff.today]
-    latest = {(one.name, one.currency): one for terms in history for one in terms.contracts}
-    for key, contract in sorted(latest.items(), key=lambda pair: (pair[1].start_ms, pair[0])):
-        if key in uses or contract in cover.tariff.today.contracts:
-            yield _commitment(cover.pools[0], contract, uses.get(key, Use()), zone, now_ms)
+    """Today's, and those that only closed months of the period still have."""
+    shown = {(one.name, one.currency): one for one in cover.tariff.today.contracts}
+    shown |= {key: _as_charged(use.versions[-1], shown.get(key)) for key, use in uses.items()}
+    for key, contract in sorted(shown.items(), key=lambda pair: (pair[1].start_ms, pair[0])):
+        yield _commitment(cover.pools[0], contract, uses.get(key, Use()), zone, now_ms)
+
+
+def _as_charged(then: Contract, today: Contract | None) -> Contract:
+    """With the period's size and price. If it is still the same contract, its dates are today's."""
+    if today is None or today.start_ms != then.start_ms or today.end_ms < then.end_ms:
+        return then
+    return replace(today, gpus=then.gpus, gpu_type=then.gpu_type, price_per_gpu_hour=then.price_per_gpu_hour)
 
 
 def _commitment(pool: str, contract: Contract, use: Use, zone: tzinfo, now_ms: int) -> CommitmentInfo:

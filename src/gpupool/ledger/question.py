@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import tzinfo
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, parse_month_ms
 from gpupool.domain.usage_views import GROUPINGS
 from gpupool.ledger.periods import Period
+from gpupool.ledger.terms import Tariff
 
 _OVERHEADS = ("separate", "spread")
 _SPELLINGS = {"cost_centre": "cost_center", "account": "project", "job": "workload"}
@@ -32,10 +32,12 @@ class Question:
         if self.month is not None and (self.start is not None or self.end is not None):
             raise InvalidInput("give either a month, or from and to")
 
-    def period(self, recorded: Period, zone: tzinfo) -> Period:
+    def period(self, recorded: Period, calendar: Tariff) -> Period:
+        zone = calendar.today.zone
         try:
             if self.month is not None:
-                return Period(*parse_month_ms(self.month, zone))
+                middle_ms = sum(parse_month_ms(self.month, zone)) // 2
+                return next(iter(calendar.months(middle_ms, middle_ms + 1).values()))
             start_ms = None if self.start is None else parse_instant_ms(self.start, zone)
             end_ms = None if self.end is None else parse_instant_ms(self.end, zone)
         except ValueError as error:

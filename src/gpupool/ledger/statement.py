@@ -1,23 +1,26 @@
 """Draws up the usage report of one or more pools' books."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_zone, to_datetime
+from gpupool.domain.names import UNCOMMITTED
 from gpupool.domain.units import DAY_MS
 from gpupool.domain.usage_views import CommitmentInfo, UsageDay, UsageReport
 from gpupool.ledger import figures
-from gpupool.ledger.books import Books
+from gpupool.ledger.books import Books, Cover
 from gpupool.ledger.charges import Bill, Keys, Use
 from gpupool.ledger.lines import Bucket, Line
-from gpupool.ledger.periods import Period, day_of, days, month_of, months
+from gpupool.ledger.periods import Period, day_of, days
 from gpupool.ledger.question import Question
 from gpupool.ledger.sheet import Amounts, total_of
-from gpupool.ledger.terms import Terms
+from gpupool.ledger.terms import Tariff, Terms
 
 MAX_DAYS = 3660
 """Of a report that goes day by day."""
@@ -25,22 +28,25 @@ MAX_DAYS = 3660
 
 def draw_up(shelf: Sequence[Books], question: Question, now_ms: int) -> UsageReport:
     covers = [books.cover for books in shelf]
-    zone = parse_zone(question.timezone or covers[0].tariff.today.timezone)
+    calendar = covers[0].tariff
+    zone = parse_zone(question.timezone or calendar.today.timezone)
+    if zone.key != calendar.today.timezone:
+        calendar = Tariff(Terms(zone.key))
     recorded = Period(
         min(one.recorded.start_ms for one in covers), max(one.recorded.end_ms for one in covers)
     )
-    start_ms, asked_end_ms = question.period(recorded, zone)
+    start_ms, asked_end_ms = question.period(recorded, calendar)
     end_ms = max(start_ms, min(asked_end_ms, max(one.limit_ms for one in covers)))
     if (question.daily or "day" in question.by) and end_ms - start_ms > MAX_DAYS * DAY_MS:
         raise InvalidInput(f"a report by day covers at most {MAX_DAYS:,} days. Give --from and --to")
     bill = Bill()
     commitments: list[CommitmentInfo] = []
     warnings: list[str] = []
-    periods = [Period(start_ms, max(start_ms, min(end_ms, one.limit_ms))) for one in covers]
+    periods = [_part_for(one, Period(start_ms, end_ms), question) for one in covers]
     for books, period in zip(shelf, periods, strict=True):
-        uses = _charge(books, period, question, zone, bill)
+        uses = _charge(books, period, question, calendar, bill)
         commitments += figures.commitments(books.cover, uses, zone, now_ms)
-        own = _warnings_of(books, period, asked_end_ms, question, zone)
+        own = [*_warnings_of(books, period, Period(start_ms, asked_end_ms), question, zone), *_edits(uses)]
         warnings += own if len(shelf) == 1 else [f"{books.cover.pools[0]}: {one}" for one in own]
     known = figures.Known(all(one.knows_losses for one in covers), all(one.knows_blocks for one in covers))
     used = total_of(amounts for charge in bill.charges.values() for amounts in charge.used)
@@ -73,34 +79,48 @@ def draw_up(shelf: Sequence[Books], question: Question, now_ms: int) -> UsageRep
     )
 
 
+def _part_for(cover: Cover, period: Period, question: Question) -> Period:
+    """With no start asked for, each pool begins with its own record."""
+    is_asked = question.start is not None or question.month is not None
+    start_ms = period.start_ms if is_asked else min(cover.recorded.start_ms, period.end_ms)
+    return Period(start_ms, max(start_ms, min(period.end_ms, cover.limit_ms)))
+
+
 def _charge(
-    books: Books, period: Period, question: Question, zone: ZoneInfo, bill: Bill
+    books: Books, period: Period, question: Question, calendar: Tariff, bill: Bill
 ) -> dict[tuple[str, str], Use]:
     tariff, uses = books.cover.tariff, defaultdict[tuple[str, str], Use](Use)
-    periods = tariff.cut(*period, list((days if "day" in question.by else months)(*period, zone)))
+    zone, months = calendar.today.zone, calendar.months(*period)
+    opened_ms = tariff.opened_ms(books.cover.recorded.start_ms)
+    steps = [*months.values(), *(days(*period, zone) if "day" in question.by else ())]
+    periods = tariff.cut(*period, [*steps, Period(opened_ms, opened_ms)])
     wanted = {"team" if key == "cost_center" else key for key in question.by}
-    parts = (
-        (part, terms, sheet, _keys_for(question.by, books.cover.pools[0], terms, day_of(part.start_ms, zone)))
-        for part, sheet in zip(periods, books.sheets(periods, wanted), strict=True)
-        for terms in [tariff.at(part.start_ms)]
-    )
-    for _, month in groupby(parts, lambda part: month_of(part[0].start_ms, zone)):
-        bill.add_month(month, uses, spreads=question.overhead == "spread")
+    sheets = zip(periods, books.sheets(periods, wanted), strict=True)
+    names, ends_ms = list(months), [month.end_ms for month in months.values()]
+    for month, within in groupby(sheets, lambda one: names[bisect_right(ends_ms, one[0].start_ms)]):
+        parts = []
+        for part, sheet in within:
+            terms = tariff.at(part.start_ms)
+            terms = terms if part.start_ms >= opened_ms else replace(terms, costs=())
+            keys = _keys_for(question.by, books.cover.pools[0], terms, day_of(part.start_ms, zone), month)
+            parts.append((part, terms, sheet, keys))
+        bill.add_month(parts, uses, spreads=question.overhead == "spread")
     return uses
 
 
-def _keys_for(by: Sequence[str], pool: str, terms: Terms, day: date) -> Callable[[Line], Keys]:
+def _keys_for(by: Sequence[str], pool: str, terms: Terms, day: date, month: str) -> Callable[[Line], Keys]:
     derived: dict[str, Callable[[Line], str | None]] = {
         "pool": lambda line: line.pool or pool,
         "cost_center": lambda line: terms.cost_centers.get(line.team or ""),
         "day": lambda _: day.isoformat(),
-        "month": lambda _: day.isoformat()[:7],
+        "month": lambda _: month,
     }
     return lambda line: tuple(derived[key](line) if key in derived else getattr(line, key) for key in by)
 
 
 def _days(shelf: Sequence[Books], periods: Sequence[Period], zone: ZoneInfo) -> list[UsageDay]:
     buckets: defaultdict[date, Counter[Bucket]] = defaultdict(Counter)
+    committed_ms: Counter[date] = Counter()
     used: defaultdict[date, list[Amounts]] = defaultdict(list)
     for books, period in zip(shelf, periods, strict=True):
         parts = books.cover.tariff.cut(*period, list(days(*period, zone)))
@@ -109,20 +129,31 @@ def _days(shelf: Sequence[Books], periods: Sequence[Period], zone: ZoneInfo) -> 
             used[day] += (amounts for line, amounts in sheet.items() if line.bucket is Bucket.USED)
             for line, amounts in sheet.items():
                 buckets[day][line.bucket] += amounts.gpu_ms
-    return [figures.usage_day(day, buckets[day], total_of(used[day])) for day in sorted(used)]
+                committed_ms[day] += amounts.gpu_ms if line.commitment != UNCOMMITTED else 0
+    return [
+        figures.usage_day(day, buckets[day], committed_ms[day], total_of(used[day])) for day in sorted(used)
+    ]
 
 
 def _warnings_of(
-    books: Books, period: Period, asked_end_ms: int, question: Question, zone: ZoneInfo
+    books: Books, period: Period, asked: Period, question: Question, zone: ZoneInfo
 ) -> list[str]:
     cover, own_zone = books.cover, books.cover.tariff.today.timezone
     warnings = {
         "these are virtual GPUs": cover.is_virtual,
-        cover.limit_warning: asked_end_ms > cover.limit_ms,
+        cover.limit_warning: asked.end_ms > cover.limit_ms,
+        f"it is reported from {day_of(period.start_ms, zone)}, when its record begins": period.start_ms
+        > asked.start_ms + DAY_MS,
         f"its days and months are counted in {zone.key}, not in its own {own_zone}": own_zone != zone.key
         and question.timezone is None,
     }
     return [*(warning for warning, applies in warnings.items() if applies), *books.warnings(period)]
+
+
+def _edits(uses: Mapping[tuple[str, str], Use]) -> Iterator[str]:
+    for (name, _), use in uses.items():
+        if len({(one.gpus, one.price_per_gpu_hour) for one in use.versions}) > 1:
+            yield f"the size or price of {name} changed within the period, and its last are shown"
 
 
 def _warnings_about(bill: Bill, buckets: Counter[Bucket], question: Question) -> Iterator[str]:

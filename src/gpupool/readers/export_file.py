@@ -5,13 +5,15 @@ import io
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.instants import parse_zone
+from gpupool.domain.instants import parse_month_ms, parse_zone
+from gpupool.domain.units import DAY_MS
 from gpupool.ledger.activity import Activity
 from gpupool.ledger.export import FORMAT, VERSION, ExportBooks, Header, SpanLine
 from gpupool.ledger.facts import FACT_TYPES, LossFact, Span
@@ -19,9 +21,10 @@ from gpupool.ledger.facts import FACT_TYPES, LossFact, Span
 MAX_RECORDS = 20_000_000
 MAX_LINE_BYTES = 16 * 1024**2
 MAX_EXPANSION = 200
-"""Of the compressed size, past the first line. Real records come to about 15."""
+"""Of the compressed bytes read so far, past the first line. Real records come to about 15."""
 
 _LAST_MS = 32_503_680_000_000
+_MOST_GPUS = 1_000_000
 _OPENING = f'{{"format":"{FORMAT}"'.encode()
 
 
@@ -30,7 +33,7 @@ def is_export(path: Path) -> bool:
     try:
         if not path.is_file():
             return False
-        with _opened(path) as lines:
+        with path.open("rb") as stored, _unpacked(stored) as lines:
             return lines.read(len(_OPENING)) == _OPENING
     except (OSError, EOFError, zlib.error):
         return False
@@ -52,24 +55,24 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[ExportBooks], list[str]]:
     ], warnings
 
 
-def _opened(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        is_compressed = file.read(2) == b"\x1f\x8b"
-    return io.BufferedReader(gzip.open(path)) if is_compressed else path.open("rb")
+def _unpacked(stored: io.BufferedReader) -> IO[bytes]:
+    return io.BufferedReader(gzip.open(stored)) if stored.peek(2).startswith(b"\x1f\x8b") else stored
 
 
 class _Lines:
-    def __init__(self, file: IO[bytes], stored_bytes: int) -> None:
+    def __init__(self, file: IO[bytes], stored: IO[bytes]) -> None:
         self.number = 0
-        self._file = file
-        self._left_bytes = MAX_LINE_BYTES + MAX_EXPANSION * stored_bytes
+        self._file, self._stored = file, stored
+        self._taken_bytes = self._allowed_bytes = 0
 
     def take(self, count: int) -> Iterator[bytes]:
         for _ in range(count):
             self.number += 1
             line = self._file.readline(MAX_LINE_BYTES)
-            self._left_bytes -= len(line)
-            if len(line) == MAX_LINE_BYTES or self._left_bytes < 0:
+            self._taken_bytes += len(line)
+            if self._taken_bytes > self._allowed_bytes:
+                self._allowed_bytes = MAX_LINE_BYTES + MAX_EXPANSION * self._stored.tell()
+            if len(line) == MAX_LINE_BYTES or self._taken_bytes > self._allowed_bytes:
                 raise ValueError(f"a line may have 16 MiB, and the whole may expand {MAX_EXPANSION} times")
             if not line:
                 raise EOFError("it ends early")
@@ -77,8 +80,8 @@ class _Lines:
 
 
 def _read(path: Path) -> ExportBooks:
-    with _opened(path) as file:
-        lines = _Lines(file, path.stat().st_size)
+    with path.open("rb") as stored, _unpacked(stored) as file:
+        lines = _Lines(file, stored)
         try:
             header = _header(next(lines.take(1)), path)
             spans = [_span(line) for line in lines.take(header.spans)]
@@ -101,6 +104,10 @@ def _header(line: bytes, path: Path) -> Header:
     if header.spans + header.activity > MAX_RECORDS:
         raise InvalidInput(f"{path}:1: an export may have at most {MAX_RECORDS:,} records")
     _check_times(header.frame.begins_ms, header.exported_ms)
+    for month in header.tariff.closed:
+        edges = zip(parse_month_ms(month.month, UTC), month.period, strict=True)
+        if any(abs(usual_ms - at_ms) > DAY_MS for usual_ms, at_ms in edges):
+            raise ValueError("a closed month has the wrong dates")
     for terms in (header.tariff.today, *(one.terms for one in header.tariff.closed)):
         parse_zone(terms.timezone)
         prices = [one.per_month for one in terms.costs] + [one.price_per_gpu_hour for one in terms.contracts]
@@ -109,8 +116,8 @@ def _header(line: bytes, path: Path) -> Header:
         for contract in terms.contracts:
             _check_times(contract.start_ms, contract.end_ms)
             _check_times(contract.notice_ms or 0, None)
-            if contract.gpus < 1:
-                raise ValueError("a commitment has no GPUs")
+            if not 0 < contract.gpus <= _MOST_GPUS:
+                raise ValueError("a commitment's size is out of range")
     return header
 
 
@@ -120,7 +127,7 @@ def _span(line: bytes) -> Span:
         raise ValueError(f"{one.subject[:80]!r} is no kind of record")
     _check_times(one.start_ms, one.end_ms)
     fact = msgspec.json.decode(one.fact, type=kind)
-    if isinstance(fact, LossFact) and fact.gpus < 0:
+    if isinstance(fact, LossFact) and not 0 <= fact.gpus <= _MOST_GPUS:
         raise ValueError("an amount is out of range")
     return Span(one.subject, one.start_ms, one.end_ms, fact)
 
@@ -128,7 +135,8 @@ def _span(line: bytes) -> Span:
 def _activity(line: bytes) -> Activity:
     one = msgspec.json.decode(line, type=Activity)
     _check_times(one.start_ms, one.end_ms)
-    if not 0 <= one.busy_ms <= one.measured_ms or min(one.metered_ms, one.energy_mj) < 0:
+    amounts = one.busy_ms, one.measured_ms - one.busy_ms, one.metered_ms, one.energy_mj
+    if not all(0 <= amount < 2**63 for amount in amounts):
         raise ValueError("an amount is out of range")
     return one
 

@@ -64,14 +64,10 @@ def _step(report: UsageReport, first_day: date, next_day: date, days: Sequence[U
         busy, idle = day.busy_gpu_hours or 0, day.idle_gpu_hours or 0
         unmeasured = max(0, round(day.gpu_hours.get("used", 0) - busy - idle, 8))
         sums.update({**day.gpu_hours, "busy": busy, "idle": idle, "unmeasured": unmeasured})
-    committed_s = sum(
-        one.gpus * max(0, min(end_s, one.end.timestamp()) - max(start_s, one.start.timestamp()))
-        for one in report.commitments
-    )
     return Step(
         first_day=first_day,
         next_day=next_day,
         hours=max(0, end_s - start_s) / 3600,
         gpu_hours=dict(sums),
-        committed_gpu_hours=committed_s / 3600,
+        committed_gpu_hours=sum(day.committed_gpu_hours for day in days),
     )

@@ -53,3 +53,5 @@ class Snapshot:
     tokens: list[Token]
     keys: list[Key]
     closed_months: list[ClosedMonth]
+    cost_centers: dict[str, str]
+    """By team, those that are gone included."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import Entry, NodeFact, Span, subject_of
 from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import ClosedMonth
+from gpupool.ledger.terms import ClosedMonth, cost_centers_after
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
@@ -76,6 +76,8 @@ class Store:
         open_tickets = select(schema.tickets).where(schema.tickets.c.closed_ms.is_(None))
         with self._transaction() as connection:
             marks = {row.name: row.at_ms for row in connection.execute(select(schema.marks))}
+            policies = connection.scalars(select(schema.policies.c.spec).order_by(schema.policies.c.id))
+            centers = [{name: team["cost_center"] for name, team in one["teams"].items()} for one in policies]
             return Snapshot(
                 policy=PoolSpec.model_validate(connection.scalar(latest_policy) or {}),
                 stewardship=next(iter(_read(connection, stewardships, Stewardship)), Stewardship()),
@@ -90,6 +92,7 @@ class Store:
                 tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
                 keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
                 closed_months=_read(connection, select(schema.closed_months), ClosedMonth),
+                cost_centers=reduce(cost_centers_after, centers, {}),
             )
 
     def workload(self, workload_id: str) -> Workload | None:
