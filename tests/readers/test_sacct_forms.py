@@ -65,6 +65,15 @@ def test_each_form_gives_the_same_runs(folder, form):
     assert rows(files) == rows(folder.read(sacct(*JOBS)))
 
 
+@pytest.mark.parametrize("form", ["joined", "UTF-16", "totals"])
+def test_leaving_the_names_unread_changes_nothing_else(folder, form):
+    text = FORMS.get(form, sacct(*JOBS, {"JobID": "4", "JobName": ""}) + "Total" + "|" * 9 + "\n")
+    with_names, without = (folder.read(text, labels=labels) for labels in (["user", "workload"], ["user"]))
+    assert without.runs.equals(with_names.runs.drop("workload"))
+    assert without.warnings == with_names.warnings
+    assert gpu_hours(without, "user")["åsa"] == 2
+
+
 @pytest.mark.parametrize(
     "text",
     [

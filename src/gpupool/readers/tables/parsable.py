@@ -90,9 +90,9 @@ class _Splitter:
         # A comment may have as many separators as a row.
         if self._surplus_is_unread and b"#" not in block.data:
             rows, last = split_loosely(block, self._separator, len(self._names), self._wanted)
-            regular = last.is_not_null()
-        else:
-            rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
+            if not last.has_nulls():
+                return rows
+        rows, regular = split_block(block, self._separator, len(self._names), self._wanted)
         if not regular.all():
             rows = self._mended(rows, regular, block)
         if self._separator in ",;\t" and b'"' in block.data:
