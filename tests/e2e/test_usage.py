@@ -52,6 +52,12 @@ def test_one_export_of_sacct_gives_a_report_with_no_server(no_pool):
     assert "sacct --" in no_pool.gpupool("usage", "--help").stdout
 
 
+def test_json_is_utf_8_in_any_locale(no_pool):
+    no_pool.write("names.txt", JOBS.replace("ada", "josé"))
+    no_pool.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert no_pool.json("usage", "names.txt", "--by", "user")["rows"][0]["user"] == "josé"
+
+
 def test_a_pools_file_adds_teams_prices_and_the_time_zone(no_pool):
     priced = "usage", "jobs.txt", "-f", "pool.yaml"
     report = no_pool.json(*priced, "--by", "month,cost_center")

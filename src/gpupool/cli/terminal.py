@@ -32,7 +32,8 @@ def print_json(answer: object, indent: int = 2) -> None:
     import msgspec
 
     encoded = msgspec.json.Encoder(decimal_format="number").encode(answer)
-    print(msgspec.json.format(encoded, indent=indent).decode(), flush=True)
+    # JSON is UTF-8 whatever the locale.
+    click.echo(msgspec.json.format(encoded, indent=indent))
 
 
 def print_page(page: "RenderableType") -> None:
