@@ -85,3 +85,8 @@ def test_accounts_find_their_teams_and_what_a_team_holds_above_its_quota_is_borr
         ("default", "u2", 0, 1),
     }
     assert (report.used.lost_to_evictions_gpu_hours, report.used.lost_to_faults_gpu_hours) == (20, 1)
+
+
+def test_a_team_in_another_letter_case_is_the_pools_team():
+    books = books_with((0, 1, 1, {"team": "Product"}), quotas=Quotas(0, {"product": 1}))
+    assert column(report_of(books, by="team"), "own_gpu_hours") == {("product",): 1}

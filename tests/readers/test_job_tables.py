@@ -297,3 +297,53 @@ def test_a_path_that_is_no_file(tmp_path):
     for path in (tmp_path, tmp_path / "absent.csv"):
         with pytest.raises(InvalidInput, match="cannot read it"):
             read_paths([path])
+
+
+def test_a_job_that_is_over_and_has_no_end_counts_nothing(folder):
+    table = (
+        "gpus,start,end,state\n8,2026-01-01,,FAILED\n1,2026-03-01,2026-03-02,Done\n2,2026-03-01,,running\n"
+    )
+    files = folder.read(table, labels=())
+    assert (gpu_hours(files), warns(files, "a.txt:2: skipped 1 job with no end")) == (72, True)
+
+
+def test_a_table_of_waiting_jobs_has_no_hours(folder):
+    files = folder.read("id,gpus,start,end\n1,1,,\n")
+    assert (gpu_hours(files), warns(files, "with GPUs but no start")) == (0, True)
+
+
+@pytest.mark.parametrize("never", ["0", "1970-01-01T00:00:00"])
+def test_the_beginning_of_1970_among_real_dates_is_no_time(folder, never):
+    table = f"gpus,start,end\n8,{never},1772359200\n1,1772355600,1772359200\n"
+    files = folder.read(table, zone="Europe/Oslo")
+    assert (gpu_hours(files), warns(files, "with GPUs but no start")) == (1, True)
+
+
+@pytest.mark.parametrize("title", ["Hrs", "wallHours", "Hours used", "len_h"])
+def test_a_unit_anywhere_in_a_mapped_name_counts(folder, title):
+    assert gpu_hours(folder.read(f"gpus,start,{title}\n1,2026-03-01,2\n", mapping={"duration": title})) == 2
+
+
+def test_times_may_have_a_noun_and_a_mark(folder):
+    table = "gpus,start_time_ms,ended_at_utc\n1,1772355600000,2026-03-01 10:00\n"
+    assert gpu_hours(folder.read(table, zone="Asia/Tokyo")) == 1
+
+
+def test_a_summary_is_not_taken_for_demand(folder):
+    summary = "date,user,gpus,gpu_hours\n2026-03-01,ana,4,8\n2026-03-02,ana,4,8\n"
+    assert "looks like a summary" in folder.refusal(summary)
+    assert warns(folder.read(summary, mapping={"gpus": "gpus"}), "read as demand")
+
+
+def test_a_column_of_cost_centers_is_not_ignored_in_silence(folder):
+    assert warns(
+        folder.read("gpus,start,hours,Cost Center\n1,2026-03-01,2,41\n"), "cost centers are not read"
+    )
+
+
+def test_a_cell_with_a_spreadsheets_error_is_pointed_out(folder):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in (("gpus", "start", "end"), (1, "2026-03-01", "#VALUE!")):
+        book.active.append(row)
+    book.save(saved)
+    assert warns(folder.read(saved.getvalue()), "hold an error")

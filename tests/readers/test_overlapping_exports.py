@@ -72,6 +72,35 @@ def test_only_rows_with_an_id_can_be_duplicates(folder):
     assert gpu_hours(folder.read(table, table.replace("7,", "7.0,"))) == 5
 
 
+@pytest.mark.parametrize(
+    ("tables", "hours"),
+    [
+        pytest.param(["end\n{0}1772452800\n", "end\n{0}1772449200\n"], 3, id="two ends are two jobs"),
+        pytest.param(["end,duration\n{0},3600\n", "end\n{0}1772452800\n"], 2, id="no end yet"),
+        pytest.param(["duration,state\n{0}3600,Running\n", "duration\n{0}7200\n"], 2, id="running by state"),
+        pytest.param(["duration,node\n{0}3600,n1\n{0}3600,n2\n"] * 2, 2, id="a row for each node"),
+    ],
+)
+def test_rows_of_tables_with_one_id_and_start(folder, tables, hours):
+    contents = ["id,gpus,start," + one.format("7,1,1772445600,") for one in tables]
+    files = folder.read(*contents)
+    assert gpu_hours(files) == gpu_hours(folder.read(*reversed(contents))) == hours
+    assert warns(files, "but another end") == (hours == 3)
+
+
+def test_exports_in_two_time_zones_are_noticed(folder):
+    exports = sacct({}), sacct({"Submit": "1772438400", "Start": "1772442000", "End": "1772449200"})
+    assert warns(folder.read(*exports), "a.txt:2: another file has 1 run of this one, shifted")
+    files = folder.read(*exports, zone="Europe/Oslo")
+    assert (gpu_hours(files), warns(files, "shifted")) == (8, False)
+    assert not warns(folder.read(sacct({"State": "PREEMPTED"}, AGAIN), sacct(AGAIN)), "shifted")
+
+
+def test_of_two_records_the_one_with_more_labels_is_kept(folder):
+    bare = "id,gpus,start,end\n1,4,2026-03-02T10:00:00,2026-03-02T12:00:00\n"
+    assert gpu_hours(folder.read(bare, sacct({})), by="project") == {"llm": 8}
+
+
 def test_the_order_of_files_changes_no_run(folder):
     first = sacct({"Cluster": "x"} | RUNNING, {"Cluster": "x", "JobID": "2"}, header=WITH_CLUSTER)
     second = sacct({"Cluster": "x"}, {"Cluster": "x", "JobID": "3"}, header=WITH_CLUSTER)

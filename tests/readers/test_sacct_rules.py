@@ -221,3 +221,8 @@ def test_the_hour_that_repeats_gets_a_warning_where_nothing_settles_it(folder):
 def test_a_time_that_the_zone_skips_gets_a_warning(folder):
     job = {"Start": "2026-03-29T02:30:00", "End": "2026-03-29T05:00:00"}
     assert warns(folder.read(sacct(job), zone="Europe/Oslo"), "Check that it is the file's time zone")
+
+
+def test_gpus_that_only_allocgres_has_are_counted(folder):
+    jobs = {"AllocGRES": "gpu:2", "AllocTRES": "cpu=4"}, {"JobID": "2", "AllocGRES": "gpu:1"}
+    assert gpu_hours(folder.read(sacct(*jobs, header="JobID|Start|End|AllocGRES|AllocTRES"))) == 4 + 8

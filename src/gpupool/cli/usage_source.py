@@ -115,7 +115,7 @@ class Source:
             decimal=self.decimal,
         )
         read = read_job_files(paths, options, labels)
-        books = JobBooks(read.runs, read.tracks_gpus, policy, now_ms)
+        books = JobBooks(read.runs, read.tracks_gpus, policy, now_ms, read.spans)
         return books, [*read.runs.columns, "pool"], read.warnings
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ from gpupool.domain.names import UNCOMMITTED
 from gpupool.ledger.books import Cover
 from gpupool.ledger.contracts import Contract
 from gpupool.ledger.lines import Bucket, Line
-from gpupool.ledger.periods import Period
+from gpupool.ledger.periods import Period, cut
 from gpupool.ledger.sheet import Amounts, Sheet, summed
 from gpupool.ledger.standing import Quotas
 from gpupool.ledger.terms import Tariff, Terms
@@ -32,13 +33,20 @@ class Policy:
 
 
 class JobBooks:
-    def __init__(self, runs: pl.DataFrame, tracks_gpus: bool, policy: Policy, now_ms: int) -> None:
-        """`runs` has the columns of `job_columns`."""
+    def __init__(
+        self, runs: pl.DataFrame, tracks_gpus: bool, policy: Policy, now_ms: int, spans: Sequence[Period] = ()
+    ) -> None:
+        """`runs` has the columns of `job_columns`. Within `spans`, by default theirs, there was no other."""
         self._policy = policy
         self._notes: list[str] = []
+        runs = _with_teams_spelt(
+            runs, {*policy.terms.cost_centers, *(policy.quotas.teams if policy.quotas else ())}
+        )
         self._runs = self._typed(_attributed(runs, policy.owner_of) if policy.owner_of else runs)
-        first_ms, last_ms = runs.select(pl.min("start_ms"), pl.max("end_ms")).row(0)
-        recorded = Period(now_ms, now_ms) if runs.is_empty() else Period(first_ms, last_ms)
+        own = [] if runs.is_empty() else [Period(*runs.select(pl.min("start_ms"), pl.max("end_ms")).row(0))]
+        self._spans = spans or own
+        edges = [at_ms for span in (*own, *spans) for at_ms in span] or [now_ms]
+        recorded = Period(min(edges), max(edges))
         pools = sorted(runs["pool"].unique()) if "pool" in runs.columns else []
         self.cover = Cover(
             pools=(policy.name,) if policy.name else tuple(pools) or ("files",),
@@ -66,6 +74,15 @@ class JobBooks:
         if not periods:
             return
         contracts = self._policy.terms.within(Period(periods[0].start_ms, periods[-1].end_ms)).contracts
+        # Each part is then either accounted for by the files, or not at all.
+        parts = [cut(*period, self._spans if contracts else ()) for period in periods]
+        sheets = self._sheets(list(chain.from_iterable(parts)), contracts, keys)
+        for own in parts:
+            yield summed(line for sheet in islice(sheets, len(own)) for line in sheet.items())
+
+    def _sheets(
+        self, periods: Sequence[Period], contracts: Sequence[Contract], keys: Collection[str]
+    ) -> Iterator[Sheet]:
         pieces = _pieces(self._runs, periods)
         taken: dict[tuple[int, str | None], list[int]] = {}
         if contracts or self._policy.quotas:
@@ -94,15 +111,12 @@ class JobBooks:
     def _unused_lines(
         self, used: Sheet, contracts: Sequence[Contract], period: Period
     ) -> Iterator[tuple[Line, Amounts]]:
-        recorded = self.cover.recorded
-        covered = max(period.start_ms, recorded.start_ms), min(period.end_ms, recorded.end_ms)
+        is_covered = any(start_ms <= period.start_ms < end_ms for start_ms, end_ms in self._spans)
+        bucket = Bucket.FREE if is_covered else Bucket.UNKNOWN
         for contract in contracts:
             used_ms = sum(one.gpu_ms for line, one in used.items() if line.commitment == contract.name)
-            seen_ms = contract.gpu_ms(*covered)
-            rest = {Bucket.FREE: seen_ms - used_ms, Bucket.UNKNOWN: contract.gpu_ms(*period) - seen_ms}
-            for bucket, gpu_ms in rest.items():
-                if gpu_ms:
-                    yield Line(bucket, contract.name, contract.gpu_type), Amounts(gpu_ms)
+            if gpu_ms := contract.gpu_ms(*period) - used_ms:
+                yield Line(bucket, contract.name, contract.gpu_type), Amounts(gpu_ms)
 
     def _typed(self, runs: pl.DataFrame) -> pl.DataFrame:
         """Many clusters record no GPU type, and a contract for one type then says which it was."""
@@ -126,6 +140,16 @@ class JobBooks:
 
 def _text(runs: pl.DataFrame, name: str) -> pl.Expr:
     return (pl.col(name) if name in runs.columns else pl.lit(None)).cast(pl.String).alias(name)
+
+
+def _with_teams_spelt(runs: pl.DataFrame, teams: Collection[str]) -> pl.DataFrame:
+    """As the pool's file spells them, where only the letter case differs."""
+    if "team" not in runs.columns or not teams:
+        return runs
+    known = {team.lower(): team for team in teams}
+    written = runs["team"].unique().drop_nulls()
+    spellings = {one: known.get(one.lower(), one) for one in written if one not in teams}
+    return runs.with_columns(_text(runs, "team").replace(spellings))
 
 
 def _attributed(runs: pl.DataFrame, owner_of: Callable[[str, str], tuple[str, str, str]]) -> pl.DataFrame:

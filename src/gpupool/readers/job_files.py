@@ -9,7 +9,9 @@ import polars as pl
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.job_columns import LABELS, PERIOD
+from gpupool.ledger.periods import Period
 from gpupool.readers.cells.names import one_name
+from gpupool.readers.cells.times import YEAR_1990_MS
 from gpupool.readers.jobs.demand import demand_records, demand_runs
 from gpupool.readers.jobs.duplicates import without_duplicates
 from gpupool.readers.jobs.gpus import is_mig
@@ -25,7 +27,6 @@ from gpupool.readers.tables.table import LINE
 __all__ = ["JobFiles", "ReadOptions", "read_job_files"]
 
 _NO_RUNS = pl.Schema({"start_ms": pl.Int64(), "end_ms": pl.Int64(), "gpus": pl.Float64()})
-_YEAR_1990_MS = 631_152_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class JobFiles:
     warnings: list[str]
     tracks_gpus: bool
     """False if the files have jobs, and none of them says how many GPUs."""
+    spans: list[Period]
+    """The time that each file accounts for."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,16 @@ def read_job_files(paths: Sequence[Path], options: ReadOptions, labels: Collecti
     files = [_read(path, vocabulary, options, labels, is_alone=len(paths) == 1) for path in paths]
     vocabulary.check_map_was_used()
     origins, pools = [file.origin for file in files], _pool_names(paths)
-    tables = []
+    tables, spans = [], [file.records.span for file in files if file.records.span]
     if (jobs := _together(files, is_demand=False)) is not None:
         jobs = without_duplicates(jobs, origins)
         _warn_of_unended(jobs, origins, options)
         tables.append(_in_pools(jobs, pools) if "pool" in labels else jobs)
     if (demand := _together(files, is_demand=True)) is not None:
-        tables.append(demand_runs(_in_pools(demand, pools), origins))
+        demand = demand_runs(_in_pools(demand, pools), origins)
+        edges = demand.group_by("file").agg(pl.min("start_ms"), pl.max("end_ms")).drop("file")
+        spans += map(Period._make, edges.rows())
+        tables.append(demand.filter(pl.col("gpus") > 0))
     runs = pl.concat(tables, how="diagonal") if tables else _NO_RUNS.to_frame()
     if "pool" not in runs:
         runs = runs.with_columns(pool=one_name(None, runs.height))
@@ -67,6 +73,7 @@ def read_job_files(paths: Sequence[Path], options: ReadOptions, labels: Collecti
         runs.select(*PERIOD, *(label for label in LABELS if label in labels and label in runs)),
         [*(warning for origin in origins for warning in origin.warnings()), *_general_warnings(runs)],
         tracks_gpus=any(tracked) or not tracked,
+        spans=spans,
     )
 
 
@@ -138,5 +145,5 @@ def _general_warnings(runs: pl.DataFrame) -> Iterator[str]:
             f"counted {{runs}} on MIG slices as parts of a GPU, 3g as 3/7: {', '.join(slices[:5])}",
             int(runs["gpu_type"].is_in(slices).sum()),
         )
-    if (runs["start_ms"] < _YEAR_1990_MS).any():
+    if (runs["start_ms"] < YEAR_1990_MS).any():
         yield "some times are seconds from an unknown origin. They are counted from 1970, so ignore the dates"

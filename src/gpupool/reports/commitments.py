@@ -13,7 +13,8 @@ from gpupool.reports.wording import UNKNOWN, countdown, money, percent, period_n
 
 def commitments_page(report: UsageReport) -> RenderableType:
     if not report.commitments:
-        return Text(f"There are no commitments. {HOW_TO_ADD}, and run `gpupool apply -f pool.yaml`.")
+        then = "Then run `gpupool apply -f pool.yaml`, or with job files add `-f pool.yaml`"
+        return Text(f"There are no commitments. {HOW_TO_ADD}. {then}.")
     parts: list[RenderableType] = [
         cell(f"Use from {period_name(report.start, report.end)} ({report.timezone})")
     ]

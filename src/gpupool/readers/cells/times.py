@@ -19,6 +19,7 @@ _MOMENT = (
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?:(?<half>[ap])\.?m\.?)? ?(?<utc>z|utc|gmt)?"
     r"(?:(?<sign>[+-])(?<hours>[01]?[0-9]):?(?<minutes>[0-5][0-9])?(?: utc)?)?)?$"
 )
+YEAR_1990_MS = to_ms(datetime(1990, 1, 1, tzinfo=UTC))
 _END_MS = to_ms(datetime(2200, 1, 1, tzinfo=UTC))
 _EPOCH_SECONDS = (10**8, _END_MS // 1000)
 _SERIAL_DAYS = (40_000, 55_000)
@@ -44,8 +45,17 @@ def read_times(column: Column) -> Times:
         times = plain
     else:
         times = _of_any_spelling(column)
+    times = times._replace(ms=_without_zeros(times.ms))
     column.refuse(~times.ms.is_between(0, _END_MS), "which is outside the years 1970 to 2199. Mend the cell")
     return times
+
+
+def _without_zeros(ms: pl.Series) -> pl.Series:
+    """Among real dates, 0 or the first day of 1970 is how many systems write that there is none."""
+    is_zero = ms.abs() < DAY_MS
+    if not is_zero.any() or is_zero.all() or (ms.filter(~is_zero) < YEAR_1990_MS).any():
+        return ms
+    return pl.select(pl.when(~is_zero).then(ms)).to_series()
 
 
 def _plainly_written(column: Column) -> Times | None:

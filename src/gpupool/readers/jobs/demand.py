@@ -34,7 +34,10 @@ def demand_records(table: Table, layout: Layout, options: ReadOptions) -> Record
 
 
 def demand_runs(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
-    """`rows` are those of all files. Each has its `pool`, and its position among `origins` in `file`."""
+    """`rows` are those of all files. Each has its `pool`, and its position among `origins` in `file`.
+
+    Rows without GPUs stay, since they too say what time was observed.
+    """
     keys = _series_keys(rows)
     rows = rows.sort(*keys, "start_ms", "file", LINE)
     again = (_START.diff() == 0).over(keys).fill_null(False)
@@ -54,7 +57,7 @@ def demand_runs(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
         raise origins[rows["file"][0]].refusal(
             rows[LINE][0], "no pool has a second row, so nothing says how long this one holds. Add one"
         )
-    return rows.filter(pl.col("gpus") > 0)
+    return rows
 
 
 def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from gpupool.domain.job_columns import LABELS
+from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from gpupool.readers.jobs.records import Status
 from gpupool.readers.origin import Origin
 from gpupool.readers.tables.table import LINE
@@ -14,6 +16,7 @@ from gpupool.readers.tables.table import LINE
 _START, _END, _SUBMIT = pl.col("start_ms"), pl.col("end_ms"), pl.col("submit_ms")
 _CLOCK_SLACK_MS = 5_000
 _NEAR_IDS = 100_000
+_WIDEST_OFFSET_MS, _OFFSET_STEP_MS = 14 * HOUR_MS, 15 * MINUTE_MS
 
 
 def without_duplicates(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
@@ -24,6 +27,7 @@ def without_duplicates(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.Data
     repeats = _repeats(rows, key)
     kept = _without_overlaps(_one_for_each_run(repeats))
     _warn_of_lost_runs(rows, kept, origins)
+    _warn_of_lookalikes(kept, origins)
     dropped = repeats.filter(~pl.col("row").is_in(kept["row"].implode()))
     for file, count, line in (
         dropped.group_by("file").agg(pl.col(LINE).n_unique().alias("n"), pl.min(LINE)).rows()
@@ -65,7 +69,9 @@ def _repeats(rows: pl.DataFrame, key: str) -> pl.DataFrame:
         "pool": pl.Categorical,
         "user": pl.Categorical,
         "gpu_type": pl.Categorical,
+        "node": pl.Categorical,
         "submit_ms": pl.Int64,
+        "final_ms": pl.Int64,
     }
     return repeats.with_columns(
         pl.lit(None, kind).alias(name) for name, kind in lacking.items() if name not in rows
@@ -80,13 +86,17 @@ def _one_for_each_run(repeats: pl.DataFrame) -> pl.DataFrame:
     start = pl.when(is_later_part).then(_SUBMIT)
     repeats = repeats.with_columns(start_ms=start.otherwise(_START), began_ms=start.otherwise("began_ms"))
     # An export without one of these columns matches any value of it.
-    marks = ("pool", "user", "gpu_type")
+    marks = ("pool", "user", "gpu_type", "node")
     for mark in (mark for mark in marks if 0 < repeats[mark].null_count() < repeats.height):
         is_silent = pl.col(mark).is_null().all().over("file", "id", "began_ms")
         any_value = pl.col(mark).first(ignore_nulls=True).over("id", "began_ms", "gpus")
         repeats = repeats.with_columns(pl.when(is_silent).then(any_value).otherwise(mark).alias(mark))
-    best_first = repeats.sort("status", -_END, "row")
-    return best_first.unique(["id", "began_ms", "gpus", *marks], keep="first", maintain_order=True)
+    run = ["id", "began_ms", "gpus", *marks]
+    # Two rows of tables that each know their end, and disagree, are two jobs.
+    repeats = repeats.with_columns(pl.col("final_ms").fill_null(pl.col("final_ms").max().over(run)))
+    unlabelled = pl.sum_horizontal(pl.col(label).is_null() for label in LABELS if label in repeats)
+    best_first = repeats.sort("status", -_END, unlabelled, "row")
+    return best_first.unique([*run, "final_ms"], keep="first", maintain_order=True)
 
 
 def _without_overlaps(runs: pl.DataFrame) -> pl.DataFrame:
@@ -99,6 +109,27 @@ def _without_overlaps(runs: pl.DataFrame) -> pl.DataFrame:
         start_ms=pl.max_horizontal(_START, "covered")
     )
     return pl.concat([runs.filter(~is_piece), pieces.drop("covered")])
+
+
+def _warn_of_lookalikes(runs: pl.DataFrame, origins: Sequence[Origin]) -> None:
+    """Runs that were kept apart, and may well be one."""
+    same = ["id", "pool", "user", "gpus", "node"]
+    shift_ms = _START - _START.min().over(same)
+    in_other_zone = runs.filter(pl.len().over(*same, "file") == 1).filter(
+        (_END - _START).n_unique().over(same) == 1,
+        shift_ms.is_between(1, _WIDEST_OFFSET_MS),
+        shift_ms % _OFFSET_STEP_MS == 0,
+    )
+    doubts = {
+        "another file has {runs} of this one, shifted by what looks like a time zone's offset, and both were "
+        "counted. Give the cluster's --timezone": in_other_zone,
+        "counted {jobs} with the id and start of another row, but another end": runs.filter(
+            pl.col("final_ms") > pl.col("final_ms").min().over(*same, "began_ms")
+        ),
+    }
+    for text, rows in doubts.items():
+        for file, count, line in rows.group_by("file").agg(pl.len(), pl.min(LINE)).rows():
+            origins[file].note(text, count, line)
 
 
 def _warn_of_lost_runs(rows: pl.DataFrame, repeats: pl.DataFrame, origins: Sequence[Origin]) -> None:

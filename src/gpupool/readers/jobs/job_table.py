@@ -5,21 +5,29 @@ from functools import partial
 
 import polars as pl
 
+from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.durations import read_durations
+from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import read_times
 from gpupool.readers.jobs.periods import settled
-from gpupool.readers.jobs.records import Records, Status, hashed, lost_to, read_states
+from gpupool.readers.jobs.records import ALIVE, Records, Status, hashed, lost_to, read_states
 from gpupool.readers.jobs.table_rows import gpu_keys, gpus_and_names, only_data
 from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.tables.table import LINE, Table
 
+_OVER = (
+    *("completed", "complete", "succeeded", "success", "finished", "done", "pass", "passed"),
+    *("failed", "error", "timeout", "out_of_memory", "node_fail", "preempted", "evicted", "requeued"),
+    *("cancelled", "canceled", "killed", "terminated", "aborted"),
+)
+
 
 def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Collection[str]) -> Records:
-    keys = {*gpu_keys(layout), *labels, "id", "pool", "user", "start", "end", "duration"}
-    wanted = chosen(layout, keys | {"state"} if "lost_to" in labels else keys)
+    keys = {*gpu_keys(layout), *labels, "id", "pool", "user", "node", "start", "end", "duration", "state"}
+    wanted = chosen(layout, keys)
     if "start" not in wanted and not {"end", "duration"} <= wanted.keys():
         stand_in = "submit" if "submit" in layout.positions else "time"
         wanted["start"] = layout.positions[stand_in]
@@ -30,17 +38,25 @@ def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Coll
     if not sum(part.height for part in parts):
         return Records(pl.DataFrame(), None)
     rows = pl.concat(parts)
-    latest_ms = rows.select(pl.max_horizontal(pl.max("start_ms"), pl.max("end_ms"))).item()
+    first_ms, latest_ms = rows.select(
+        pl.min("start_ms"), latest_ms=pl.max_horizontal(pl.max("start_ms"), pl.max("end_ms"))
+    ).row(0)
+    span = None if first_ms is None else Period(first_ms, latest_ms)
+    is_over = pl.col("state").is_in(_OVER).fill_null(False) if "state" in rows else pl.lit(False)
     tracks_gpus = rows["gpus"].count() > 0
     for cause, skipped in (
         ("with no number of GPUs, so their GPU-hours are unknown", pl.col("gpus").is_null()),
         ("without GPUs", pl.col("gpus") == 0),
         ("with GPUs but no start", pl.col("start_ms").is_null()),
         ("with no duration", pl.col("end_ms").is_null() & pl.lit("end" not in wanted)),
+        ("with no end, although their state says that they are over", pl.col("end_ms").is_null() & is_over),
     ):
         table.origin.note_lines(f"skipped {{jobs}} {cause}", rows.filter(skipped)[LINE])
         rows = rows.filter(~skipped)
-    return Records(rows.with_columns(pl.col("end_ms").fill_null(latest_ms)), tracks_gpus)
+    if "state" in rows and "lost_to" in labels:
+        rows = rows.with_columns(lost_to=lost_to(rows["state"]))
+    rows = rows.drop("state", strict=False).with_columns(pl.col("end_ms").fill_null(latest_ms or 0))
+    return Records(rows, tracks_gpus, span)
 
 
 def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
@@ -50,7 +66,11 @@ def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         ids = rows["id"].cast(pl.String).str.strip_chars().str.strip_suffix(".0")
         jobs = jobs.with_columns(id=hashed(ids.replace(["", "-", "n/a", "N/A", "None", "null", "NaN"], None)))
     if "state" in rows:
-        jobs = jobs.with_columns(lost_to=lost_to(read_states(rows["state"])))
+        is_alive = pl.col("state").is_in(ALIVE).fill_null(False)
+        jobs = jobs.with_columns(state=read_states(rows["state"]))
+        jobs = jobs.with_columns(final_ms=pl.when(~is_alive).then("final_ms"))
+    if "node" in rows:
+        jobs = jobs.with_columns(node=read_names(rows["node"]))
     return jobs
 
 
@@ -64,7 +84,7 @@ def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
             end_ms < start_ms,
             "which is before the job's start. Mend it, or check --timezone and --date-order",
         )
-        is_running = end_ms.is_null()
+        final_ms, is_running = end_ms, end_ms.is_null()
         if is_running.any():
             end_ms = end_ms.clone().scatter(
                 is_running.arg_true(), start_ms.filter(is_running) + lengths_of(is_running)
@@ -75,13 +95,14 @@ def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         start_ms, end_ms = (
             (known.ms, known.ms + lengths) if key == "start" else (known.ms - lengths, known.ms)
         )
-        began_ms, is_running = start_ms, end_ms.is_null()
+        began_ms, final_ms, is_running = start_ms, end_ms, end_ms.is_null()
         reading.note(
             "a clock change repeats the local time of {jobs}. The earlier one was taken",
             rows[LINE].filter(known.later_ms.is_not_null()),
         )
     status = is_running.cast(pl.UInt8) * Status.RUNNING.value
-    return pl.DataFrame({"start_ms": start_ms, "began_ms": began_ms, "end_ms": end_ms, "status": status})
+    times_ms = {"start_ms": start_ms, "began_ms": began_ms, "end_ms": end_ms, "final_ms": final_ms}
+    return pl.DataFrame({**times_ms, "status": status})
 
 
 def _lengths(rows: pl.DataFrame, reading: Reading, mask: pl.Series) -> pl.Series:

@@ -5,8 +5,10 @@ from enum import IntEnum
 
 import polars as pl
 
+from gpupool.ledger.periods import Period
 from gpupool.readers.cells.names import read_names
 
+ALIVE = ("running", "suspended", "pending", "completing", "configuring", "stopped", "signaling")
 _EVICTED = ("preempted", "requeued", "evicted")
 
 
@@ -26,12 +28,16 @@ class Records:
     id, raw_id  hashes of the job's ids
     began_ms    the start as it is written, which is the same in every export
     submit_ms   from sacct alone
+    final_ms    from tables alone: the end, unless the row may be of a job that was still running
+    node        from tables that have a row for each node of a job
     number      the id of a plain Slurm job
     """
 
     rows: pl.DataFrame
     tracks_gpus: bool | None
     """None for a file without rows."""
+    span: Period | None = None
+    """The time in which it has every job, as far as those with and without GPUs show."""
 
 
 def hashed(ids: pl.Series) -> pl.Series:

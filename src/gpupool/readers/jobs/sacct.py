@@ -1,19 +1,21 @@
 """Runs from sacct's records. A job is billed what was allocated, from its start to its end, as in sreport."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
+from gpupool.domain.instants import to_datetime
+from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Column, Reading, patched
 from gpupool.readers.cells.converting import convert_table
-from gpupool.readers.cells.durations import DAY_MS, read_durations
+from gpupool.readers.cells.durations import DAY_MS, HOUR_MS, read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import Times, read_times
 from gpupool.readers.jobs.gpus import read_tres
 from gpupool.readers.jobs.periods import settled
-from gpupool.readers.jobs.records import Records, Status, hashed, lost_to, read_states
+from gpupool.readers.jobs.records import ALIVE, Records, Status, hashed, lost_to, read_states
 from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.sacct_command import SACCT_COMMAND
@@ -21,13 +23,14 @@ from gpupool.readers.tables.table import LINE, Table, plain_name
 
 _ALWAYS = (
     *("tres", "id", "raw_id", "submit", "start", "end", "duration", "suspended", "limit", "state"),
-    *("pool", "user"),
+    *("pool", "user", "gres"),
 )
 _NAMES = ("pool", "project", "team", "user", "workload")
-_ALIVE = ("running", "suspended", "pending", "completing", "configuring", "stopped", "signaling")
 _OVERRUN_MS = DAY_MS
 """How far past its time limit a job can be, and still be believed."""
 _LONGEST_WITHOUT_LIMIT_MS = 365 * DAY_MS
+_TELLING_JOBS = 20
+"""A time in which so many would usually end, and none does, is taken to be before the export's period."""
 
 
 class _Part(NamedTuple):
@@ -35,6 +38,8 @@ class _Part(NamedTuple):
     jobs: int
     names_gpus: bool
     latest_ms: int
+    first_start_ms: int | None
+    first_end_ms: int | None
 
 
 def sacct_records(
@@ -62,15 +67,37 @@ def sacct_records(
     rows = pl.concat(part.rows for part in parts)
     if rows["end_ms"].has_nulls():
         rows = rows.with_columns(pl.col("end_ms").fill_null(latest_ms))
-    return Records(rows, tracks_gpus)
+    return Records(rows, tracks_gpus, _span(parts, latest_ms, table, options))
+
+
+def _span(parts: Sequence[_Part], latest_ms: int, table: Table, options: ReadOptions) -> Period | None:
+    """An export has no job that ended before its period, but has long ones that began before it."""
+    starts = [part.first_start_ms for part in parts if part.first_start_ms is not None]
+    if not starts:
+        return None
+    first_end_ms = min((part.first_end_ms for part in parts if part.first_end_ms), default=min(starts))
+    jobs, lead_ms = sum(part.jobs for part in parts), first_end_ms - min(starts)
+    if jobs < _TELLING_JOBS or lead_ms < max(HOUR_MS, _TELLING_JOBS * (latest_ms - first_end_ms) / jobs):
+        return Period(min(starts), latest_ms)
+    began = to_datetime(first_end_ms, options.zone).isoformat()
+    table.origin.note(
+        f"no job ends before {began}, so the export seems to begin then, and earlier hours are incomplete. "
+        f"--from {began} leaves them out"
+    )
+    return Period(first_end_ms, latest_ms)
 
 
 def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _Part:
     rows = _without_steps(rows, reading)
     _check_widths(rows, reading)
+    if "gres" in rows:
+        tres, gres = (pl.col(key).cast(pl.String) for key in ("tres", "gres"))
+        is_only_there = gres.str.contains("gpu") & tres.str.contains("gres/gpu").ne_missing(True)
+        rows = rows.with_columns(tres=pl.when(is_only_there).then(gres).otherwise(tres))
     held = read_tres(reading.column(rows, "tres"))
     jobs = _periods(rows, reading)
     latest_ms = max(jobs[name].max() or 0 for name in jobs.columns if name.endswith("_ms"))
+    firsts = jobs.select(pl.min("start_ms"), pl.min("end_ms")).row(0)
     for key in {"id", "raw_id"} & {*rows.columns}:
         jobs = jobs.with_columns(hashed(rows[key].cast(pl.String)).alias(key))
     if "id" in rows and "submit" in rows:
@@ -81,7 +108,7 @@ def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _
     runs = _only_sound(runs, reading)
     if "state" in runs and "lost_to" in labels:
         runs = runs.with_columns(lost_to=lost_to(runs["state"]))
-    return _Part(runs.drop("state", strict=False), rows.height, held.names_gpus, latest_ms)  # type: ignore[arg-type]
+    return _Part(runs.drop("state", strict=False), rows.height, held.names_gpus, latest_ms, *firsts)  # type: ignore[arg-type]
 
 
 def _without_steps(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
@@ -114,7 +141,7 @@ def _without(rows: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
 def _check_widths(rows: pl.DataFrame, reading: Reading) -> None:
     if not reading.table.widths:
         return
-    for key in (key for key in rows.columns if key not in (LINE, "state", "tres", "limit")):
+    for key in (key for key in rows.columns if key not in (LINE, "state", "tres", "gres", "limit")):
         column = reading.column(rows, key)
         width = reading.table.widths[reading.table.names.index(column.title)]
         cut = column.values.str.ends_with("+") & (column.values.str.len_bytes() >= width)
@@ -147,7 +174,7 @@ def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         jobs = jobs.with_columns(state=states)
         status = (states == "resizing").fill_null(False).cast(pl.UInt8) * Status.RESIZED.value
         if "end" not in rows:
-            unended |= states.is_in(_ALIVE).fill_null(False) & start_ms.is_not_null()
+            unended |= states.is_in(ALIVE).fill_null(False) & start_ms.is_not_null()
     if unended.any():
         lengths = lengths_of(unended)
         ended = _ended(jobs.filter(unended), lengths, _limits(rows.filter(unended), reading))
@@ -192,7 +219,7 @@ def _ended(jobs: pl.DataFrame, lengths: pl.Series, limits: pl.Series) -> pl.Data
     """sacct counts Elapsed up to the moment of the export, even for a record whose end was lost."""
     length, limit, start = pl.lit(lengths), pl.lit(limits), pl.col("start_ms")
     state = pl.col("state") if "state" in jobs else pl.lit("running")
-    is_over = (~state.is_in(_ALIVE)).fill_null(False)
+    is_over = (~state.is_in(ALIVE)).fill_null(False)
     overran = (length > (limit + _OVERRUN_MS).fill_null(_LONGEST_WITHOUT_LIMIT_MS)).fill_null(False)
     believed = (
         pl.when(limit.is_null()).then(0).when(overran).then(limit).otherwise(pl.min_horizontal(length, limit))

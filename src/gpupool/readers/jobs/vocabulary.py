@@ -1,5 +1,6 @@
 """The usual names of columns, and which of three kinds of table they make."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +11,12 @@ from gpupool.readers.origin import shown
 from gpupool.readers.sacct_command import SACCT_COMMAND
 from gpupool.readers.tables.table import Table, plain_name
 
-_TIME_ENDINGS = ("", "time", "timestamp", "ts", "at", "date", "datetime", "utc", "timeutc", "ms", "times")
+_TIME_ENDINGS = tuple(
+    noun + mark
+    for mark in ("", "utc", "ms", "s")
+    for noun in ("", "time", "timestamp", "ts", "at", "date", "datetime")
+    if noun or mark != "s"
+)
 
 
 def _times(stems: str) -> tuple[str, ...]:
@@ -45,6 +51,7 @@ TABLE_NAMES: Mapping[str, tuple[str, ...]] = {
     "end": _times("end ended finish finished completed completion stop stopped jobend"),
     "duration": tuple(name for name in _LENGTH_UNITS_MS if not name.startswith("timelimit")),
     "time": _names("time timestamp datetime ts date timeutc day"),
+    "node": _names("node nodename host hostname"),
     "id": _names("jobid id runid job jobnumber uuid"),
     "pool": _names("pool cluster clustername poolname vc virtualcluster"),
     "project": _names("project projectname projectid account namespace"),
@@ -59,6 +66,7 @@ TABLE_NAMES: Mapping[str, tuple[str, ...]] = {
 
 SACCT_NAMES: Mapping[str, tuple[str, ...]] = {
     "tres": _names("alloctres allocgres reqtres"),
+    "gres": _names("allocgres"),
     "id": _names("jobid"),
     "raw_id": _names("jobidraw"),
     "submit": _names("submit"),
@@ -74,6 +82,7 @@ SACCT_NAMES: Mapping[str, tuple[str, ...]] = {
     "workload": _names("jobname"),
 }
 _ONLY_IN_SACCT = {"jobidraw", "alloccpus", "exitcode", "ncpus", "reqgres", "partition", "elapsedraw"}
+_SUMS = {"gpuhours", "gpuhrs", "gpuh", "gpuseconds", "gpuminutes", "totalgpuhours"}
 _KNOWN = {name for names in (*TABLE_NAMES.values(), *SACCT_NAMES.values()) for name in names} | _ONLY_IN_SACCT
 
 
@@ -108,6 +117,8 @@ class Vocabulary:
             if "tres" in sacct or (not counts_gpus and looks_like_sacct):
                 return _sacct_layout(table, sacct)
         self._refuse_twins(table, names, found)
+        if {"costcenter", "costcentre"} & (set(names) - self._mapped_names):
+            table.origin.note("its cost centers are not read. Give them to the teams of -f pool.yaml")
         if not counts_gpus:
             raise self._lacking(table, "the number of GPUs", "gpus")
         if not found.keys() & {"start", "submit", "time"} and not {"end", "duration"} <= found.keys():
@@ -116,6 +127,17 @@ class Vocabulary:
             return Layout("jobs", found)
         if "time" not in found or "id" in found:
             raise self._lacking(table, "the end or the duration", "end")
+        if "gpus" not in self._mapped and _SUMS & set(names):
+            raise table.origin.refusal(
+                table.header_line,
+                "it has GPU-hours, and no end or duration, so it looks like a summary. Give the jobs "
+                "themselves. If each row is the GPUs in use until the next, say so with --map gpus=COLUMN",
+            )
+        if "user" in found:
+            table.origin.note(
+                "it has no end or duration, so it was read as demand: each row's GPUs count until that "
+                "user's next row"
+            )
         return Layout("demand", found)
 
     def check_map_was_used(self) -> None:
@@ -158,13 +180,12 @@ class Vocabulary:
 
 def unit_ms(title: str) -> int:
     """Of the bare numbers in a column of lengths of time."""
-    name = plain_name(title)
-    units = [ms for unit, ms in UNITS_MS.items() if title.lower().rstrip(")] ").endswith(_after_marks(unit))]
-    return _LENGTH_UNITS_MS.get(name) or next(iter(units), SECOND_MS)
-
-
-def _after_marks(unit: str) -> tuple[str, ...]:
-    return tuple(mark + unit for mark in "_ ([")
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", title)]
+    # A single letter is a unit only at the end of a name.
+    units = [
+        UNITS_MS[word] for word in reversed(words) if word in UNITS_MS and (word[1:] or word == words[-1])
+    ]
+    return _LENGTH_UNITS_MS.get(plain_name(title)) or next(iter(units), SECOND_MS)
 
 
 def chosen(layout: Layout, keys: Collection[str]) -> dict[str, int]:
@@ -172,6 +193,8 @@ def chosen(layout: Layout, keys: Collection[str]) -> dict[str, int]:
 
 
 def _sacct_layout(table: Table, found: Mapping[str, int]) -> Layout:
+    if found.get("gres") == found.get("tres"):
+        found = {key: position for key, position in found.items() if key != "gres"}
     lacking = [] if "tres" in found else ["AllocTRES"]
     if len(found.keys() & {"start", "end", "duration"}) < 2:
         lacking += [name for name in ("Start", "End") if name.lower() not in found]

@@ -87,7 +87,10 @@ def _check_size(data: bytes, origin: Origin) -> None:
         for member in archive.infolist():
             # Reading also proves the declared size: a member that is larger fails its checksum.
             with archive.open(member) as file:
-                cells += _area(file)
+                area, has_errors = _survey(file)
+            cells += area
+            if has_errors:
+                origin.note("cells that hold an error, such as #VALUE!, were read as empty. Mend them")
             if cells > limits.MAX_SHEET_CELLS:
                 raise origin.refusal(
                     None,
@@ -96,15 +99,16 @@ def _check_size(data: bytes, origin: Origin) -> None:
                 )
 
 
-def _area(file: IO[bytes]) -> int:
-    """A sheet takes memory for every cell up to its farthest, however few are filled."""
-    rows, columns, tail = 0, 0, b""
+def _survey(file: IO[bytes]) -> tuple[int, bool]:
+    """A sheet takes memory for every cell up to its farthest. Also says whether any holds an error."""
+    rows, columns, has_errors, tail = 0, 0, False, b""
     while chunk := file.read(limits.MIB):
         references = _REFERENCE.findall(tail + chunk)
         rows = max([rows, *map(int, {digits for _, digits in references})])
         columns = max([columns, *map(_column_number, {letters for letters, _ in references})])
+        has_errors |= b' t="e"' in tail + chunk
         tail = chunk[-64:]
-    return rows * columns
+    return rows * columns, has_errors
 
 
 def _column_number(letters: bytes) -> int:
