@@ -1,7 +1,9 @@
 """The monitor of a pool on one machine, through the real command."""
 
 import os
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from gpupool.agent.telemetry import buffer
@@ -21,7 +23,12 @@ POLICY = "kind: pool\nusers: {trainer: {unix_user: bob}}\n"
 
 
 def helpers(pool, name):
-    return [one for one in pool.processes() if f"gpupool.agent.telemetry.{name}" in one.cmdline()]
+    found = []
+    for process in pool.processes():
+        with suppress(psutil.NoSuchProcess):
+            if f"gpupool.agent.telemetry.{name}" in process.cmdline():
+                found.append(process)
+    return found
 
 
 def waiting(pool):

@@ -37,6 +37,7 @@ def test_processes_are_tied_to_runs_steps_and_plain_jobs(slurm_pool):
     [free] = {"0", "1", "2", "3"} - {index for _, _, index in told.values()}
     stub.change(f"GPU-{free}", processes={os.getpid(): 1})
     folder = lab.namespaces.outside(f"{SPOOL}/n1/readings/buffer")
+    eventually(folder.exists, "the monitor to start")
 
     def last_with_every_process():
         readings = [reading for path in sorted(folder.iterdir()) for reading in buffer.read(path)]

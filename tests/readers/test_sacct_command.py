@@ -1,6 +1,7 @@
 """The command that the help prints, on real Slurm."""
 
 from collections import Counter
+from dataclasses import replace
 
 import polars as pl
 
@@ -20,6 +21,12 @@ def by_owner(files):
     owned = files.runs.with_columns(seconds=(pl.col("end_ms") - pl.col("start_ms")) * pl.col("gpus") / 1000)
     sums = owned.group_by("project", "user").agg(pl.sum("seconds"))
     return Counter({(project, user): seconds for project, user, seconds in sums.rows()})
+
+
+def with_first_lines(files):
+    """Other tests leave names of several lines in this cluster, whose rest not every form can tell."""
+    names = pl.col("workload").cast(pl.String).str.split("\n").list.first()
+    return rows(replace(files, runs=files.runs.with_columns(names)))
 
 
 def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
@@ -66,5 +73,5 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
         .replace("TRES,JobName", "TRES%99,JobName%99")
         .replace("Account", "Account%40"),
     ):
-        assert rows(export(other)) == rows(files), other
+        assert with_first_lines(export(other)) == with_first_lines(files), other
     assert gpu_seconds(export(local_times.replace("--parsable2", "--json"))) == gpu_seconds(files)

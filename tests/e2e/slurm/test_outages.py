@@ -21,7 +21,7 @@ def test_inference_goes_on_and_nothing_is_lost_or_submitted_twice(slurm_pool):
 
     with Caller(pool) as caller:
         lab.stop("slurmdbd")
-        assert "slurmdbd does not answer" in eventually(pool.warnings, "a warning")
+        eventually(lambda: "slurmdbd does not answer" in pool.warnings(), "a warning")
         pool.job("alice", "without-database", f"{ONCE}; sleep 2")
         assert pool.client.wait("without-database", timeout_s=30).state == "succeeded"
         report = pool.client.usage()
