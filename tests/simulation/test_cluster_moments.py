@@ -40,6 +40,26 @@ def refuse(world, *steps):
     world.interrupt = interrupt
 
 
+def test_one_long_pause_does_not_use_up_the_time_for_vetting(monkeypatch):
+    world = ClusterWorld(make_nodes(1, 1), {"teams": team()})
+    world.advance(MINUTE_MS)
+    world.sbatch("victim", priority="low", account="a", work_ms=HOUR_MS)
+    world.advance(MINUTE_MS)
+    described = world.engine.foreign_jobs
+
+    def unvetted():
+        return {key: job._replace(is_vetted=False) for key, job in described().items()}
+
+    monkeypatch.setattr(world.engine, "foreign_jobs", unvetted)
+    world.sbatch("urgent", priority="high", account="a", work_ms=HOUR_MS)
+    world.settle()
+    assert world.pool.vettings
+    for pause_s, evictions in ((60, 0), (4, 0), (1, 1)):
+        world.pass_unwatched(pause_s * SECOND_MS)
+        world.settle()
+        assert len(world.events("evicted")) == evictions
+
+
 class TestAPriorityThatThePolicyLowers:
     @pytest.fixture
     def world(self):

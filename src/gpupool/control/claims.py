@@ -16,6 +16,8 @@ _FIRST_STALL_MS = 5 * SECOND_MS
 _STALLS_FOR_A_LIMIT = 9
 # A job further ahead can keep the cluster from ever looking.
 _LONGEST_VETTING_MS = 10 * SECOND_MS
+# In one long pause between looks, the cluster may not even have been asked yet.
+_LONGEST_STEP_MS = _LONGEST_VETTING_MS // 2
 
 
 def save(pool: Pool, claim: Holding) -> None:
@@ -62,8 +64,7 @@ def next_retry_ms(pool: Pool) -> int | None:
 def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None, is_vetted: bool = True) -> None:
     """Lets a waiting demand evict and be pinned, or not. None says that the cluster has yet to judge it."""
     state = pool.state
-    vetting_since_ms = pool.vettings.get(demand.id)
-    if vetting_since_ms is not None and needs_only_room is False:
+    if demand.id in pool.vettings and needs_only_room is False:
         note_stall(pool, demand.id, _STALLS_FOR_A_LIMIT)
         del pool.vettings[demand.id]
     is_hindered = needs_only_room is False or pool.stalls.get(demand.id, (0, 0))[1] > pool.now_ms
@@ -80,7 +81,7 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None, is_vetted:
     ask = demand.ask._replace(
         evicts=demand.ask.evicts and bool(needs_only_room) and not is_hindered,
         siblings=None if is_hindered else demand.ask.siblings,
-        is_vetted=is_vetted or pool.now_ms - (vetting_since_ms or pool.now_ms) >= _LONGEST_VETTING_MS,
+        is_vetted=is_vetted or _vetting_ms(pool, demand.id) >= _LONGEST_VETTING_MS,
         has_given_way=demand.ask.has_given_way or current.ask.has_given_way,
     )
     if ask != current.ask or demand.id not in state.queue.demands:
@@ -95,7 +96,12 @@ def choose_vettings(pool: Pool) -> None:
         ask for ask, one in state.verdicts.items() if one.obstacle is Obstacle.CLUSTER_QUEUE and one.others
     )
     heads = filter(None, map(state.queue.head, asks))
-    pool.vettings = {head.id: pool.vettings.get(head.id, pool.now_ms) for head in heads}
+    pool.vettings = {head.id: (_vetting_ms(pool, head.id), pool.now_ms) for head in heads}
+
+
+def _vetting_ms(pool: Pool, demand_id: str) -> int:
+    waited_ms, as_of_ms = pool.vettings.get(demand_id, (0, pool.now_ms))
+    return waited_ms + min(pool.now_ms - as_of_ms, _LONGEST_STEP_MS)
 
 
 def pins(pool: Pool) -> list[Pin]:

@@ -70,8 +70,8 @@ class Pool:
         self.foreign: dict[str, Foreigner] = {}
         self.stalls: dict[str, tuple[int, int]] = {}
         """How often a cluster left a demand's room unused, and when it may claim room again."""
-        self.vettings: dict[str, int] = {}
-        """Since when each demand has been at the head of a cluster's queue, to be vetted there."""
+        self.vettings: dict[str, tuple[int, int]] = {}
+        """How long each demand has been at the head of a cluster's queue to be vetted, and as of when."""
         self.holder_problems: dict[str, tuple[str, int]] = {}
         """Why a guarantee's last holder failed, and when the next may be tried."""
         self.nodes = {node.name: node for node in snapshot.nodes}
