@@ -1,12 +1,11 @@
 """The command that the help prints, on real Slurm."""
 
 from collections import Counter
-from dataclasses import replace
 
 import polars as pl
 
 from gpupool.readers.sacct_command import SACCT_COMMAND
-from tests.readers.reading import gpu_seconds, rows
+from tests.readers.reading import rows
 from tests.support.waiting import eventually
 
 WAYS_TO_ASK = {
@@ -23,13 +22,10 @@ def by_owner(files):
     return Counter({(project, user): seconds for project, user, seconds in sums.rows()})
 
 
-def with_first_lines(files):
-    """Other tests leave names of several lines in this cluster, whose rest not every form can tell."""
-    names = pl.col("workload").cast(pl.String).str.split("\n").list.first()
-    return rows(replace(files, runs=files.runs.with_columns(names)))
+def test_the_export_agrees_with_sreport_in_every_form(slurm_pool, folder):
+    # A cluster of its own, since an export has every job that was ever there.
+    slurm = slurm_pool.lab
 
-
-def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
     def export(command=SACCT_COMMAND):
         slurm.run(["sh", "-c", command], env={"TZ": "Asia/Kolkata"})
         return folder.read(slurm.run(["cat", "jobs.txt"]).stdout, zone="Asia/Kolkata")
@@ -45,8 +41,6 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
         shown = slurm.run(["sacct", "-anXP", "-Snow-1hours", "-oEnd"]).stdout
         return "Unknown" not in shown and not slurm.run(["squeue", "-h"]).stdout
 
-    eventually(is_settled, "earlier jobs to be recorded", timeout_s=60)
-    ours_before, theirs_before = export(), Counter(slurm.sreport_gpu_seconds())
     for name, options in WAYS_TO_ASK.items():
         slurm.sbatch("alice", f"--job-name={name}", *options, script="srun sleep 2")
     requeued = slurm.sbatch("bob", "--job-name=again", "--gres=gpu:2")
@@ -61,8 +55,7 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
     held = dict(files.runs.select("workload", "gpus").rows())
     assert {name: held[name] for name in WAYS_TO_ASK} == dict.fromkeys(WAYS_TO_ASK, 8)
     assert files.runs.filter(workload="again")["lost_to"].to_list() == ["eviction", None]
-    before = by_owner(ours_before) if ours_before.runs.height else Counter()
-    assert by_owner(files) - before == Counter(slurm.sreport_gpu_seconds()) - theirs_before
+    assert by_owner(files) == Counter(slurm.sreport_gpu_seconds())
 
     local_times = SACCT_COMMAND.removeprefix("SLURM_TIME_FORMAT=%s ")
     for other in (
@@ -72,6 +65,6 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm, folder):
         SACCT_COMMAND.replace("--parsable2", "")
         .replace("TRES,JobName", "TRES%99,JobName%99")
         .replace("Account", "Account%40"),
+        local_times.replace("--parsable2", "--json"),
     ):
-        assert with_first_lines(export(other)) == with_first_lines(files), other
-    assert gpu_seconds(export(local_times.replace("--parsable2", "--json"))) == gpu_seconds(files)
+        assert rows(export(other)) == rows(files), other

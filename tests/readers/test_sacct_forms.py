@@ -193,3 +193,23 @@ def test_json_that_is_empty_or_broken(folder):
     assert warns(folder.read('{"meta": {"Slurm": {}}, "jobs": []}'), "it has no jobs")
     assert folder.refusal('{\n"jobs": [\n{"tres": {').startswith("a.txt:3: not valid JSON")
     assert folder.refusal('{"jobs": [{"tres": {}}]}').startswith("a.txt: record 1: this is not a job")
+
+
+def json_job(number, states, submitted_s, end_s, gpus):
+    times = {"submission": 1772445600 + submitted_s, "start": 1772445600, "end": 1772445600 + end_s}
+    held = {"allocated": [{"type": "gres", "name": "gpu", "count": gpus}]}
+    return {"job_id": number, "user": "ana", "state": {"current": states}, "time": times, "tres": held}
+
+
+def test_a_flag_beside_a_state_in_json_counts_as_in_text(folder):
+    jobs = [
+        json_job(1, ["PENDING", "REQUEUED"], 0, 3600, 1),
+        json_job(2, ["PENDING", "RESIZING"], 0, 3600, 8),
+        json_job(2, ["COMPLETED"], 3600, 7200, 4),
+    ]
+    assert gpu_hours(folder.read(json.dumps({"jobs": jobs})), by="lost_to") == {"eviction": 1, None: 12}
+
+
+def test_json_that_breaks_off_within_a_job_is_refused(folder):
+    jobs = [json_job(1, "COMPLETED", 0, 3600, 1), {"job_id": 2, "time": {"elapsed": 0}, "qos": None}]
+    assert "whose QOS has been deleted" in folder.refusal(json.dumps({"jobs": jobs}))

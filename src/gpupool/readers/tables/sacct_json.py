@@ -90,7 +90,9 @@ def _rows(records: Sequence[msgspec.Raw], origin: Origin) -> Iterator[tuple[int,
             yield position, _cells(decoder.decode(record))
         except msgspec.DecodeError as error:
             raise origin.refusal(
-                position, f"this is not a job as sacct --json writes it: {error}. Export with sacct -P"
+                position,
+                f"this is not a job as sacct --json writes it: {error}. Slurm 22.05 breaks off at a job "
+                "whose QOS has been deleted. Export with sacct -P",
             ) from None
 
 
@@ -103,11 +105,16 @@ def _cells(job: _Job) -> list[str | None]:
     )
     return [
         *(job.cluster, _full_id(job), str(job.job_id), job.name, job.user, job.account),
-        *(job.partition, job.qos, state if isinstance(state, str) else " ".join(state)),
+        *(job.partition, job.qos, state if isinstance(state, str) else _one_state(state)),
         *(None if text == "0" else text for text in map(_text, (time.submission, time.start, time.end))),
         *map(_text, (time.elapsed, time.suspended, time.limit)),
         ",".join(resources),
     ]
+
+
+def _one_state(states: list[str]) -> str:
+    """A state and its flags, as in PENDING, REQUEUED. `sacct -P` prints such a flag in place of the state."""
+    return next((one for one in states if one in ("REQUEUED", "RESIZING")), states[0] if states else "")
 
 
 def _full_id(job: _Job) -> str:
