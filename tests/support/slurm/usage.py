@@ -17,8 +17,11 @@ _HALF_STORED = (
 
 def sreport_gpu_seconds(lab):
     eventually(lambda: _is_stored(lab), "slurmdbd to hold every run in full")
-    # A roll-up may end in the future, which brings in the unfinished hour.
-    start, end = _whole_hour(lab.started_at), _whole_hour(time.time() + 2 * _HOUR)
+    # A roll-up that begins in an hour before the cluster was registered finds nothing at all.
+    submitted = lab.run(["sacct", "-anXPD", "-Snow-1days", "-oSubmit"], env={"SLURM_TIME_FORMAT": "%s"})
+    start = _whole_hour(min(map(int, submitted.stdout.split()), default=time.time()))
+    # It may end in the future, which brings in the unfinished hour.
+    end = _whole_hour(time.time() + 2 * _HOUR)
     lab.run(["sacctmgr", "--immediate", "rollup", start, end])
     report = ["cluster", "AccountUtilizationByUser", f"Start={start}", f"End={end}"]
     lines = lab.run(["sreport", "-nP", "-Tgres/gpu", "-tseconds", *report, "Format=Account,Login,Used"])
