@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -126,6 +125,8 @@ def export(output: Path | None) -> None:
 @json_option
 def reprice(months: tuple[str, ...], everything: bool, dry_run: bool, as_json: bool) -> None:
     """Charge closed months by today's prices and teams."""
+    from gpupool.reports.wording import monies
+
     if bool(months) == everything:
         raise InvalidInput("name the months, like 2026-03, or else give --all")
     answer = connect().reprice(None if everything else months, dry_run=dry_run)
@@ -134,7 +135,7 @@ def reprice(months: tuple[str, ...], everything: bool, dry_run: bool, as_json: b
         return
     for one in answer:
         verb = "already had" if not one.changed else "would get" if dry_run else "now has"
-        costs = f": {_in_words(one.cost_after)} in place of {_in_words(one.cost_before)}" * one.changed
+        costs = f": {monies(one.cost_after)} in place of {monies(one.cost_before)}" * one.changed
         print(f"{one.month} {verb} today's terms{costs}")
     if not answer:
         print("every month already has today's terms")
@@ -149,10 +150,6 @@ def verify(as_json: bool) -> None:
     verification = connect().verify()
     print_json(verification) if as_json else print_page(verification_page(verification))
     sys.exit(0 if verification.passed else 1)
-
-
-def _in_words(costs: dict[str, Decimal]) -> str:
-    return " and ".join(f"{cost:,} {currency}" for currency, cost in costs.items()) or "no known cost"
 
 
 def _checked_suffix(output: Path, inputs: tuple[Path, ...]) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.times import read_times
-from gpupool.readers.jobs.records import Records
+from gpupool.readers.jobs.records import Records, note_by_file
 from gpupool.readers.jobs.table_rows import NAMES, gpu_keys, gpus_and_names, only_data
 from gpupool.readers.jobs.vocabulary import Layout, chosen
 from gpupool.readers.options import ReadOptions
@@ -48,8 +48,8 @@ def demand_runs(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:
             "an earlier row gives this pool another number of GPUs at the same time. Delete one, or name "
             "the column that tells them apart with --map pool=COLUMN. Jobs need an end or a duration",
         )
-    for file, count, line in rows.filter(again).group_by("file").agg(pl.len(), pl.min(LINE)).rows():
-        origins[file].note("skipped {rows} with the same pool, time and GPUs as an earlier one", count, line)
+    repeated = rows.filter(again)
+    note_by_file("skipped {rows} with the same pool, time and GPUs as an earlier one", repeated, origins)
     rows = rows.filter(~again).with_columns(step=_START.diff().over(keys))
     step = pl.col("step").fill_null(pl.col("step").median().cast(pl.Int64))
     rows = rows.with_columns(end_ms=_START.shift(-1).over(keys).fill_null(_START + step))

@@ -9,7 +9,7 @@ import polars as pl
 
 from gpupool.domain.job_columns import LABELS
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
-from gpupool.readers.jobs.records import Status
+from gpupool.readers.jobs.records import Status, note_by_file
 from gpupool.readers.origin import Origin
 from gpupool.readers.tables.table import LINE
 
@@ -128,8 +128,7 @@ def _warn_of_lookalikes(runs: pl.DataFrame, origins: Sequence[Origin]) -> None:
         ),
     }
     for text, rows in doubts.items():
-        for file, count, line in rows.group_by("file").agg(pl.len(), pl.min(LINE)).rows():
-            origins[file].note(text, count, line)
+        note_by_file(text, rows, origins)
 
 
 def _warn_of_lost_runs(rows: pl.DataFrame, repeats: pl.DataFrame, origins: Sequence[Origin]) -> None:

@@ -1,5 +1,6 @@
 """What one file gives, before it is set beside the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -7,6 +8,8 @@ import polars as pl
 
 from gpupool.ledger.periods import Period
 from gpupool.readers.cells.names import read_names
+from gpupool.readers.origin import Origin
+from gpupool.readers.tables.table import LINE
 
 ALIVE = ("running", "suspended", "pending", "completing", "configuring", "stopped", "signaling")
 _EVICTED = ("preempted", "requeued", "evicted")
@@ -38,6 +41,12 @@ class Records:
     """None for a file without rows."""
     span: Period | None = None
     """The time in which it has every job, as far as those with and without GPUs show."""
+
+
+def note_by_file(text: str, rows: pl.DataFrame, origins: Sequence[Origin]) -> None:
+    """`rows` have their position among `origins` in `file`."""
+    for file, count, line in rows.group_by("file").agg(pl.len(), pl.min(LINE)).rows():
+        origins[file].note(text, count, line)
 
 
 def hashed(ids: pl.Series) -> pl.Series:
