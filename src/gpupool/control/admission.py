@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpupool.control.containers import check_container
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
 from gpupool.control.revisions import revision_of
@@ -13,8 +14,9 @@ from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mea
 from gpupool.domain.names import DEFAULT_PROJECT
 from gpupool.domain.priority import Priority
 from gpupool.domain.role import Caller, Role
+from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
 from gpupool.policy.feasibility import check_fits_block, check_fits_shared, likeliest_type, most_at_once
@@ -37,6 +39,7 @@ def admit(
     if spec.workdir is not None and not posixpath.isabs(spec.workdir):
         raise InvalidInput(f"workdir {spec.workdir!r} must be an absolute path on the server", ("workdir",))
     check_guarantee_exists(pool.spec, spec.guarantee)
+    check_container(pool.spec, spec, owner)
     project = spec.project or _default_project(pool.spec, caller, spec.guarantee)
     team = team_for(pool.spec, project)
     require_project(pool.spec, caller, project, ("project",))

@@ -101,7 +101,7 @@ def revoke_key(pool: Pool, caller: Caller, key_id: str) -> KeyInfo:
     if key.revoked_ms is None:
         key = replace(key, revoked_ms=pool.now_ms)
         pool.save_key(key)
-        pool.announce("key", key.endpoint, f"key {key.id} revoked", caller.user)
+        pool.announce("key", key.endpoint or key.project, f"key {key.id} revoked", caller.user)
     return _key_info(pool, key)
 
 

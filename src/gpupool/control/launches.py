@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gpupool.control.containers import container_of
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
 from gpupool.domain.priority import Priority
@@ -18,7 +19,7 @@ def due(pool: Pool, reports: Mapping[str, RunReport]) -> Iterator[Launch]:
     for run in pool.runs.values():
         report = reports.get(run.id)
         if run.stop_cause is None and (report is None or report.wait is not None):
-            launch = _launch(pool.workloads[run.workload_id], run.id, run.secret, run.attempt - 1)
+            launch = _launch(pool, pool.workloads[run.workload_id], run.id, run.secret, run.attempt - 1)
             yield replace(launch, placements=run.placements, holder_id=run.holder_id)
     unsent = (ticket for ticket in pool.tickets.values() if ticket.id not in reports)
     for ticket in sorted(unsent, key=lambda one: (not one.is_block, -one.priority.level, one.created_ms)):
@@ -32,7 +33,7 @@ def _queued(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
     ask = ask_of(workload)
     shape = ask.nodes, ask.gpus, ask.gpu_type, ask.millicpus, ask.memory_mib
     wish = Wish(workload.project, workload.priority, *shape, pinned=pinned)
-    return replace(_launch(workload, ticket.id, ticket.secret, workload.attempts), wish=wish)
+    return replace(_launch(pool, workload, ticket.id, ticket.secret, workload.attempts), wish=wish)
 
 
 def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
@@ -43,7 +44,7 @@ def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
     return Launch(ticket.id, ticket.id, name, ticket.unix_user, (), None, {}, (), 0, 0, wish=wish)
 
 
-def _launch(workload: Workload, run_id: str, secret: str, earlier_runs: int) -> Launch:
+def _launch(pool: Pool, workload: Workload, run_id: str, secret: str, earlier_runs: int) -> Launch:
     spec = workload.spec
     if isinstance(spec, JobSpec):
         restarts, time_limit_ms, service = earlier_runs, spec.time_limit_ms, None
@@ -63,4 +64,5 @@ def _launch(workload: Workload, run_id: str, secret: str, earlier_runs: int) -> 
         grace_ms=spec.grace_ms,
         time_limit_ms=time_limit_ms,
         service=service,
+        container=container_of(pool.spec, spec),
     )

@@ -8,7 +8,7 @@ from gpupool.control import runs, waiting
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
 from gpupool.domain.run import Run, StopCause
-from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
 from gpupool.policy.autoscaler import Autoscaler

@@ -9,7 +9,7 @@ from gpupool.control import waiting
 from gpupool.control.pool import Pool
 from gpupool.control.replicas import replicas_of
 from gpupool.domain.errors import Conflict
-from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.workload import Workload
 
 _SPEC_BITS = 38

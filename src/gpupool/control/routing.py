@@ -5,7 +5,7 @@ from typing import Protocol
 
 from gpupool.control.pool import Pool
 from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaRoute, Routes
-from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
 
 
 class Gateway(Protocol):

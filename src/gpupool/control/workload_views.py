@@ -8,7 +8,8 @@ from gpupool.control.replicas import Replica, replicas_of
 from gpupool.control.runs import describe_end
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.run import Run
-from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
+from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload

@@ -31,7 +31,11 @@ class Key:
     id: str
     digest: str
     project: str
-    endpoint: str
+    endpoint: str | None
+    """None opens every endpoint of the project."""
     user: str
     created_ms: int
     revoked_ms: int | None = None
+    name: str | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None

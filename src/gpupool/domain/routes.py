@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEFAULT_MAX_CONCURRENCY = 1024
+
 
 @dataclass(frozen=True, slots=True)
 class ReplicaAddress:
@@ -28,8 +30,10 @@ class EndpointRoute:
     models: tuple[str, ...]
     replicas: tuple[ReplicaRoute, ...]
     max_queue: int
-    """How many requests may wait while no replica is ready."""
+    """How many requests may wait while no replica has room."""
     queue_timeout_ms: int
+    max_concurrency: int = DEFAULT_MAX_CONCURRENCY
+    """How many requests one replica is given at once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +43,15 @@ class KeyRoute:
     id: str
     digest: str
     project: str
-    endpoint: str
+    endpoint: str | None
+    """None opens every endpoint of the project."""
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Routes:
     endpoints: tuple[EndpointRoute, ...] = ()
     keys: tuple[KeyRoute, ...] = ()
+    gateways: int = 1
+    """How many share the traffic. Each keeps to its share of a key's rates and a replica's concurrency."""

@@ -248,12 +248,28 @@ class TokenInfo:
 class KeyInfo:
     id: str
     project: str
-    endpoint: str
+    endpoint: str | None
+    """None for a key that opens every endpoint of its project."""
     user: str
     created_at: datetime
     revoked_at: datetime | None
     secret: str | None = None
     """Only in the answer that creates it."""
+    name: str | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecretInfo:
+    """No answer holds the value."""
+
+    name: str
+    project: str
+    user: str
+    set_at: datetime
+    used_by: list[str]
+    """The names of the live workloads that it goes to."""
 
 
 @dataclass(frozen=True, kw_only=True)

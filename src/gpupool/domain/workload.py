@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpupool.domain.priority import Priority
-from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
+from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from gpupool.domain.container import Container
 from gpupool.domain.finding import Finding
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.history import History
@@ -30,7 +31,7 @@ class Service:
     """An HTTP path that answers 2xx when ready. With None, accepting connections is enough."""
     ready_timeout_ms: int
     drain_timeout_ms: int
-    secret: str
+    secret: str = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,9 @@ class Launch:
     wish: Wish | None = None
     holder_id: str | None = None
     """On a cluster, a launch has either a wish or the holder that it runs in."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Variables that win over `env`. No file, command line or record of the engine's may show them."""
+    container: Container | None = None
 
 
 @dataclass(frozen=True, slots=True)

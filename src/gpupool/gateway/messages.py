@@ -3,6 +3,7 @@
 import msgspec
 
 from gpupool.domain.routes import Routes
+from gpupool.domain.traffic import Pulse, TallyBatch
 
 MAX_LINE_BYTES = 64 << 20
 
@@ -24,17 +25,43 @@ class Loads(msgspec.Struct, tag="loads"):
     by_endpoint_id: dict[str, int]
 
 
-_to_gateway = msgspec.json.Decoder(Publish)
-_from_gateway: msgspec.json.Decoder[Applied | Loads] = msgspec.json.Decoder(Applied | Loads)
+class Failing(msgspec.Struct, tag="failing"):
+    """The replicas that are set aside for failing requests. Sent on change, and on connecting if any are."""
+
+    run_ids: frozenset[str]
 
 
-def encode(message: Publish | Applied | Loads) -> bytes:
+class Pulses(msgspec.Struct, tag="pulses"):
+    """About once a second while there is traffic, and once more after it."""
+
+    by_endpoint_id: dict[str, Pulse]
+
+
+class Tallies(msgspec.Struct, tag="tallies"):
+    """One at a time: the next follows its `Booked`."""
+
+    batch: TallyBatch
+
+
+class Booked(msgspec.Struct, tag="booked"):
+    spool: str
+    serial: int
+
+
+ToGateway = Publish | Booked
+FromGateway = Applied | Loads | Failing | Pulses | Tallies
+
+_to_gateway: msgspec.json.Decoder[ToGateway] = msgspec.json.Decoder(ToGateway)
+_from_gateway: msgspec.json.Decoder[FromGateway] = msgspec.json.Decoder(FromGateway)
+
+
+def encode(message: ToGateway | FromGateway) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
-def decode_to_gateway(line: bytes) -> Publish:
+def decode_to_gateway(line: bytes) -> ToGateway:
     return _to_gateway.decode(line)
 
 
-def decode_from_gateway(line: bytes) -> Applied | Loads:
+def decode_from_gateway(line: bytes) -> FromGateway:
     return _from_gateway.decode(line)

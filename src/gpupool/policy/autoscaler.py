@@ -1,6 +1,6 @@
 """How many replicas an endpoint should have: up at once, down slowly."""
 
-from gpupool.domain.specs.work import EndpointSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
 
 
 class Autoscaler:

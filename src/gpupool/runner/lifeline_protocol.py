@@ -29,3 +29,8 @@ HANDSHAKE_TIMEOUT_S = 5.0
 
 def proof(secret: str, speaker: bytes, nonce: bytes) -> bytes:
     return hmac.new(secret.encode(), speaker + b":" + nonce, "sha256").hexdigest().encode()
+
+
+def replica_key(secret: str) -> str:
+    """What gateways send a replica as its bearer token. The replica cannot work the secret out from it."""
+    return "gpupool_replica_" + proof(secret, b"replica", b"").decode()

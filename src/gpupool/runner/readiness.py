@@ -7,6 +7,7 @@ import select
 import socket
 import time
 
+from gpupool.runner.lifeline_protocol import replica_key
 from gpupool.runner.listener import Listener
 
 TYPE_CHECKING = False
@@ -35,6 +36,7 @@ class Readiness:
         self._loop = loop
         self._port = replica["port"]
         self._path = replica["ready_path"]
+        self._key = replica_key(replica["secret"])
         self._must_listen_everywhere = replica["listens_everywhere"]
         self._on_change = on_change
         self._on_unreachable = on_unreachable
@@ -85,7 +87,9 @@ class Readiness:
             self._conclude("")
             return
         path = "".join(chr(byte) if 32 < byte < 127 else f"%{byte:02X}" for byte in self._path.encode())
-        request = f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\nConnection: close\r\n\r\n"
+        # A stranger on the port must not learn the key.
+        key = f"Authorization: Bearer {self._key}\r\n" if self._listener.is_ours() else ""
+        request = f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\n{key}Connection: close\r\n\r\n"
         try:
             connection.send(request.encode())
         except OSError:

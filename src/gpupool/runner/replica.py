@@ -6,7 +6,7 @@ import time
 
 from gpupool.runner.command import CannotStart
 from gpupool.runner.lifeline import Lifelines
-from gpupool.runner.lifeline_protocol import DRAINING, READY, UNREADY
+from gpupool.runner.lifeline_protocol import DRAINING, READY, UNREADY, replica_key
 from gpupool.runner.readiness import Readiness
 from gpupool.runner.task import Task
 
@@ -37,6 +37,7 @@ class ReplicaTask(Task):
         log: Log,
         on_finished: Callable[[], None],
     ) -> None:
+        spec["env"]["GPUPOOL_REPLICA_KEY"] = replica_key(replica["secret"])
         super().__init__(loop, spec, spool, log, on_finished)
         self._replica = replica
         self._lifelines = Lifelines(self._loop, replica["lifeline_fd"], replica["secret"], self._on_unused)

@@ -7,6 +7,7 @@ from gpupool.domain.event import Event
 from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
+from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
@@ -30,6 +31,7 @@ class Changes:
     tickets: dict[str, Ticket] = field(default_factory=dict)
     tokens: dict[str, Token] = field(default_factory=dict)
     keys: dict[str, Key] = field(default_factory=dict)
+    secrets: dict[str, Secret | None] = field(default_factory=dict)
     closed_months: dict[int, ClosedMonth | None] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -52,6 +54,7 @@ class Snapshot:
     tickets: list[Ticket]
     tokens: list[Token]
     keys: list[Key]
+    secrets: list[Secret]
     closed_months: list[ClosedMonth]
     cost_centers: dict[str, str]
     """By team, those that are gone included."""

@@ -7,7 +7,8 @@ import msgspec
 from sqlalchemy import RowMapping
 
 from gpupool.domain.priority import Priority
-from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.specs.endpoint import EndpointSpec
+from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import FACT_TYPES, Fact

@@ -67,6 +67,7 @@ workloads = Table(
     Column("id", Text, primary_key=True),
     *_required(Text, "name", "project", "team", "user", "unix_user", "priority", "last_problem"),
     *_required(JSON, "spec", "inherited_env", "slots", "serving_slots"),
+    Column("rollout", JSON),
     *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
     *_required(Boolean, "has_given_way", "could_not_start"),
@@ -84,7 +85,7 @@ runs = Table(
     *_required(JSON, "placements", "address"),
     *_required(BigInteger, "attempt", "revision", "decided_ms"),
     *_optional(Text, "guarantee", "holder_id", "stop_cause", "outcome"),
-    *_optional(BigInteger, "started_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
+    *_optional(BigInteger, "started_ms", "ready_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
     *_required(Boolean, "guaranteed", "is_vacated"),
     Index("runs_by_workload", "workload_id", "attempt"),
     Index("runs_by_end", "ended_ms"),
@@ -206,7 +207,16 @@ keys = Table(
     "keys",
     metadata,
     Column("id", Text, primary_key=True),
-    *_required(Text, "digest", "project", "endpoint", "user"),
+    *_required(Text, "digest", "project", "user"),
     *_required(BigInteger, "created_ms"),
-    *_optional(BigInteger, "revoked_ms"),
+    *_optional(Text, "endpoint", "name"),
+    *_optional(BigInteger, "revoked_ms", "requests_per_minute", "tokens_per_minute"),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "project", "name", "sealed", "user"),
+    *_required(BigInteger, "set_ms"),
 )

@@ -16,6 +16,7 @@ from gpupool.domain.event import Event
 from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
+from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
@@ -60,6 +61,7 @@ class Store:
             _save(connection, schema.tickets, changes.tickets)
             _save(connection, schema.tokens, changes.tokens)
             _save(connection, schema.keys, changes.keys)
+            _save(connection, schema.secrets, changes.secrets)
             _save(connection, schema.closed_months, changes.closed_months)
             if changes.entries:
                 ledger.append(connection, changes.entries)
@@ -91,6 +93,7 @@ class Store:
                 tickets=_read(connection, open_tickets, Ticket),
                 tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
                 keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
+                secrets=_read(connection, select(schema.secrets), Secret),
                 closed_months=_read(connection, select(schema.closed_months), ClosedMonth),
                 cost_centers=reduce(cost_centers_after, centers, {}),
             )

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gpupool.domain.errors import FieldPath, InvalidInput, did_you_mean
+from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.fields import Section
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.specs.work import EndpointSpec, JobSpec
+from gpupool.domain.specs.work import JobSpec
 
 Spec = PoolSpec | JobSpec | EndpointSpec
 

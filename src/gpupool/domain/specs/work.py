@@ -1,15 +1,13 @@
-"""Jobs and endpoints."""
+"""Jobs, and what they share with endpoints."""
 
-import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from gpupool.domain.specs.fields import (
     AnyCasePriority,
     DurationMs,
     Gpus,
-    Label,
     MemoryMib,
     Name,
     OneOrMany,
@@ -21,8 +19,6 @@ from gpupool.domain.specs.fields import (
 )
 from gpupool.domain.units import MINUTE_MS, SECOND_MS, GpuRequest
 
-MAX_REPLICAS = 4096
-
 _SET_BY_THE_POOL = {
     "CUDA_VISIBLE_DEVICES": "Ask for GPUs with `gpus`",
     "PWD": "Choose the folder with `workdir`",
@@ -30,7 +26,7 @@ _SET_BY_THE_POOL = {
         (
             *("CUDA_DEVICE_ORDER", "MASTER_ADDR", "MASTER_PORT"),
             *("GPUPOOL_ID", "GPUPOOL_NAME", "GPUPOOL_NODE", "GPUPOOL_NODE_RANK", "GPUPOOL_NNODES"),
-            *("GPUPOOL_RESTARTS", "GPUPOOL_CHECKPOINT_DIR", "GPUPOOL_TASK"),
+            *("GPUPOOL_RESTARTS", "GPUPOOL_CHECKPOINT_DIR", "GPUPOOL_TASK", "GPUPOOL_REPLICA_KEY"),
             *("PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE"),
             *("PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_LOCAL_ADDR"),
         ),
@@ -96,64 +92,3 @@ class JobSpec(WorkSpec):
         if limit_ms == 0:
             raise ValueError("a limit of 0 would end the job at once. For no limit, leave it out")
         return limit_ms
-
-
-class Replicas(Section):
-    min: int = Field(1, ge=0, le=MAX_REPLICAS)
-    max: int = Field(1, ge=1, le=MAX_REPLICAS)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in(cls, written: object) -> object:
-        if isinstance(written, str | int):
-            return {"min": written, "max": written}
-        if isinstance(written, dict) and written.get("max") is None and written.get("min") not in (0, "0"):
-            return {**written, "max": written.get("min")}
-        return written
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if self.min > self.max:
-            raise ValueError(f"min ({self.min}) is above max ({self.max})")
-        return self
-
-
-class EndpointSpec(WorkSpec):
-    kind: Literal["endpoint"]
-    name: Name
-    models: Annotated[tuple[Label, ...], OneOrMany] = Field((), max_length=1000)
-    ready: Label | None = None
-    ready_timeout_ms: DurationMs = Field(20 * MINUTE_MS, alias="ready_timeout")
-    drain_timeout_ms: DurationMs = Field(2 * MINUTE_MS, alias="drain_timeout")
-    replicas: Replicas = Replicas.model_validate({})
-    target_concurrency: int = Field(32, ge=1, le=1_000_000)
-    scale_down_after_ms: DurationMs = Field(5 * MINUTE_MS, alias="scale_down_after")
-    max_queue: int = Field(1000, ge=1, le=100_000)
-    queue_timeout_ms: DurationMs = Field(5 * MINUTE_MS, alias="queue_timeout")
-
-    @field_validator("env")
-    @classmethod
-    def _check_port(cls, env: dict[str, str]) -> dict[str, str]:
-        if "PORT" in env:
-            raise ValueError("PORT is set by the pool. Leave it out, and let the server listen on $PORT")
-        return env
-
-    @field_validator("ready")
-    @classmethod
-    def _check_path(cls, path: str | None) -> str | None:
-        if path is not None and not re.fullmatch(r"/[!-~]*", path):
-            raise ValueError(f"{path!r} is not a path. Write it like /health")
-        return path
-
-    @field_validator("ready_timeout_ms", "queue_timeout_ms")
-    @classmethod
-    def _check_timeout(cls, timeout_ms: int) -> int:
-        if timeout_ms == 0:
-            raise ValueError("it must be longer than 0")
-        return timeout_ms
-
-    def replica_settings(self) -> dict[str, object]:
-        """All that cannot change without replacing the replicas."""
-        live = {"models", "replicas", "target_concurrency", "scale_down_after_ms"}
-        live |= {"max_queue", "queue_timeout_ms"}
-        return self.model_dump(exclude=live)

@@ -21,7 +21,7 @@ def start_request(
         command=list(launch.command),
         workdir=launch.workdir,
         env=run_variables(
-            launch.env,
+            {**launch.env, **launch.secrets},
             launch.workload_id,
             launch.name,
             len(launch.placements),
