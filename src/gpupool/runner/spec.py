@@ -3,7 +3,7 @@
 The runner imports this module only for type checking: `typing` alone would double its start time.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class ServiceSpec(TypedDict):
@@ -21,6 +21,10 @@ class ReplicaSpec(ServiceSpec):
     """Gateways are on other machines, so a server on loopback alone is not ready."""
 
 
+class ContainerSpec(TypedDict):
+    image: str
+
+
 class TaskSpec(TypedDict):
     command: list[str]
     workdir: str
@@ -34,3 +38,4 @@ class TaskSpec(TypedDict):
     spool_fd: int
     is_subreaper: bool
     """The parent set it before exec, which spares the runner loading ctypes."""
+    container: NotRequired[ContainerSpec | None]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+from gpupool.domain.container import Container
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import Placement
 from gpupool.engines.local.inventory import GpuDevice
 from gpupool.engines.local.launcher.messages import StartRequest, TaskRequest
 from gpupool.engines.protocol import Launch, Service
 from gpupool.runner.environment import node_variables, run_variables
-from gpupool.runner.spec import ServiceSpec
+from gpupool.runner.spec import ContainerSpec, ServiceSpec
 
 
 def start_request(
@@ -46,6 +47,10 @@ def service_spec(service: Service) -> ServiceSpec:
         drain_timeout_ms=service.drain_timeout_ms,
         secret=service.secret,
     )
+
+
+def container_spec(container: Container) -> ContainerSpec:
+    return ContainerSpec(image=container.image)
 
 
 def _task_request(
