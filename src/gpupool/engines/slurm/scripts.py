@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 from gpupool.engines.local.launcher.names import checked_id
-from gpupool.engines.local.start_request import service_spec
+from gpupool.engines.local.start_request import container_spec, service_spec
 from gpupool.engines.protocol import Launch
 from gpupool.runner.environment import run_variables
 
@@ -72,5 +72,6 @@ def _encoded(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) ->
             "time_limit_ms": launch.time_limit_ms,
             "service": service_spec(launch.service) if launch.service else None,
             "listens_everywhere": listens_everywhere,
+            "container": container_spec(launch.container) if launch.container else None,
         }
     )

@@ -129,6 +129,7 @@ class NodeTask:
             "replica": replica,
             "spool_fd": -1 if self._spool_fd is None else self._spool_fd,
             "is_subreaper": False,
+            "container": work.get("container"),
         }
 
     def _replica(self) -> ReplicaSpec | None:

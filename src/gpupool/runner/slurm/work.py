@@ -7,9 +7,9 @@ import marshal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypedDict
+    from typing import NotRequired, TypedDict
 
-    from gpupool.runner.spec import ServiceSpec
+    from gpupool.runner.spec import ContainerSpec, ServiceSpec
 
     class Work(TypedDict):
         run_id: str
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         time_limit_ms: int | None
         service: ServiceSpec | None
         listens_everywhere: bool
+        container: NotRequired[ContainerSpec | None]
+        """Absent from work that an older version queued."""
 
 
 # Fixed, since a job may wait in the queue across an upgrade of Python.
