@@ -54,7 +54,7 @@ class Handler:
             return await self._forward(request, target, secret, key, by_model=True)
         if match := _ENDPOINT_TARGET.fullmatch(target):
             if (name := unquote(match["name"])) != key.endpoint:
-                raise refusals.unknown_endpoint(name, key.endpoint)
+                raise refusals.unknown_endpoint(name, key.endpoint or key.project)
             return await self._forward(request, "/" + match["rest"], secret, key, by_model=False)
         raise refusals.unknown_path()
 
@@ -75,7 +75,7 @@ class Handler:
         self, request: web.BaseRequest, target: str, secret: str, key: KeyRoute, by_model: bool
     ) -> web.StreamResponse:
         if (endpoint := self._table.endpoint_of(key)) is None:
-            raise refusals.endpoint_not_running(key.endpoint)
+            raise refusals.endpoint_not_running(key.endpoint or key.project)
         endpoint_id = endpoint.route.id
         body = HeldBody(self._budget, endpoint_id)
         try:

@@ -54,6 +54,8 @@ class LinkServer:
             _send(peer, messages.Loads(self.meter.reported))
             while True:
                 published = messages.decode_to_gateway(await reader.readuntil())
+                if isinstance(published, messages.Booked):
+                    continue
                 # Used before they are saved, so that a full disk cannot hold back a revocation.
                 self._table.apply(published.routes)
                 while not self._unsaved.empty():

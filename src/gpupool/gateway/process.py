@@ -19,9 +19,18 @@ import psutil
 from gpupool.domain.errors import Unavailable
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.limits import LISTEN_BACKLOG
+from gpupool.gateway.supervisor import DRAIN_SIGNAL
+from gpupool.gateway.tls import load_context
 
 STOP_TIMEOUT_S = 5.0
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True, slots=True)
+class TlsFiles:
+    certificate: Path
+    """PEM: the gateway's own certificate, then any intermediate ones."""
+    key: Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,22 +39,28 @@ class RunningGateway:
     """The supervisor's. It is also the id of the gateway's process group, which may outlive it."""
     host: str
     port: int
+    tls: TlsFiles | None = None
 
     @property
     def url(self) -> str:
         host = _LOOPBACK_OF_WILDCARD.get(self.host, self.host)
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        scheme = "https" if self.tls else "http"
+        return f"{scheme}://[{host}]:{self.port}" if ":" in host else f"{scheme}://{host}:{self.port}"
 
 
-def ensure_gateway(folder: Path, host: str, port: int) -> RunningGateway:
-    """The folder's live gateway, whatever its address, or else a new one that is already listening."""
+def ensure_gateway(folder: Path, host: str, port: int, tls: TlsFiles | None = None) -> RunningGateway:
+    """The folder's live gateway, whatever its address and TLS, or else a new one, already listening."""
+    if tls:
+        # Links stay unresolved, since a renewal may point them elsewhere.
+        tls = TlsFiles(tls.certificate.absolute(), tls.key.absolute())
+        load_context(tls.certificate, tls.key)
     files = GatewayFolder(folder.absolute())
     files.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _locked(files.change_lock) as change_lock:
         if running := _find(files):
             return running
         with _listen(host, port) as listener, _locked(files.life_lock) as life_lock:
-            _start_supervisor(files, host, (listener.fileno(), life_lock, change_lock))
+            _start_supervisor(files, host, tls, (listener.fileno(), life_lock, change_lock))
     # The supervisor keeps the change lock until it has written its record, so this waits for that.
     if running := running_gateway(folder):
         return running
@@ -60,27 +75,49 @@ def running_gateway(folder: Path) -> RunningGateway | None:
         return _find(files)
 
 
-def stop_gateway(folder: Path) -> None:
-    """End the gateway, cutting any open request, and return once its processes are gone."""
+def stop_gateway(folder: Path, drain_s: float = 0) -> None:
+    """End the gateway, and return once its processes are gone and its usage is in its spool.
+
+    For up to `drain_s` it goes on serving, with /healthz at 503. Requests that are open after that are cut.
+    """
     if not folder.is_dir():
         return
     files = GatewayFolder(folder)
     with _locked(files.change_lock):
         if (running := _find(files)) is None:
             return
-        # The life lock is held, so the group has a member, so its id cannot have been reused.
-        for signal_number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError):
-                os.killpg(running.pid, signal_number)
-            if _comes_true(lambda: not _is_held(files.life_lock) and not _has_members(running.pid)):
-                return
-        raise Unavailable(f"The gateway (process group {running.pid}) did not end after SIGKILL.")
+        if drain_s <= 0:
+            _end(files, running)
+            return
+        _signal(running, DRAIN_SIGNAL)
+    # Without the lock, so that others can still look the gateway up.
+    _comes_true(lambda: running_gateway(folder) != running, drain_s)
+    with _locked(files.change_lock):
+        if _find(files) == running:
+            _end(files, running)
+    _comes_true(lambda: not _has_members(running.pid), STOP_TIMEOUT_S)
+
+
+def _end(files: GatewayFolder, running: RunningGateway) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        _signal(running, number)
+        if _comes_true(lambda: not (_is_held(files.life_lock) or _has_members(running.pid)), STOP_TIMEOUT_S):
+            return
+    raise Unavailable(f"The gateway (process group {running.pid}) did not end after SIGKILL.")
+
+
+def _signal(running: RunningGateway, number: signal.Signals) -> None:
+    # The life lock is held, so the group has a member, so its id cannot have been reused.
+    with suppress(ProcessLookupError):
+        os.killpg(running.pid, number)
 
 
 def _find(files: GatewayFolder) -> RunningGateway | None:
     if not _is_held(files.life_lock):
         return None
-    return RunningGateway(**json.loads(files.record.read_bytes()))
+    record = json.loads(files.record.read_bytes())
+    tls = TlsFiles(*map(Path, record["tls"])) if record.get("tls") else None
+    return RunningGateway(record["pid"], record["host"], record["port"], tls)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -95,11 +132,14 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def _start_supervisor(files: GatewayFolder, host: str, descriptors: tuple[int, int, int]) -> None:
+def _start_supervisor(
+    files: GatewayFolder, host: str, tls: TlsFiles | None, descriptors: tuple[int, int, int]
+) -> None:
+    tls_paths = (tls.certificate, tls.key) if tls else ()
     command = [sys.executable, "-P", "-m", "gpupool.gateway.supervisor", str(files.root), host]
     with open(os.open(files.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
         subprocess.run(
-            [*command, *map(str, descriptors)],
+            [*command, *map(str, descriptors), *tls_paths],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -139,8 +179,8 @@ def _has_members(group: int) -> bool:
     return False
 
 
-def _comes_true(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + STOP_TIMEOUT_S
+def _comes_true(condition: Callable[[], bool], timeout_s: float) -> bool:
+    deadline = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline:
             return False

@@ -35,7 +35,7 @@ class RoutingTable:
         raise refusals.bad_key()
 
     def endpoint_of(self, key: KeyRoute) -> Endpoint | None:
-        return self._endpoints_by_name.get((key.project, key.endpoint))
+        return self._endpoints_by_name.get((key.project, key.endpoint or ""))
 
     async def wait_for_first_contact(self, timeout_s: float) -> None:
         """Until every lifeline has spoken or failed."""

@@ -17,11 +17,12 @@ from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.handler import Handler
 from gpupool.gateway.link_server import LinkServer
 from gpupool.gateway.routing_table import RoutingTable
+from gpupool.gateway.tls import load_context
 
 FIRST_CONTACT_TIMEOUT_S = 1.0
 
 
-async def serve(folder: GatewayFolder, listener: socket.socket) -> None:
+async def serve(folder: GatewayFolder, listener: socket.socket, tls: list[Path]) -> None:
     table = RoutingTable()
     link = LinkServer(folder, table)
     link.restore_routes()
@@ -36,7 +37,8 @@ async def serve(folder: GatewayFolder, listener: socket.socket) -> None:
         keepalive_timeout=limits.IDLE_CLIENT_TIMEOUT_S,
     )
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(http, sock=listener, backlog=limits.LISTEN_BACKLOG)
+    context = load_context(*tls) if tls else None
+    server = await loop.create_server(http, sock=listener, ssl=context, backlog=limits.LISTEN_BACKLOG)
     await server.serve_forever()
 
 
@@ -46,7 +48,7 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-def main(root: Path, listener: int) -> None:
+def main(root: Path, listener: int, tls: list[Path]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     # Each stream takes two descriptors, and the usual soft limit is 1,024.
@@ -54,8 +56,8 @@ def main(root: Path, listener: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Keeps the imported modules out of every later collection, which would stall all streams.
     gc.freeze()
-    uvloop.run(serve(GatewayFolder(root), socket.socket(fileno=listener)))
+    uvloop.run(serve(GatewayFolder(root), socket.socket(fileno=listener), tls))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), [Path(each) for each in sys.argv[3:]])
