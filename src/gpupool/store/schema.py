@@ -220,3 +220,34 @@ secrets = Table(
     *_required(Text, "project", "name", "sealed", "user"),
     *_required(BigInteger, "set_ms"),
 )
+
+_COUNTS = ("requests", "errors", "estimated", "input_tokens", "output_tokens")
+
+tally_spools = Table(
+    "tally_spools", metadata, Column("spool", Text, primary_key=True), *_required(BigInteger, "serial")
+)
+
+tally_minutes = Table(
+    "tally_minutes",
+    metadata,
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, primary_key=True) for name in ("key_id", "project", "endpoint")),
+    *_required(BigInteger, "at_ms", *_COUNTS),
+    sqlite_with_rowid=False,
+)
+
+tally_days = Table(
+    "tally_days",
+    metadata,
+    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, primary_key=True) for name in ("key_id", "project", "endpoint")),
+    *_required(BigInteger, *_COUNTS),
+    Column("quarters", LargeBinary, nullable=False),
+)
+
+key_totals = Table(
+    "key_totals",
+    metadata,
+    Column("key_id", Text, primary_key=True),
+    *_required(BigInteger, "last_ms", *_COUNTS),
+)

@@ -30,6 +30,7 @@ from gpupool.store.database import open_database
 from gpupool.store.pages import PageStore
 from gpupool.store.readings import ReadingStore
 from gpupool.store.rows import from_row, to_row, workload_from_row
+from gpupool.store.tallies import TallyStore
 
 _Record = TypeVar("_Record")
 
@@ -39,6 +40,7 @@ class Store:
         self._database = open_database(path)
         self.pages = PageStore(self._transaction)
         self.readings = ReadingStore(self._transaction)
+        self.tallies = TallyStore(self._transaction)
 
     def close(self) -> None:
         self._database.dispose()
