@@ -47,12 +47,26 @@ class Home:
         return self.control / "admin-token"
 
     @property
+    def secrets_key(self) -> Path:
+        return self.control / "secrets.key"
+
+    @property
     def log(self) -> Path:
         return self.control / "control-plane.log"
 
     @property
     def gateway(self) -> Path:
         return self.control / "gateway"
+
+    @property
+    def link(self) -> Path:
+        """The certificate and number of the port that further gateways call."""
+        return self.control / "link"
+
+    @property
+    def further_gateways(self) -> Path:
+        """A folder for each one that `gpupool gateway` runs from this home."""
+        return self.root / "gateways"
 
     @property
     def slurm(self) -> Path:

@@ -11,6 +11,7 @@ from gpupool.api import (
     cluster_routes,
     credential_routes,
     pool_routes,
+    secret_routes,
     telemetry_routes,
     usage_routes,
     workload_routes,
@@ -42,6 +43,7 @@ def create_app(plane: ControlPlane, process: Process) -> FastAPI:
         usage_routes,
         telemetry_routes,
         credential_routes,
+        secret_routes,
         cluster_routes,
     ):
         app.include_router(routes.router, prefix="/api/v1")

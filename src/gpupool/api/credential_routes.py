@@ -7,10 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Admin, Anyone, Member
 from gpupool.api.services import Plane, ThisProcess
-from gpupool.control import credentials, workloads
+from gpupool.control import credentials
+from gpupool.control import keys as inference_keys
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Role
-from gpupool.domain.specs.fields import Label, UserName
+from gpupool.domain.specs.fields import Label, Name, UserName
 from gpupool.domain.views import KeyInfo, TokenInfo
 
 router = APIRouter(tags=["credentials"])
@@ -30,8 +31,11 @@ class TokenRequest(BaseModel):
 class KeyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    endpoint: Label
-    project: Label | None = None
+    endpoint: Label | None = Field(None, description="Without one, the key opens all of the project's.")
+    project: Name | None = None
+    name: Label | None = Field(None, description="Whose it is, for lists and reports.")
+    requests_per_minute: int | None = Field(None, ge=1, le=10**9)
+    tokens_per_minute: int | None = Field(None, ge=1, le=10**12)
 
 
 @router.post("/tokens", status_code=201)
@@ -67,8 +71,7 @@ def revoke_token(caller: Member, plane: Plane, token_id: str) -> TokenInfo:
 @router.post("/keys", status_code=201)
 def create_key(caller: Member, plane: Plane, request: KeyRequest) -> KeyInfo:
     with plane.pool.changing():
-        endpoint = workloads.find(plane.pool, caller, request.endpoint, request.project)
-        key = credentials.create_key(plane.pool, caller, endpoint)
+        key = inference_keys.create_key(plane.pool, caller, inference_keys.KeyTerms(**request.model_dump()))
     plane.tell_gateway()
     return key
 
@@ -76,14 +79,14 @@ def create_key(caller: Member, plane: Plane, request: KeyRequest) -> KeyInfo:
 @router.get("/keys")
 def keys(caller: Member, plane: Plane) -> list[KeyInfo]:
     with plane.pool.reading():
-        return credentials.list_keys(plane.pool, caller)
+        return inference_keys.list_keys(plane.pool, caller)
 
 
 @router.delete("/keys/{key_id}")
 def revoke_key(caller: Member, plane: Plane, key_id: str) -> KeyInfo:
     """The gateway refuses the key from the moment that this answers."""
     with plane.pool.changing():
-        key = credentials.revoke_key(plane.pool, caller, key_id)
+        key = inference_keys.revoke_key(plane.pool, caller, key_id)
     if not plane.tell_gateway():
         raise Unavailable(
             "the key is revoked, but the gateway has not confirmed it yet. Repeat this until it does"

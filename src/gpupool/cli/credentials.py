@@ -1,8 +1,10 @@
 """`token` and `key`."""
 
+from typing import Any
+
 import click
 
-from gpupool.cli.terminal import connect, json_option, print_json, print_page, project_option, tell
+from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell
 
 tokens = click.Group("token", help="Create, list and revoke logins.")
 keys = click.Group("key", help="Create, list and revoke inference keys.")
@@ -44,12 +46,15 @@ def revoke_token(token_id: str) -> None:
 
 
 @keys.command("create")
-@click.option("--endpoint", required=True, help="The endpoint that it opens.")
-@project_option
+@click.option("--endpoint", help="The endpoint that it opens.")
+@click.option("--project", help="Without --endpoint, it opens all of this project's.")
+@click.option("--name", help="Whose it is, for lists and reports.")
+@click.option("--requests-per-minute", type=click.IntRange(min=1), metavar="N", help="Default: no limit.")
+@click.option("--tokens-per-minute", type=click.IntRange(min=1), metavar="N", help="In and out together.")
 @json_option
-def create_key(endpoint: str, project: str | None, as_json: bool) -> None:
+def create_key(as_json: bool, **terms: Any) -> None:
     """Print a new key for the gateway. It is not shown again."""
-    key = connect().create_key(endpoint, project=project)
+    key = connect().create_key(**terms)
     print_json(key) if as_json else print(key.secret)
 
 
@@ -70,4 +75,5 @@ def list_keys(as_json: bool) -> None:
 def revoke_key(key_id: str) -> None:
     """Revoke a key, at once."""
     key = connect().revoke_key(key_id)
-    tell(f"key {key.id} of endpoint {key.endpoint} is revoked")
+    scope = f"endpoint {key.endpoint}" if key.endpoint else f"project {key.project}"
+    tell(f"key {key.id} of {scope} is revoked")

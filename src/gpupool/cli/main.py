@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from gpupool.cli import agent, cluster, credentials, lifecycle, pool, submit, top, usage, workloads
+from gpupool.cli import agent, cluster, credentials, lifecycle, pool, secrets, submit, top, usage, workloads
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
@@ -35,7 +35,7 @@ for _command in (
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(pool.nodes, top.top, pool.events),
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify),
-    *(credentials.tokens, credentials.keys, cluster.cluster, agent.agent),
+    *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent),
 ):
     app.add_command(_command)
 

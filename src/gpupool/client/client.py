@@ -188,14 +188,36 @@ class Client:
     def revoke_token(self, token_id: str) -> views.TokenInfo:
         return self._call(views.TokenInfo, "DELETE", f"/tokens/{_segment(token_id)}")
 
-    def create_key(self, endpoint: str, *, project: str | None = None) -> views.KeyInfo:
-        return self._call(views.KeyInfo, "POST", "/keys", body={"endpoint": endpoint, "project": project})
+    def create_key(
+        self,
+        endpoint: str | None = None,
+        *,
+        project: str | None = None,
+        name: str | None = None,
+        requests_per_minute: int | None = None,
+        tokens_per_minute: int | None = None,
+    ) -> views.KeyInfo:
+        """With a project and no endpoint, it opens all of that project's, present and future."""
+        limits = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
+        body = {"endpoint": endpoint, "project": project, "name": name, **limits}
+        return self._call(views.KeyInfo, "POST", "/keys", body=body)
 
     def keys(self) -> list[views.KeyInfo]:
         return self._call(list[views.KeyInfo], "GET", "/keys")
 
     def revoke_key(self, key_id: str) -> views.KeyInfo:
         return self._call(views.KeyInfo, "DELETE", f"/keys/{_segment(key_id)}")
+
+    def set_secret(self, name: str, value: str, *, project: str | None = None) -> views.SecretInfo:
+        """Runs that start from now on get this value. No method gives it back."""
+        body = {"value": value, "project": project}
+        return self._call(views.SecretInfo, "PUT", f"/secrets/{_segment(name)}", body=body)
+
+    def secrets(self, *, project: str | None = None) -> list[views.SecretInfo]:
+        return self._call(list[views.SecretInfo], "GET", "/secrets", {"project": project})
+
+    def delete_secret(self, name: str, *, project: str | None = None) -> views.SecretInfo:
+        return self._call(views.SecretInfo, "DELETE", f"/secrets/{_segment(name)}", {"project": project})
 
     def inspect_cluster(self) -> list[Finding]:
         """What the cluster's configuration lacks, with the lines to add."""

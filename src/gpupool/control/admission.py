@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpupool.control import secrets
 from gpupool.control.containers import check_container
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
@@ -34,8 +35,6 @@ def admit(
         raise Conflict(
             "the pool only watches this cluster. An admin lets it run work with `gpupool cluster manage`"
         )
-    if spec.secrets:
-        raise InvalidInput("this version keeps no secrets. Pass the value under `env`", ("secrets",))
     if spec.workdir is not None and not posixpath.isabs(spec.workdir):
         raise InvalidInput(f"workdir {spec.workdir!r} must be an absolute path on the server", ("workdir",))
     check_guarantee_exists(pool.spec, spec.guarantee)
@@ -44,6 +43,7 @@ def admit(
     team = team_for(pool.spec, project)
     require_project(pool.spec, caller, project, ("project",))
     require_trusted_with_owner(caller, owner)
+    secrets.check_named(pool, project, spec)
     unix_user = unix_user_for(pool.spec, caller.user, spec.guarantee, owner)
     if unix_user is None:
         raise Forbidden(
@@ -71,6 +71,14 @@ def admit(
     if pool.is_on_cluster and ask.gpus and (ask.nodes > 1 or has_limit) and spec.guarantee is None:
         return replace(workload, gpu_type=likeliest_type(pool.state, ask))
     return workload
+
+
+def project_for(policy: PoolSpec, caller: Caller, named: str | None) -> str:
+    """The one that is named, or the caller's only one. They must be able to act on it."""
+    project = named or _default_project(policy, caller, None)
+    team_for(policy, project)
+    require_project(policy, caller, project, ("project",))
+    return project
 
 
 def team_for(policy: PoolSpec, project: str) -> str:

@@ -1,19 +1,22 @@
-"""Creates, checks and revokes tokens and inference keys."""
+"""Creates, checks and revokes tokens."""
 
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
-from gpupool.control.rights import may_act_on, require_project
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
-from gpupool.domain.credentials import KEY_PREFIX, NODE_PREFIX, TOKEN_PREFIX, Key, Token, digest_of
+from gpupool.domain.credentials import (
+    KEY_PREFIX,
+    NODE_PREFIX,
+    SECRET_BYTES,
+    TOKEN_PREFIX,
+    Token,
+    digest_of,
+)
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.units import parse_duration_ms
-from gpupool.domain.views import KeyInfo, TokenInfo
-from gpupool.domain.workload import Workload
-
-_SECRET_BYTES = 32
+from gpupool.domain.views import TokenInfo
 
 
 def authenticate(pool: Pool, secret: str) -> Caller:
@@ -33,7 +36,7 @@ def authenticate_node(pool: Pool, secret: str) -> str:
 
 
 def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | None) -> TokenInfo:
-    secret = (NODE_PREFIX if role is Role.NODE else TOKEN_PREFIX) + pool.random_hex(_SECRET_BYTES)
+    secret = (NODE_PREFIX if role is Role.NODE else TOKEN_PREFIX) + pool.random_hex(SECRET_BYTES)
     expires_ms = None if expires is None else _expiry_ms(pool, expires)
     token = Token(f"t-{pool.random_hex(6)}", digest_of(secret), user, role, pool.now_ms, expires_ms)
     pool.save_token(token)
@@ -69,40 +72,6 @@ def revoke_token(pool: Pool, caller: Caller, token_id: str) -> TokenInfo:
         pool.save_token(token)
         pool.announce("token", token.id, f"revoked for {token.user}", caller.user)
     return _token_info(pool, token)
-
-
-def create_key(pool: Pool, caller: Caller, endpoint: Workload) -> KeyInfo:
-    require_project(pool.spec, caller, endpoint.project)
-    if endpoint.kind != "endpoint":
-        raise InvalidInput(f"'{endpoint.name}' is a job. Keys are for endpoints")
-    secret = KEY_PREFIX + pool.random_hex(_SECRET_BYTES)
-    key = Key(
-        f"k-{pool.random_hex(6)}",
-        digest_of(secret),
-        endpoint.project,
-        endpoint.name,
-        caller.user,
-        pool.now_ms,
-    )
-    pool.save_key(key)
-    pool.announce("key", endpoint, f"key {key.id} created", caller.user)
-    return replace(_key_info(pool, key), secret=secret)
-
-
-def list_keys(pool: Pool, caller: Caller) -> list[KeyInfo]:
-    return [_key_info(pool, key) for key in pool.keys.values() if may_act_on(pool.spec, caller, key.project)]
-
-
-def revoke_key(pool: Pool, caller: Caller, key_id: str) -> KeyInfo:
-    key = pool.keys.get(key_id)
-    if key is None:
-        raise NotFound("no key has that id. `gpupool key list` shows them")
-    require_project(pool.spec, caller, key.project)
-    if key.revoked_ms is None:
-        key = replace(key, revoked_ms=pool.now_ms)
-        pool.save_key(key)
-        pool.announce("key", key.endpoint or key.project, f"key {key.id} revoked", caller.user)
-    return _key_info(pool, key)
 
 
 def _valid_token(pool: Pool, secret: str) -> Token:
@@ -149,15 +118,4 @@ def _token_info(pool: Pool, token: Token) -> TokenInfo:
         created_at=to_datetime(token.created_ms, pool.spec.zone),
         expires_at=pool.local_time(token.expires_ms),
         revoked_at=pool.local_time(token.revoked_ms),
-    )
-
-
-def _key_info(pool: Pool, key: Key) -> KeyInfo:
-    return KeyInfo(
-        id=key.id,
-        project=key.project,
-        endpoint=key.endpoint,
-        user=key.user,
-        created_at=to_datetime(key.created_ms, pool.spec.zone),
-        revoked_at=pool.local_time(key.revoked_ms),
     )

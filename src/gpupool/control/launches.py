@@ -3,15 +3,26 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gpupool.control import runs, secrets
 from gpupool.control.containers import container_of
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
 from gpupool.domain.priority import Priority
-from gpupool.domain.report import RunReport
+from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.engines.protocol import Launch, Service, Wish
+
+_CANNOT_RUN = 126
+
+
+def fail_unlaunchable(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    """A run whose secrets cannot be read ends like one whose program is missing."""
+    for run in list(pool.runs.values()) if pool.unreadable_secrets else ():
+        if run.id not in reports and (problem := secrets.why_unusable(pool, pool.workloads[run.workload_id])):
+            failure = TaskReport(ended_ms=pool.now_ms, exit_code=_CANNOT_RUN, problem=problem)
+            runs.take_report(pool, run, RunReport((failure,)))
 
 
 def due(pool: Pool, reports: Mapping[str, RunReport]) -> Iterator[Launch]:
@@ -25,7 +36,10 @@ def due(pool: Pool, reports: Mapping[str, RunReport]) -> Iterator[Launch]:
     for ticket in sorted(unsent, key=lambda one: (not one.is_block, -one.priority.level, one.created_ms)):
         claim = pool.state.holdings.get(ticket.demand_id)
         pinned = tuple(placement.node for placement in claim.placements) if claim else ()
-        yield _holder(pool, ticket, pinned) if ticket.is_block else _queued(pool, ticket, pinned)
+        if ticket.is_block:
+            yield _holder(pool, ticket, pinned)
+        elif not secrets.why_unusable(pool, pool.workloads[workload_id_of(ticket.demand_id)]):
+            yield _queued(pool, ticket, pinned)
 
 
 def _queued(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
@@ -64,5 +78,6 @@ def _launch(pool: Pool, workload: Workload, run_id: str, secret: str, earlier_ru
         grace_ms=spec.grace_ms,
         time_limit_ms=time_limit_ms,
         service=service,
+        secrets=secrets.values_for(pool, workload.project, spec),
         container=container_of(pool.spec, spec),
     )

@@ -97,6 +97,7 @@ class ControlLoop:
                 runs.restore_grace(pool)
                 self._sent_deadlines, self._submit_after_ms = {}, 0
             due = self._decide()
+            launches.fail_unlaunchable(pool, observation.runs)
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
                 self._mark(observation)
             actions = self._actions(observation.runs)

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from gpupool.control.demands import rebuild_state
 from gpupool.control.foreigner import Foreigner
+from gpupool.control.vault import Vault
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import PoolError
 from gpupool.domain.event import POOL_ACTOR, Event
@@ -16,6 +17,7 @@ from gpupool.domain.node import Node, Placement
 from gpupool.domain.report import RunReport, Wait
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
+from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
@@ -36,10 +38,12 @@ class Pool:
         clock: Callable[[], int],
         random_hex: Callable[[int], str],
         owner: str | None = None,
+        vault: Vault | None = None,
     ) -> None:
         """`random_hex` gives that many unguessable bytes, in hexadecimal. `owner` is a single-user pool's."""
         self.store = store
         self.owner = owner
+        self.vault = vault or Vault()
         self.engine_warnings: tuple[str, ...] = ()
         self.submit_problem: str | None = None
         self.engine_has_work = False
@@ -86,6 +90,8 @@ class Pool:
         self.reservations = {one.demand_id: one for one in snapshot.reservations}
         self.tokens = {token.digest: token for token in snapshot.tokens}
         self.keys = {key.id: key for key in snapshot.keys}
+        self.secrets = {secret.id: secret for secret in snapshot.secrets}
+        self.unreadable_secrets = {one.id for one in snapshot.secrets if self.vault.open(one) is None}
         self.reports: dict[str, RunReport] = {}
         """The engine's latest word on each live run."""
         self.paused = {one.id for one in snapshot.workloads if one.not_before_ms > self.now_ms}
@@ -244,6 +250,15 @@ class Pool:
 
     def save_key(self, key: Key) -> None:
         self.keys[key.id] = self._changes.keys[key.id] = key
+
+    def save_secret(self, secret: Secret) -> None:
+        self.secrets[secret.id] = self._changes.secrets[secret.id] = secret
+        self.unreadable_secrets.discard(secret.id)
+
+    def delete_secret(self, secret: Secret) -> None:
+        del self.secrets[secret.id]
+        self._changes.secrets[secret.id] = None
+        self.unreadable_secrets.discard(secret.id)
 
     def record(self, name: str, fact: Fact, at_ms: int) -> None:
         self._changes.entries.append(Entry(at_ms, subject_of(type(fact), name), fact))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gpupool.control import secrets
 from gpupool.control.pool import Pool
 from gpupool.control.replicas import Replica, replicas_of
 from gpupool.control.runs import describe_end
@@ -103,6 +104,8 @@ def _why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, s
         return "backoff", f"the next run is due in {wait_s} s; the last ended badly: {workload.last_problem}"
     if pool.engine_problem is not None:
         return "engine_unavailable", pool.engine_problem
+    if problem := secrets.why_unusable(pool, workload):
+        return "secret_unusable", problem
     wait = pool.waits.get(demand_id)
     if wait is not None and wait.needs_only_room is False:
         return Obstacle.CLUSTER_QUEUE, wait.reason

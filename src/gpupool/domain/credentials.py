@@ -1,4 +1,4 @@
-"""API tokens, nodes' secrets and inference keys. Only their digests are stored."""
+"""API tokens, nodes' and gateways' secrets, and inference keys. Only their digests are stored."""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from gpupool.domain.role import Role
 
 TOKEN_PREFIX = "gpupool_token_"
 NODE_PREFIX = "gpupool_node_"
+GATEWAY_PREFIX = "gpupool_gateway_"
 KEY_PREFIX = "gpupool_key_"
+SECRET_BYTES = 32
 
 
 def digest_of(secret: str) -> str:

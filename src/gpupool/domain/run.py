@@ -12,7 +12,7 @@ class StopCause(StrEnum):
     EVICTED = "evicted"
     STOPPED = "stopped"
     RETIRED = "retired"
-    """A replica that is no longer wanted."""
+    """A replica that is no longer wanted, or a run that is to start over."""
     PEER_ENDED = "peer_ended"
     NODE_FAULT = "node_fault"
 
@@ -43,6 +43,8 @@ class Run:
     """A replica's, for its lifeline."""
     address: ReplicaAddress | None = None
     started_ms: int | None = None
+    ready_ms: int | None = None
+    """When a replica first became ready, or its start if that went unseen."""
     holder_id: str | None = None
     """On a cluster, the job that holds its block. It is then a step of that job."""
     is_vacated: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpupool.domain.priority import Priority
+from gpupool.domain.rollout import Rollout
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
@@ -46,6 +47,7 @@ class Workload:
     """A spilled replica that is being replaced by one in the guarantee."""
     serving_slots: tuple[int, ...] = ()
     """Those that were ready when the revision changed. They stay through a crash, until replaced."""
+    rollout: Rollout = Rollout()  # noqa: RUF009 - it is frozen
 
     ended_ms: int | None = None
     final_state: WorkloadState | None = None

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import uvicorn
 
 from gpupool.api.app import create_app
-from gpupool.control import credentials
+from gpupool.control import credentials, secrets
 from gpupool.control.pool_views import Whereabouts, pool_status
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated
@@ -93,6 +93,7 @@ class _Process:
             *filter(None, own),
             *(plane.books.warnings if plane.books else ()),
             *plane.telemetry.warnings(),
+            *secrets.warnings(plane.pool),
         ]
 
     def agent_contact(self) -> AgentContact | None:

@@ -14,6 +14,7 @@ from gpupool.control.loop import ControlLoop
 from gpupool.control.loop_thread import LoopThread
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
+from gpupool.control.vault import Vault
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Caller, Role
@@ -82,7 +83,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     stack.callback(lambda: keeper.close(stop=not (was_serving if pool is None else pool.endpoint_ids)))
     store = Store(home.database)
     stack.callback(store.close)
-    pool = Pool(store, _clock_ms, secrets.token_hex, engine.info.owner)
+    pool = Pool(store, _clock_ms, secrets.token_hex, engine.info.owner, Vault(home.secrets_key))
     is_new = not pool.nodes
     agent_contact = footing.attach(pool, request, stack)
     if footing.nodes is not None and set(pool.nodes.values()) != set(footing.nodes):

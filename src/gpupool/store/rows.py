@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import RowMapping
 
 from gpupool.domain.priority import Priority
+from gpupool.domain.rollout import Rollout
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
@@ -34,8 +35,13 @@ def workload_from_row(row: RowMapping) -> Workload:
         priority=Priority(row["priority"]),
         slots=tuple(row["slots"]),
         serving_slots=tuple(row["serving_slots"]),
+        rollout=msgspec.convert(row["rollout"] or {}, Rollout, dec_hook=_spec_from),
         final_state=row["final_state"] and WorkloadState(row["final_state"]),
     )
+
+
+def _spec_from(kind: type[EndpointSpec], document: object) -> EndpointSpec:
+    return kind.model_validate(document)
 
 
 def encode_fact(fact: Fact | None) -> str | None:
