@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,12 +22,14 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
 from gpupool.ledger.facts import Entry, NodeFact, Span, subject_of
+from gpupool.ledger.replicas import EndpointLife
 from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import ClosedMonth, cost_centers_after
+from gpupool.ledger.terms import ClosedMonth
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
 from gpupool.store.pages import PageStore
+from gpupool.store.policies import PolicyHistory
 from gpupool.store.readings import ReadingStore
 from gpupool.store.rows import from_row, to_row, workload_from_row
 from gpupool.store.tallies import TallyStore
@@ -38,6 +40,7 @@ _Record = TypeVar("_Record")
 class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = open_database(path)
+        self._policies = PolicyHistory()
         self.pages = PageStore(self._transaction)
         self.readings = ReadingStore(self._transaction)
         self.tallies = TallyStore(self._transaction)
@@ -75,15 +78,13 @@ class Store:
 
     def load(self) -> Snapshot:
         live_workloads = select(schema.workloads).where(schema.workloads.c.ended_ms.is_(None))
-        latest_policy = select(schema.policies.c.spec).order_by(schema.policies.c.id.desc()).limit(1)
         stewardships = select(schema.stewardships).order_by(schema.stewardships.c.id.desc()).limit(1)
         open_tickets = select(schema.tickets).where(schema.tickets.c.closed_ms.is_(None))
         with self._transaction() as connection:
             marks = {row.name: row.at_ms for row in connection.execute(select(schema.marks))}
-            policies = connection.scalars(select(schema.policies.c.spec).order_by(schema.policies.c.id))
-            centers = [{name: team["cost_center"] for name, team in one["teams"].items()} for one in policies]
+            policies = self._policies.read(connection)
             return Snapshot(
-                policy=PoolSpec.model_validate(connection.scalar(latest_policy) or {}),
+                policy=PoolSpec.model_validate(policies.latest),
                 stewardship=next(iter(_read(connection, stewardships, Stewardship)), Stewardship()),
                 marks=marks,
                 nodes=_read(connection, select(schema.nodes), Node),
@@ -97,7 +98,7 @@ class Store:
                 keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
                 secrets=_read(connection, select(schema.secrets), Secret),
                 closed_months=_read(connection, select(schema.closed_months), ClosedMonth),
-                cost_centers=reduce(cost_centers_after, centers, {}),
+                cost_centers=dict(policies.cost_centers),
             )
 
     def workload(self, workload_id: str) -> Workload | None:
@@ -119,6 +120,14 @@ class Store:
         query = query if project is None else query.where(table.c.project == project)
         with self._transaction() as connection:
             return _read_workloads(connection, query.order_by(table.c.ended_ms.desc()).limit(limit))
+
+    def endpoint_lives(self) -> tuple[EndpointLife, ...]:
+        columns = schema.workloads.c
+        query = select(columns.project, columns.name, columns.submitted_ms, columns.ended_ms)
+        # An id begins with its kind's first letter. A range, which the index serves: "." follows "-".
+        query = query.where(columns.id >= "e-", columns.id < "e.")
+        with self._transaction() as connection:
+            return tuple(EndpointLife(*row) for row in connection.execute(query))
 
     def runs_of(self, workload_id: str, first_attempt: int = 1) -> list[Run]:
         table = schema.runs
@@ -154,15 +163,8 @@ class Store:
 
     def quotas(self) -> tuple[Quotas, ...]:
         """Each time that they changed, oldest first."""
-        table, history = schema.policies, list[Quotas]()
         with self._transaction() as connection:
-            for applied_ms, spec in connection.execute(
-                select(table.c.applied_ms, table.c.spec).order_by(table.c.id)
-            ):
-                teams = {name: team["quota"] for name, team in spec["teams"].items()}
-                if teams != (history[-1].teams if history else {}):
-                    history.append(Quotas(applied_ms, teams))
-        return tuple(history)
+            return self._policies.read(connection).quotas
 
     def spans(self, start_ms: int, end_ms: int) -> list[Span]:
         columns = schema.spans.c

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.readers.cells.column import Column
 from gpupool.readers.cells.names import coded
 from gpupool.readers.cells.numbers import read_numbers
 from gpupool.readers.sacct_command import SACCT_COMMAND
 
-MOST_GPUS = 1_000_000
 _SLICES_A_GPU = 7
 _MIG = re.compile(r"(?<![0-9])([1-7])g\.[0-9]+gb")
 _TRES_ENTRY = re.compile(r"gres/gpu(?::([^=]+))?=([0-9]{1,9}(?:\.[0-9]+)?)(k?)")
@@ -35,7 +35,8 @@ def read_tres(column: Column) -> Holdings:
     if None in shares:
         column.refuse(
             pl.Series([one is None for one in shares]).gather(kinds),
-            f"whose number of GPUs is unreadable or above {MOST_GPUS:,}. Mend it, or export the file again",
+            f"whose number of GPUs is unreadable or above {MAX_GPUS_IN_POOL:,}. "
+            "Mend it, or export the file again",
         )
     _note_shards(column, text.str.contains("gres/(?:shard|mps)") & (entries == "").gather(entry_codes), codes)
     parts = []
@@ -48,7 +49,10 @@ def read_tres(column: Column) -> Holdings:
 
 def read_counts(column: Column) -> pl.Series:
     counts = read_numbers(column)
-    column.refuse(~counts.is_between(0, MOST_GPUS), f"which is below 0 or above {MOST_GPUS:,}. Mend the cell")
+    column.refuse(
+        ~counts.is_between(0, MAX_GPUS_IN_POOL),
+        f"which is below 0 or above {MAX_GPUS_IN_POOL:,}. Mend the cell",
+    )
     return counts
 
 
@@ -73,7 +77,7 @@ def _shares(entries: str) -> tuple[tuple[str | None, float], ...] | None:
         counts[match[1]] = round(float(match[2]) * (1024 if match[3] else 1))
     total = counts.pop(None, 0)
     counts[None] = total - sum(counts.values())
-    if max(counts.values()) > MOST_GPUS:
+    if max(counts.values()) > MAX_GPUS_IN_POOL:
         return None
     return tuple((name, count * part_of_a_gpu(name)) for name, count in counts.items() if count > 0)
 
