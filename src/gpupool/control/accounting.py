@@ -34,6 +34,7 @@ def export(pool: Pool, problems: Sequence[str] = ()) -> bytes:
         for subject, start_ms, end_ms, fact in store.encoded_spans()
     ]
     activity = store.readings.activity(*cover.recorded)
+    tallied, tallies = store.tallies.everything()
     header = Header(
         pool=cover.pools[0],
         founded_ms=store.founded_ms() or cover.recorded.start_ms,
@@ -42,12 +43,16 @@ def export(pool: Pool, problems: Sequence[str] = ()) -> bytes:
         frame=books.frame,
         spans=len(spans),
         activity=len(activity),
+        tallies=tallied,
+        key_names=dict(cover.key_names),
     )
     lines, encoder = [header, *spans, *activity], msgspec.json.Encoder()
     with io.BytesIO() as written:
         with gzip.GzipFile(fileobj=written, mode="wb", compresslevel=3) as file:
             for first in range(0, len(lines), _LINES_AT_ONCE):
                 file.write(encoder.encode_lines(lines[first : first + _LINES_AT_ONCE]))
+            for marks in tallies:
+                file.write(encoder.encode_lines([marks]))
         return written.getvalue()
 
 

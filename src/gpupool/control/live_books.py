@@ -12,11 +12,14 @@ from gpupool.ledger.periods import Period, cut, days
 from gpupool.ledger.posting import Frame, post, record_warnings
 from gpupool.ledger.sheet import Sheet, summed
 from gpupool.ledger.standing import in_force
+from gpupool.ledger.tallies import Channel, Counts
 from gpupool.version import VERSION
 
 _BEHIND_AFTER_MS = 5000
 _SETTLES_MS = 2 * MINUTE_MS
 """Facts are seldom later than this, so an older page seldom has to be made again."""
+_PAGE_LAYOUT = 2
+"""Raised when lines gain a field, so that older pages are made anew."""
 
 
 class LiveBooks:
@@ -29,10 +32,11 @@ class LiveBooks:
             is_behind = pool.now_ms - known_until_ms > _BEHIND_AFTER_MS or bool(problems)
             now_ms = pool.now_ms if is_behind else known_until_ms
             is_virtual = pool.is_virtual
+            key_names = {key.id: key.name for key in pool.keys.values() if key.name}
             accounted = Period(pool.joined_ms or 0, known_until_ms) if pool.is_on_cluster else None
         self._settled_ms = known_until_ms - _SETTLES_MS
         begins_ms = store.record_begins_ms() or now_ms
-        self.frame = Frame(begins_ms, store.quotas(), accounted)
+        self.frame = Frame(begins_ms, store.quotas(), accounted, store.endpoint_lives())
         first_nodes = (span.fact for span in store.node_spans(begins_ms, begins_ms + 1))
         self.cover = Cover(
             pools=(name,),
@@ -40,13 +44,17 @@ class LiveBooks:
             recorded=Period(begins_ms, now_ms),
             limit_ms=now_ms,
             is_virtual=is_virtual or any(isinstance(one, NodeFact) and one.virtual for one in first_nodes),
+            key_names=key_names,
         )
+
+    def served(self, period: Period) -> dict[Channel, Counts]:
+        return self._store.tallies.counted_in(period)
 
     def warnings(self, period: Period) -> list[str]:
         return record_warnings(self.frame, period, self._why_behind)
 
     def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterator[Sheet]:
-        """Pages leave out the workloads, of which there can be as many as runs."""
+        """Pages name endpoints, but not jobs, of which there can be as many as runs."""
         for period in periods:
             pages = [page for page in self._pages(period) if page.start_ms >= period.start_ms]
             kept = () if "workload" in keys else {page for page in pages if page.end_ms <= period.end_ms}
@@ -94,7 +102,7 @@ class LiveBooks:
             for one in contracts
         ]
         joined_ms = self.frame.accounted and self.frame.accounted.start_ms
-        basis = VERSION, shapes, in_force(self.frame.quotas, page), joined_ms
+        basis = VERSION, _PAGE_LAYOUT, shapes, in_force(self.frame.quotas, page), joined_ms
         return hashlib.sha256(repr(basis).encode()).hexdigest()
 
     def _post_briefly(self, period: Period) -> Sheet:

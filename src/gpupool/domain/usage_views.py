@@ -1,6 +1,6 @@
 """Where the hours went, as the API and the Python client give it. Fields are only ever added."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -107,6 +107,46 @@ class UsageDay:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Served:
+    """The requests that a gateway admitted."""
+
+    pool: str
+    project: str
+    endpoint: str
+    requests: int
+    errors: int
+    """Answered with a 5xx, or cut by the replica."""
+    estimated_requests: int
+    """Their tokens were counted from events, since the replica gave no usage."""
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndpointRow(Served):
+    """Over all the times that the project applied this name. Its hours and cost are also in `rows`."""
+
+    gpu_hours: float
+    """Held by its replicas. A guarantee's standby is the project's."""
+    unpriced_gpu_hours: float
+    """The part of them that no commitment with a price covers."""
+    cost: dict[str, Decimal] | None
+    """By currency, with its share of the overhead if that is spread. None is unknown."""
+    gpu_hours_per_million_tokens: float | None
+    """Input and output tokens alike. None without tokens or without hours."""
+    cost_per_million_tokens: dict[str, Decimal] | None
+    """By currency, unrounded. None also if any of its hours is unpriced."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyRow(Served):
+    """A key has one for each endpoint that it called."""
+
+    id: str
+    name: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class UsageReport:
     start: datetime
     end: datetime
@@ -135,6 +175,8 @@ class UsageReport:
     """Those in the period that no longer follow the policy's prices and teams."""
     virtual: bool
     warnings: list[str]
+    endpoints: list[EndpointRow] = field(default_factory=list)
+    keys: list[KeyRow] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

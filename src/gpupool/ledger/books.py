@@ -1,11 +1,12 @@
 """What a report is drawn from: a live pool, an export of one, or job files."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from gpupool.ledger.periods import Period
 from gpupool.ledger.sheet import Sheet
+from gpupool.ledger.tallies import Channel, Counts
 from gpupool.ledger.terms import Tariff
 
 
@@ -23,6 +24,8 @@ class Cover:
     tracks_gpus: bool = True
     knows_losses: bool = True
     knows_blocks: bool = True
+    key_names: Mapping[str, str] = field(default_factory=dict)
+    """By id, of the inference keys that have one."""
 
 
 class Books(Protocol):
@@ -31,5 +34,7 @@ class Books(Protocol):
 
     def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterable[Sheet]:
         """One for each period. These adjoin, and each has one set of terms. Lines need only have `keys`."""
+
+    def served(self, period: Period) -> Mapping[Channel, Counts]: ...
 
     def warnings(self, period: Period) -> list[str]: ...

@@ -133,7 +133,7 @@ def _tally_gpu(
         known: dict[type[Fact], Span] = {}
         for position in current:
             if isinstance(one := history[position][2], Span):
-                known[type(one.fact)] = one
+                known[RunFact if isinstance(one.fact, RunFact) else type(one.fact)] = one
             else:
                 commitment = one.name
         node, block, run = (span and span.fact for span in map(known.get, (NodeFact, BlockFact, RunFact)))

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
 
 from gpupool.ledger.contracts import Contract, apportion
 from gpupool.ledger.lines import Bucket, Line
@@ -34,6 +36,14 @@ class Use:
     """Its terms in each part of the period."""
 
 
+class Spread(NamedTuple):
+    """A month's overhead, as it fell on the charged hours of one commitment, or with None on all."""
+
+    commitment: str | None
+    currency: str
+    cents_per_gpu_ms: Fraction
+
+
 class Bill:
     """A currency of None stands for hours that have no price."""
 
@@ -53,7 +63,7 @@ class Bill:
         parts: Iterable[tuple[Period, Terms, Sheet, Callable[[Line], Keys]]],
         uses: defaultdict[tuple[str, str], Use],
         spreads: bool,
-    ) -> None:
+    ) -> list[Spread]:
         """Overhead is spread within a pool's month, so a year's charges are the sum of its months'."""
         overhead: Counter[tuple[str | None, str]] = Counter()
         charged_ms: defaultdict[str | None, Counter[Keys]] = defaultdict(Counter)
@@ -73,13 +83,17 @@ class Bill:
                 overhead[None, cost.currency] += cents
                 self.item_cents[cost.name, cost.currency] += cents
                 self.total_cents[cost.currency] += cents
+        spread = []
         for (name, currency), cents in overhead.items():
-            if spreads and cents and (weights := charged_ms[name] or charged_ms[None]):
+            over = name if charged_ms[name] else None
+            if spreads and cents and (weights := charged_ms[over]):
+                spread.append(Spread(over, currency, Fraction(cents, weights.total())))
                 for keys, share in apportion(cents, weights).items():
                     self.charges[keys, currency].cents += share
                     self.charges[keys, currency].overhead_cents += share
             else:
                 self.overhead_cents[currency] += cents
+        return spread
 
     def _add_hours(
         self, sheet: Sheet, terms: Terms, keys_of: Callable[[Line], Keys]

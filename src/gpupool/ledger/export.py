@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field, json
 
 from gpupool.ledger.activity import Activity
 from gpupool.ledger.books import Cover
@@ -13,6 +13,7 @@ from gpupool.ledger.facts import NodeFact, Span
 from gpupool.ledger.periods import Period
 from gpupool.ledger.posting import Frame, post, record_warnings
 from gpupool.ledger.sheet import Sheet
+from gpupool.ledger.tallies import Channel, Counts, Marks, by_channel, counted_in
 from gpupool.ledger.terms import Tariff
 
 FORMAT: Literal["gpupool-export"] = "gpupool-export"
@@ -22,7 +23,7 @@ _Timed = TypeVar("_Timed", Span, Activity)
 
 
 class Header(Struct, frozen=True, kw_only=True):
-    """The first of a file's JSON lines. `spans` and then `activity` lines follow."""
+    """The first of a file's JSON lines. `spans`, `activity` and then `tallies` lines follow."""
 
     format: Literal["gpupool-export"] = FORMAT
     version: int = VERSION
@@ -34,6 +35,8 @@ class Header(Struct, frozen=True, kw_only=True):
     frame: Frame
     spans: int
     activity: int
+    tallies: int = 0
+    key_names: dict[str, str] = field(default_factory=dict)
 
 
 class SpanLine(Struct, frozen=True, array_like=True):
@@ -43,12 +46,23 @@ class SpanLine(Struct, frozen=True, array_like=True):
     fact: Raw
 
 
+class TallyLine(NamedTuple):
+    """`Marks`, with their sum. Only those that a period cuts through are decoded again."""
+
+    channel: Channel
+    first_ms: int
+    last_ms: int
+    counts: Counts
+    encoded: bytes
+
+
 @dataclass(frozen=True)
 class ExportBooks:
     header: Header
     spans: Sequence[Span]
     activity: Sequence[Activity]
     name: str
+    tallies: Sequence[TallyLine] = ()
 
     @cached_property
     def cover(self) -> Cover:
@@ -60,6 +74,7 @@ class ExportBooks:
             limit_ms=header.exported_ms,
             limit_warning="it was exported before the period's end, and is reported up to then",
             is_virtual=any(isinstance(span.fact, NodeFact) and span.fact.virtual for span in self.spans),
+            key_names=header.key_names,
         )
 
     def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterable[Sheet]:
@@ -67,6 +82,15 @@ class ExportBooks:
         for period, current, activity in zip(periods, spans, _sweep(self.activity, periods), strict=True):
             contracts = self.header.tariff.at(period.start_ms).contracts
             yield post(current, activity, self.header.frame, contracts, period)
+
+    def served(self, period: Period) -> dict[Channel, Counts]:
+        whole, cut = [], []
+        for one in self.tallies:
+            if period.start_ms <= one.first_ms and one.last_ms < period.end_ms:
+                whole.append((one.channel, one.counts))
+            elif period.start_ms <= one.last_ms and one.first_ms < period.end_ms:
+                cut.append(json.decode(one.encoded, type=Marks))
+        return by_channel([*whole, *counted_in(period, cut).items()])
 
     def warnings(self, period: Period) -> list[str]:
         return record_warnings(self.header.frame, period, "it was behind at the export")

@@ -15,6 +15,7 @@ from gpupool.ledger.lines import Bucket, Line
 from gpupool.ledger.periods import Period, cut
 from gpupool.ledger.sheet import Amounts, Sheet, summed
 from gpupool.ledger.standing import Quotas
+from gpupool.ledger.tallies import Channel, Counts
 from gpupool.ledger.terms import Tariff, Terms
 
 _KEYS = ("project", "team", "user", "workload", "pool")
@@ -57,6 +58,9 @@ class JobBooks:
             knows_losses="lost_to" in runs.columns,
             knows_blocks=False,
         )
+
+    def served(self, period: Period) -> dict[Channel, Counts]:
+        return {}
 
     def warnings(self, period: Period) -> list[str]:
         recorded, has_contracts = self.cover.recorded, self._policy.terms.within(period).contracts

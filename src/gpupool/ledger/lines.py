@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gpupool.ledger.facts import BlockFact, RunFact
+from gpupool.ledger.replicas import ReplicaFact
 
 
 class Bucket(StrEnum):
@@ -27,14 +28,16 @@ class Line(NamedTuple):
     workload: str | None = None
     pool: str | None = None
     """Only where one set of books has several."""
+    endpoint: str | None = None
+    """The workload again, if it is an endpoint. Kept pages have this, and not `workload`."""
 
 
 def line_with(line: Line, fact: RunFact | BlockFact) -> Line:
     """The line of a GPU once the run or the block has it: the first bucket that applies."""
     if isinstance(fact, RunFact):
-        return Line(
-            Bucket.USED, line.commitment, line.gpu_type, fact.project, fact.team, fact.user, fact.workload
-        )
+        whose = fact.project, fact.team, fact.user, fact.workload
+        endpoint = fact.workload if isinstance(fact, ReplicaFact) else None
+        return Line(Bucket.USED, line.commitment, line.gpu_type, *whose, None, endpoint)
     if line.bucket is Bucket.FREE:
         return Line(Bucket.STANDBY, line.commitment, line.gpu_type, fact.project, fact.team)
     return line

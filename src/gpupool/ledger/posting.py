@@ -13,6 +13,7 @@ from gpupool.ledger.doubt import with_doubt
 from gpupool.ledger.facts import LossFact, RunFact, Span, clip
 from gpupool.ledger.lines import Bucket, Line
 from gpupool.ledger.periods import Period
+from gpupool.ledger.replicas import EndpointLife, with_replicas_marked
 from gpupool.ledger.sheet import Amounts, Sheet, total_of
 from gpupool.ledger.standing import Quotas, standings
 
@@ -30,6 +31,7 @@ class Frame:
     quotas: tuple[Quotas, ...] = ()
     accounted: Period | None = None
     """On a cluster: from when it was joined until where its accounting has been read."""
+    endpoints: tuple[EndpointLife, ...] = ()
 
 
 def post(
@@ -41,6 +43,7 @@ def post(
 ) -> Sheet:
     if frame.accounted:
         spans = list(with_doubt(spans, *frame.accounted))
+    spans = with_replicas_marked(spans, frame.endpoints)
     sheet = {line: Amounts(ms) for line, ms in tally(spans, contracts, *period, frame.begins_ms).items()}
     used: defaultdict[_Owner, list[Line]] = defaultdict(list)
     for line in sheet:

@@ -12,8 +12,8 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_zone, to_datetime
 from gpupool.domain.names import UNCOMMITTED
 from gpupool.domain.units import DAY_MS
-from gpupool.domain.usage_views import CommitmentInfo, UsageDay, UsageReport
-from gpupool.ledger import figures
+from gpupool.domain.usage_views import CommitmentInfo, EndpointRow, KeyRow, UsageDay, UsageReport
+from gpupool.ledger import figures, serving
 from gpupool.ledger.books import Books, Cover
 from gpupool.ledger.charges import Bill, Keys, Use
 from gpupool.ledger.lines import Bucket, Line
@@ -42,9 +42,14 @@ def draw_up(shelf: Sequence[Books], question: Question, now_ms: int) -> UsageRep
     bill = Bill()
     commitments: list[CommitmentInfo] = []
     warnings: list[str] = []
+    endpoints: list[EndpointRow] = []
+    keys: list[KeyRow] = []
     periods = [_part_for(one, Period(start_ms, end_ms), question) for one in covers]
     for books, period in zip(shelf, periods, strict=True):
-        uses = _charge(books, period, question, calendar, bill)
+        uses, endpoint_bill = _charge(books, period, question, calendar, bill)
+        served = books.served(period)
+        endpoints += endpoint_bill.rows(books.cover.pools[0], served)
+        keys += serving.key_rows(books.cover.pools[0], served, books.cover.key_names)
         commitments += figures.commitments(books.cover, uses, zone, now_ms)
         own = [*_warnings_of(books, period, Period(start_ms, asked_end_ms), question, zone), *_edits(uses)]
         warnings += own if len(shelf) == 1 else [f"{books.cover.pools[0]}: {one}" for one in own]
@@ -76,6 +81,8 @@ def draw_up(shelf: Sequence[Books], question: Question, now_ms: int) -> UsageRep
         ),
         virtual=any(one.is_virtual for one in covers),
         warnings=[*warnings, *_warnings_about(bill, buckets, question)],
+        endpoints=serving.dearest_first(endpoints),
+        keys=serving.busiest_first(keys),
     )
 
 
@@ -88,7 +95,7 @@ def _part_for(cover: Cover, period: Period, question: Question) -> Period:
 
 def _charge(
     books: Books, period: Period, question: Question, calendar: Tariff, bill: Bill
-) -> dict[tuple[str, str], Use]:
+) -> tuple[dict[tuple[str, str], Use], serving.EndpointBill]:
     tariff, uses = books.cover.tariff, defaultdict[tuple[str, str], Use](Use)
     zone, months = calendar.today.zone, calendar.months(*period)
     opened_ms = tariff.opened_ms(books.cover.recorded.start_ms)
@@ -97,6 +104,7 @@ def _charge(
     wanted = {"team" if key == "cost_center" else key for key in question.by}
     sheets = zip(periods, books.sheets(periods, wanted), strict=True)
     names, ends_ms = list(months), [month.end_ms for month in months.values()]
+    endpoint_bill = serving.EndpointBill()
     for month, within in groupby(sheets, lambda one: names[bisect_right(ends_ms, one[0].start_ms)]):
         parts = []
         for part, sheet in within:
@@ -104,8 +112,9 @@ def _charge(
             terms = terms if part.start_ms >= opened_ms else replace(terms, costs=())
             keys = _keys_for(question.by, books.cover.pools[0], terms, day_of(part.start_ms, zone), month)
             parts.append((part, terms, sheet, keys))
-        bill.add_month(parts, uses, spreads=question.overhead == "spread")
-    return uses
+        spread = bill.add_month(parts, uses, spreads=question.overhead == "spread")
+        endpoint_bill.add_month(((terms, sheet) for _, terms, sheet, _ in parts), spread)
+    return uses, endpoint_bill
 
 
 def _keys_for(by: Sequence[str], pool: str, terms: Terms, day: date, month: str) -> Callable[[Line], Keys]:

@@ -13,10 +13,12 @@ import msgspec
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_month_ms, parse_zone
+from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.domain.units import DAY_MS
 from gpupool.ledger.activity import Activity
-from gpupool.ledger.export import FORMAT, VERSION, ExportBooks, Header, SpanLine
+from gpupool.ledger.export import FORMAT, VERSION, ExportBooks, Header, SpanLine, TallyLine
 from gpupool.ledger.facts import FACT_TYPES, LossFact, Span
+from gpupool.ledger.tallies import Counts, Marks
 
 MAX_RECORDS = 20_000_000
 MAX_LINE_BYTES = 16 * 1024**2
@@ -24,7 +26,6 @@ MAX_EXPANSION = 200
 """Of the compressed bytes read so far, past the first line. Real records come to about 15."""
 
 _LAST_MS = 32_503_680_000_000
-_MOST_GPUS = 1_000_000
 _OPENING = f'{{"format":"{FORMAT}"'.encode()
 
 
@@ -86,13 +87,14 @@ def _read(path: Path) -> ExportBooks:
             header = _header(next(lines.take(1)), path)
             spans = [_span(line) for line in lines.take(header.spans)]
             activity = [_activity(line) for line in lines.take(header.activity)]
+            tallies = [_tallies(line) for line in lines.take(header.tallies)]
             if file.read(1):
                 raise ValueError("more follows its end. Give each export as a file of its own")
         except (ValueError, msgspec.DecodeError, OSError, EOFError, zlib.error, RecursionError) as error:
             raise InvalidInput(
                 f"{path}:{lines.number}: this export is damaged: {error}. Run `gpupool export` again"
             ) from None
-    return ExportBooks(header, spans, activity, header.pool)
+    return ExportBooks(header, spans, activity, header.pool, tallies)
 
 
 def _header(line: bytes, path: Path) -> Header:
@@ -101,7 +103,7 @@ def _header(line: bytes, path: Path) -> Header:
             f"{path}:1: this export has format version {version!r}. Upgrade gpupool to read it"
         )
     header = msgspec.json.decode(line, type=Header)
-    if header.spans + header.activity > MAX_RECORDS:
+    if header.spans + header.activity + header.tallies > MAX_RECORDS:
         raise InvalidInput(f"{path}:1: an export may have at most {MAX_RECORDS:,} records")
     _check_times(header.frame.begins_ms, header.exported_ms)
     for month in header.tariff.closed:
@@ -116,7 +118,7 @@ def _header(line: bytes, path: Path) -> Header:
         for contract in terms.contracts:
             _check_times(contract.start_ms, contract.end_ms)
             _check_times(contract.notice_ms or 0, None)
-            if not 0 < contract.gpus <= _MOST_GPUS:
+            if not 0 < contract.gpus <= MAX_GPUS_IN_POOL:
                 raise ValueError("a commitment's size is out of range")
     return header
 
@@ -127,7 +129,7 @@ def _span(line: bytes) -> Span:
         raise ValueError(f"{one.subject[:80]!r} is no kind of record")
     _check_times(one.start_ms, one.end_ms)
     fact = msgspec.json.decode(one.fact, type=kind)
-    if isinstance(fact, LossFact) and not 0 <= fact.gpus <= _MOST_GPUS:
+    if isinstance(fact, LossFact) and not 0 <= fact.gpus <= MAX_GPUS_IN_POOL:
         raise ValueError("an amount is out of range")
     return Span(one.subject, one.start_ms, one.end_ms, fact)
 
@@ -139,6 +141,18 @@ def _activity(line: bytes) -> Activity:
     if not all(0 <= amount < 2**63 for amount in amounts):
         raise ValueError("an amount is out of range")
     return one
+
+
+def _tallies(line: bytes) -> TallyLine:
+    channel, marks = msgspec.json.decode(line, type=Marks)
+    if not marks:
+        raise ValueError("a record of requests is empty")
+    times, *columns = zip(*marks, strict=True)
+    _check_times(min(times), max(times))
+    counts = Counts(*map(sum, columns))
+    if not counts.is_sound or min(map(min, columns)) < 0:
+        raise ValueError("a count of requests or tokens is out of range")
+    return TallyLine(channel, min(times), max(times), counts, line)
 
 
 def _check_times(start_ms: int, end_ms: int | None) -> None:

@@ -9,6 +9,7 @@ from gpupool.domain.usage_views import OverheadItem, UsageReport, UsageRow
 from gpupool.reports import usage_parts
 from gpupool.reports.commitments import commitments_in_brief
 from gpupool.reports.tables import cell, table
+from gpupool.reports.usage_serving import serving_notes, serving_tables
 from gpupool.reports.verification import verification_page
 from gpupool.reports.wide_table import WideTable
 from gpupool.reports.wording import UNKNOWN, HoursWriter, hours_writer, listed, money, period_name, share_of
@@ -50,6 +51,9 @@ def _sections(report: UsageReport, hours: HoursWriter) -> Iterator[RenderableTyp
         yield WideTable(["overhead, spread"], ("gpu-hours", "cost"), lines)
     if report.commitments:
         yield commitments_in_brief(report)
+    for one in serving_tables(report, hours, " + "):
+        if one.rows:
+            yield WideTable(*one, optional=("Errors", "Estimated", "GPU-hours/Mtok"))
     if notes := list(_notes(report)):
         yield Group(*notes)
 
@@ -105,3 +109,4 @@ def _notes(report: UsageReport) -> Iterator[Text]:
         yield cell(f"Unknown: {', '.join(unknowns)}.")
     if closed := usage_parts.closed_note(report):
         yield cell(closed)
+    yield from map(cell, serving_notes(report))

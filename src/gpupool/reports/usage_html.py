@@ -11,6 +11,7 @@ from gpupool.reports.html_tables import HtmlTable
 from gpupool.reports.timeline import steps, suitable_unit
 from gpupool.reports.usage_charts import MOST_BARS, Chart, breakdown_chart, timeline_chart
 from gpupool.reports.usage_notes import cautions, glossary, notes
+from gpupool.reports.usage_serving import serving_tables
 from gpupool.reports.wording import HoursWriter
 
 MOST_ROWS = 1000
@@ -67,6 +68,7 @@ def usage_html(report: UsageReport, regroup: Regroup) -> bytes:
         panels=panels,
         charges=html_tables.charges_table(report, hours, MOST_ROWS, detailed=True),
         spread=html_tables.spread_table(report, hours) if is_spread else None,
+        serving=_serving(report, hours),
         notes=notes(report),
         glossary=glossary(report),
     )
@@ -80,6 +82,21 @@ def _timeline(report: UsageReport, hours: HoursWriter) -> Panel | None:
     chart = timeline_chart(report, shown, unit, hours)
     title = f"By {unit}{', against the commitment' if 'committed' in chart.legend else ''}"
     return Panel("timeline", title, chart, html_tables.timeline_table(report, shown, unit, hours))
+
+
+def _serving(report: UsageReport, hours: HoursWriter) -> dict[str, HtmlTable]:
+    titles = "Cost per million tokens", "Requests and tokens", "By key"
+    return {
+        title: HtmlTable(
+            names=names,
+            figures=figures,
+            rows=rows[:MOST_ROWS],
+            note=f"These are the {MOST_ROWS:,} largest of {len(rows):,} rows. xlsx and JSON have them all."
+            * (len(rows) > MOST_ROWS),
+        )
+        for title, (names, figures, rows) in zip(titles, serving_tables(report, hours, "\n"), strict=True)
+        if rows
+    }
 
 
 def _card(commitment: CommitmentInfo, report: UsageReport) -> Card:

@@ -3,6 +3,7 @@
 from gpupool.domain.usage_views import UsageReport
 from gpupool.reports.commitment_terms import counted_from
 from gpupool.reports.usage_parts import BUCKETS, closed_note, cuts, unknowns
+from gpupool.reports.usage_serving import serving_notes
 from gpupool.reports.wording import day_name
 
 _PAYERS = {"used": "the run's project, team and user", "standby": "the guarantee's project"}
@@ -28,7 +29,7 @@ def notes(report: UsageReport) -> list[str]:
         found.append(closed)
     if report.gpu_hours.get("total") and (missing := unknowns(report)):
         found.append(f"Unknown, which is not 0: {', '.join(missing)}.")
-    return found
+    return [*found, *serving_notes(report)]
 
 
 def glossary(report: UsageReport) -> dict[str, str]:

@@ -18,6 +18,7 @@ from gpupool.reports.timeline import Step, layers, steps
 from gpupool.reports.usage_notes import cautions, glossary, notes
 from gpupool.reports.usage_parts import BUCKETS
 from gpupool.reports.wording import heading
+from gpupool.reports.xlsx_serving import write_serving
 from gpupool.reports.xlsx_summary import add_chart, write_summary
 
 # Past this, rows go through temporary files instead of memory. The price is a chart with no preview.
@@ -55,6 +56,7 @@ def usage_xlsx(report: UsageReport, regroup: Regroup) -> bytes:
             for key, view in views.items():
                 if view is not report:
                     _charges(sheets, f"By {heading(key).lower()}", view)
+            write_serving(sheets, report)
             sheets.table(
                 "Commitments", _COMMITMENT_COLUMNS, (_commitment(one, report) for one in report.commitments)
             )

@@ -67,8 +67,8 @@ class TallyStore:
     def counted_in(self, period: Period) -> dict[Channel, Counts]:
         start_ms, end_ms = period
         minutes, day_ms = tally_minutes.c, tally_days.c.start_ms
-        recent = minutes.start_ms.between(start_ms - MINUTE_MS, end_ms)
-        recent &= minutes.at_ms.between(start_ms, end_ms - 1)
+        near = minutes.start_ms.between(start_ms - MINUTE_MS, end_ms)
+        recent = near & minutes.at_ms.between(start_ms, end_ms - 1)
         cut_days = {at_ms - at_ms % DAY_MS for at_ms in period if at_ms % DAY_MS}
         with self._transaction() as connection:
             sums = [
