@@ -13,6 +13,7 @@ from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.errors import Unauthenticated, Unavailable
 from gpupool.engines.protocol import LogSource
 from gpupool.engines.slurm.inbox import Inbox
+from gpupool.engines.slurm.keyring import Keyring
 from gpupool.server.agent_listener import AgentListener
 from tests.support.live_pool import is_alive
 from tests.support.waiting import eventually
@@ -81,7 +82,10 @@ class Site:
         self.inbox.watch(self._wake)
         listening = socket.create_server(("127.0.0.1", self.port))
         self.port = listening.getsockname()[1]
-        self.listener = AgentListener(listening, self.folder / "inbox", self.inbox, self._authenticate)
+        self.keyring = Keyring(self.folder / "inbox" / "sealing-key")
+        self.listener = AgentListener(
+            listening, self.folder / "inbox", self.inbox, self.keyring, self._authenticate
+        )
         self.listener.carry_readings(self.sink)
 
     def stop_plane(self):

@@ -13,7 +13,14 @@ from gpupool.agent.uplink import Uplink
 from gpupool.api.agent_app import MAX_DELIVERY_BYTES
 from gpupool.domain import agent_messages as limits
 from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import DELIVERY_PATH, READINGS_PATH, Delivery, JobStart, TaskUpdate
+from gpupool.domain.agent_messages import (
+    DELIVERY_PATH,
+    KEY_PATH,
+    READINGS_PATH,
+    Delivery,
+    JobStart,
+    TaskUpdate,
+)
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.readings import NodeReading
 from gpupool.server import agent_listener
@@ -56,6 +63,16 @@ def test_bad_requests_are_refused_without_waiting_for_their_bodies(site, monkeyp
     with connect(site) as connection:
         connection.connect()
         assert connection.sock.recv(1) == b""
+
+
+def test_only_a_nodes_credential_gets_the_key(site):
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        with connect(site) as connection:
+            connection.request("GET", KEY_PATH, headers=headers)
+            assert connection.getresponse().status == 401
+    with closing(Uplink(AgentCredential(site.contact, "n1", "secret2"))) as uplink:
+        assert uplink.fetch_key() == site.keyring.key
+    assert site.keyring.holders({"n1": 0, "n2": 0}, since_ms=0) == {"n2"}
 
 
 def test_readings_count_for_the_secrets_node_once_there_is_a_sink(site):

@@ -71,9 +71,15 @@ class Rig:
         engine.steward(Stewardship("managing"))
         return engine
 
-    def listener(self, inbox):
+    def listener(self, engine):
         listening = socket.create_server(("127.0.0.1", self._contact.port))
-        return AgentListener(listening, self.folder, inbox, lambda secret: secret.removeprefix("secret_"))
+        return AgentListener(
+            listening,
+            self.folder,
+            engine.inbox,
+            engine.keyring,
+            lambda secret: secret.removeprefix("secret_"),
+        )
 
     def keep_to(self, charter):
         def is_done():
@@ -122,7 +128,7 @@ class LiveEngine:
         self.info, self.check_user, self.read_log = engine.info, engine.check_user, engine.read_log
         self._turn = threading.Lock()
         self._fresh_until, self._observation = 0, engine.observe()
-        self._listener = rig.listener(engine.inbox) if hears_agents else None
+        self._listener = rig.listener(engine) if hears_agents else None
         self._watcher = lambda: None
         self._woken = threading.Event()
         self._is_looking, self.is_closed = True, False

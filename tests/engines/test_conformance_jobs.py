@@ -95,6 +95,17 @@ def test_runs_see_the_gpus_that_they_are_said_to_hold_and_share_none(bench):
     assert len(set(held)) == 4
 
 
+@also_as_step
+def test_secrets_reach_every_node_and_win_over_the_environment_but_not_over_the_pools(bench):
+    secrets = {"TOKEN": "two\nlines é '$x' " + "y" * 60_000, "EMPTY": "", "GPUPOOL_NAME": "no"}
+    command = 'printf %s "$GPUPOOL_NAME ${EMPTY-unset} $LR $TOKEN"'
+    launch = bench.start(command, nodes=bench.most_nodes, env={"TOKEN": "open", "LR": "1"}, secrets=secrets)
+    assert bench.ended(launch).exit_code == 0
+    for rank in range(bench.most_nodes):
+        assert bench.log(launch, rank) == f"trial  1 {secrets['TOKEN']}"
+    assert "lines" not in repr(launch)
+
+
 def test_the_program_is_found_on_the_path_of_the_run(bench):
     (bench.folder / "mine").write_text("#!/bin/sh\necho found\n")
     (bench.folder / "mine").chmod(0o755)

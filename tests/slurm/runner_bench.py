@@ -1,18 +1,24 @@
 """The runner on a lab's Slurm, with the test as its engine and as its nodes' agent."""
 
+import contextlib
 import itertools
 import json
+import os
 import re
 import uuid
 from dataclasses import replace
 from pathlib import Path
 
+from gpupool.agent.kept_key import KeptKey
+from gpupool.agent.unsealer import Unsealer
+from gpupool.domain.agent_messages import SEALING_KEY_BYTES
 from gpupool.engines.protocol import Launch
 from gpupool.engines.slurm import scripts
 from gpupool.runner import slurm_spool
 from tests.support.waiting import eventually
 
 USER = "alice"
+KEY = os.urandom(SEALING_KEY_BYTES)
 
 
 class RunnerBench:
@@ -27,6 +33,16 @@ class RunnerBench:
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(slurm_spool.RUNS_MODE)
 
+    @contextlib.contextmanager
+    def unsealing(self):
+        """Meanwhile, every node opens what was sealed under `KEY`."""
+        key = KeptKey(self.folder / slurm_spool.KEY_FILE)
+        key.keep(KEY)
+        with contextlib.ExitStack() as stack:
+            for folder in self._runs:
+                stack.callback(Unsealer(folder.with_name(slurm_spool.UNSEAL_SOCKET), key).close)
+            yield
+
     def launch(self, command, **changes):
         name = f"{self._prefix}-{next(self._numbers)}"
         command = ("sh", "-c", command) if isinstance(command, str) else command
@@ -38,7 +54,7 @@ class RunnerBench:
         return self.lab.sbatch(USER, *fixed, *options, script=script)
 
     def submit(self, launch, nodes=1, gpus=1, given_gpus=1, listens_everywhere=False):
-        script = scripts.job_script(launch, nodes, gpus, listens_everywhere)
+        script = scripts.job_script(launch, KEY, nodes, gpus, listens_everywhere)
         gres = f"gpu:h100:{given_gpus}" if given_gpus else "none"
         return self.sbatch(script, f"-N{nodes}", f"--gres={gres}", "--cpus-per-task=2", "--mem=200M")
 

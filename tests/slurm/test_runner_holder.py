@@ -8,7 +8,7 @@ import pytest
 
 from gpupool.engines.slurm.scripts import holder_script, start_order, stop_order
 from tests.engines.bench import is_alive, now_ms
-from tests.slurm.runner_bench import RunnerBench
+from tests.slurm.runner_bench import KEY, RunnerBench
 from tests.support.waiting import eventually
 
 STUBBORN = "trap 'echo term' TERM; echo $$ >> pids; while :; do sleep 600 & wait; done"
@@ -23,7 +23,7 @@ class Block(RunnerBench):
         eventually(lambda: self.field(self.holder, "JobState") == "RUNNING")
 
     def start(self, launch, gpus=1):
-        self.deliver(self.holder, start_order(launch, gpus, 2, 200, False))
+        self.deliver(self.holder, start_order(launch, KEY, gpus, 2, 200, False))
         return launch
 
     def stop(self, launch, within_ms=60_000):

@@ -8,9 +8,11 @@ import time
 
 import pytest
 
+from gpupool.domain.routes import ReplicaAddress
 from gpupool.engines.slurm.scripts import KILL_SIGNAL, STOP_SIGNAL, holder_script, job_script
-from tests.engines.bench import service
-from tests.slurm.runner_bench import USER, RunnerBench
+from gpupool.runner.slurm import work
+from tests.engines.bench import SECRET, lifeline, service
+from tests.slurm.runner_bench import KEY, USER, RunnerBench
 
 STUBBORN = "trap 'echo term' TERM; echo $PPID >> runners; while :; do sleep 600 & wait; done"
 SERVE = """
@@ -95,7 +97,7 @@ def test_tasks_get_their_text_unchanged_and_little_of_slurm(bench):
     text = "'\"\n#SBATCH --account=vision\n$(id)" + "x" * 100_000
     show = (sys.executable, "-S", "-c", "import json, os; print(json.dumps(dict(os.environ)))")
     launch = bench.launch(show, env={"TEXT": text})
-    assert "SBATCH" not in job_script(launch, 2, 2, True)
+    assert "SBATCH" not in job_script(launch, KEY, 2, 2, True)
     bench.submit(launch, 2, gpus=2, given_gpus=2, listens_everywhere=True)
     taken = bench.take(launch, 2)
     first, second = (json.loads(log) for _, log in taken)
@@ -108,10 +110,31 @@ def test_tasks_get_their_text_unchanged_and_little_of_slurm(bench):
 
 def test_a_node_without_a_spool_folder_logs_to_the_home(bench):
     launch = bench.launch("echo here")
-    script = job_script(launch, 1, 0, False).replace("\nexec", "\nSLURMD_NODENAME=bare exec")
+    script = job_script(launch, KEY, 1, 0, False).replace("\nexec", "\nSLURMD_NODENAME=bare exec")
     assert bench.exit_code(bench.sbatch(script)) == "0:0"
     log = bench.lab.home(USER) / ".gpupool" / launch.workload_id / f"{launch.run_id}.0.log"
     assert log.read_text() == "here\n"
+
+
+def test_work_that_an_older_version_queued_still_starts(bench):
+    launch = bench.launch((sys.executable, "-S", "-c", SERVE, "127.0.0.1"), service=service(ready_path=None))
+    head, _, encoded = job_script(launch, KEY, 1, 0, False).rstrip().rpartition("\n")
+    old = {name: value for name, value in work.decode(encoded).items() if name not in ("container", "sealed")}
+    old["service"]["secret"] = SECRET
+    bench.sbatch(f"{head}\n{work.encode(old)}\n")
+    status = bench.status(launch, "ready")
+    with lifeline(ReplicaAddress("127.0.0.1", status["port"], status["lifeline_port"])) as state:
+        assert state() == b"ready"
+
+
+def test_secrets_that_were_sealed_for_another_user_fail_the_job(bench):
+    launch = bench.launch("touch ran", unix_user="bob", secrets={"TOKEN": "hunter2"})
+    with bench.unsealing():
+        job = bench.submit(launch)
+        ((status, log),) = bench.take(launch)
+    assert f"not sealed for this run of {USER}" in status["problem"] in log
+    assert bench.exit_code(job) == "126:0"
+    assert not (bench.folder / "ran").exists()
 
 
 def test_a_server_that_other_nodes_cannot_reach_is_not_ready(bench):
@@ -119,10 +142,11 @@ def test_a_server_that_other_nodes_cannot_reach_is_not_ready(bench):
         bench.launch((sys.executable, "-S", "-c", SERVE, host), service=service(ready_path=None))
         for host in ("127.0.0.1", "0.0.0.0")
     )
-    for launch in (hidden, reachable):
-        bench.submit(launch, listens_everywhere=True)
-    bench.status(reachable, "ready")
-    status = bench.status(hidden, "problem")
+    with bench.unsealing():
+        for launch in (hidden, reachable):
+            bench.submit(launch, listens_everywhere=True)
+        bench.status(reachable, "ready")
+        status = bench.status(hidden, "problem")
     assert "0.0.0.0" in status["problem"]
     assert not status.get("ready")
     (spool,) = bench.spools(hidden)

@@ -1,4 +1,4 @@
-"""The agent's loop. It keeps nothing but the spool itself, so it may be killed at any moment."""
+"""The agent's loop. It keeps nothing but the spool and a key, so it may be killed at any moment."""
 
 import logging
 import select
@@ -10,12 +10,15 @@ from typing import NoReturn
 
 from gpupool.agent.folders import Folders
 from gpupool.agent.jobs import waiting_starts
+from gpupool.agent.kept_key import KeptKey
 from gpupool.agent.runs import Runs
 from gpupool.agent.telemetry.agents_monitor import AgentsMonitor
+from gpupool.agent.unsealer import Unsealer
 from gpupool.agent.uplink import Uplink
 from gpupool.domain.agent_credential import AgentCredential
 from gpupool.domain.agent_messages import HELLO_S, MAX_JOBS, Delivery
-from gpupool.domain.errors import Unavailable
+from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.runner.slurm_spool import KEY_FILE, UNSEAL_SOCKET
 
 _RETRY_S = 0.25
 _SHORTEST_TURN_S = 0.02
@@ -29,6 +32,7 @@ class Agent:
         self._credential, self._root = credential, root
         self._uplink = Uplink(credential)
         self._monitor = AgentsMonitor(credential, root, exporter_url)
+        self._key = KeptKey(root / credential.node / KEY_FILE)
         self._is_connected = False
         self._problem = "not connected yet"
         self._hello_due_s = 0.0
@@ -38,13 +42,19 @@ class Agent:
         signal.signal(signal.SIGIO, signal.SIG_IGN)
         while True:
             # Someone may remove the folders, and then they are made again.
-            with suppress(FileNotFoundError), closing(Folders(self._root, self._credential.node)) as folders:
-                self._serve(folders)
+            with (
+                suppress(FileNotFoundError),
+                closing(Folders(self._root, self._credential.node)) as folders,
+                closing(Unsealer(self._root / self._credential.node / UNSEAL_SOCKET, self._key)) as unsealer,
+            ):
+                self._serve(folders, unsealer)
             time.sleep(_RETRY_S)
 
-    def _serve(self, folders: Folders) -> None:
+    def _serve(self, folders: Folders, unsealer: Unsealer) -> None:
         runs = Runs(folders)
-        while folders.are_in_place():
+        if self._key.value:
+            self._key.keep(self._key.value)
+        while folders.are_in_place() and unsealer.is_in_place():
             self._monitor.tend()
             try:
                 if not self._is_connected:
@@ -55,6 +65,9 @@ class Agent:
             except Unavailable as error:
                 self._disconnect(error.message)
                 time.sleep(_RETRY_S)
+            except Unauthenticated:
+                self._key.discard()
+                raise
 
     def _turn(self, folders: Folders, runs: Runs) -> None:
         began_s = time.monotonic()
@@ -78,7 +91,7 @@ class Agent:
 
     def _connect(self) -> None:
         # With nothing in it, so that a refusal is heard before the connection ends.
-        self._uplink.deliver(Delivery())
+        self._key.keep(self._uplink.fetch_key())
         self._is_connected, self._hello_due_s = True, 0.0
 
     def _say_connected(self) -> None:

@@ -12,8 +12,10 @@ import msgspec
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.agent_messages import (
     DELIVERY_PATH,
+    KEY_PATH,
     READINGS_PATH,
     Delivery,
+    KeyGrant,
     ReadingDelivery,
     ReadingReceipt,
     Receipt,
@@ -65,6 +67,9 @@ class Uplink:
         """Raises `Unauthenticated` if the credential is refused, and `Unavailable` for anything else."""
         return self._exchange(DELIVERY_PATH, delivery, Receipt)
 
+    def fetch_key(self) -> bytes:
+        return self._exchange(KEY_PATH, None, KeyGrant).key
+
     def deliver_readings(self, readings: Sequence[NodeReading], has_more: bool) -> float:
         """Returns in how many seconds the next are wanted."""
         try:
@@ -74,9 +79,10 @@ class Uplink:
             self.close()
             raise
 
-    def _exchange(self, path: str, message: msgspec.Struct, kind: type[_Answer]) -> _Answer:
+    def _exchange(self, path: str, message: msgspec.Struct | None, kind: type[_Answer]) -> _Answer:
+        method, sent = ("GET", None) if message is None else ("POST", msgspec.msgpack.encode(message))
         try:
-            self._connection.request("POST", path, msgspec.msgpack.encode(message), self._headers)
+            self._connection.request(method, path, sent, self._headers)
             answer = self._connection.getresponse()
             body = answer.read(_LONGEST_ANSWER_BYTES)
             if answer.status == Unauthenticated.http_status:

@@ -1,4 +1,4 @@
-"""The two routes of the agents' port."""
+"""The routes of the agents' port."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,8 +12,10 @@ from starlette.types import Receive, Scope, Send
 from gpupool.api.refusals import refusal_of
 from gpupool.domain.agent_messages import (
     DELIVERY_PATH,
+    KEY_PATH,
     READINGS_PATH,
     Delivery,
+    KeyGrant,
     ReadingDelivery,
     ReadingReceipt,
     Receipt,
@@ -34,10 +36,14 @@ class AgentApp:
     """No body is read before its credential is checked, and that alone says which node is speaking."""
 
     def __init__(
-        self, authenticate: Callable[[str], str], receive: Callable[[str, Delivery], Receipt]
+        self,
+        authenticate: Callable[[str], str],
+        receive: Callable[[str, Delivery], Receipt],
+        hand_key: Callable[[str], bytes],
     ) -> None:
         self._authenticate = authenticate
         self._receive = receive
+        self._hand_key = hand_key
         self.sink: ReadingSink | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,14 +62,16 @@ class AgentApp:
             raise Unauthenticated("this port is for agents, and needs a node's credential")
         node = self._authenticate(secret.strip())
         route = request.method, request.scope["path"]
-        receipt: Receipt | ReadingReceipt
+        receipt: Receipt | ReadingReceipt | KeyGrant
         if route == ("POST", DELIVERY_PATH):
             receipt = await asyncio.to_thread(self._receive, node, await _message_in(request, Delivery))
         elif route == ("POST", READINGS_PATH):
             receipt = await asyncio.to_thread(self._take, node, await _message_in(request, ReadingDelivery))
+        elif route == ("GET", KEY_PATH):
+            receipt = KeyGrant(self._hand_key(node))
         else:
             raise NotFound(
-                f"this port has only POST {DELIVERY_PATH} and {READINGS_PATH}. "
+                f"this port has only POST {DELIVERY_PATH} and {READINGS_PATH}, and GET {KEY_PATH}. "
                 "Run one version of gpupool everywhere"
             )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")

@@ -8,6 +8,8 @@ from gpupool.domain.readings import NodeReading, check_each_once
 
 DELIVERY_PATH = "/agent/v1/deliveries"
 READINGS_PATH = "/agent/v1/readings"
+KEY_PATH = "/agent/v1/sealing-key"
+SEALING_KEY_BYTES = 32
 HELLO_S = 10.0
 MAX_TASKS = 100
 MAX_JOBS = 100
@@ -69,6 +71,12 @@ class Receipt(Struct, frozen=True):
 
     tasks: tuple[TaskReceipt, ...]
     """In the delivery's order."""
+
+
+class KeyGrant(Struct, frozen=True):
+    """With this key the agent opens the secrets of the runs on its node."""
+
+    key: Annotated[bytes, Meta(min_length=SEALING_KEY_BYTES, max_length=SEALING_KEY_BYTES)]
 
 
 class ReadingDelivery(Struct, frozen=True):

@@ -13,6 +13,7 @@ from gpupool.api.agent_app import AgentApp
 from gpupool.domain.agent_messages import HELLO_S
 from gpupool.domain.readings import ReadingSink
 from gpupool.engines.slurm.inbox import Inbox
+from gpupool.engines.slurm.keyring import Keyring
 from gpupool.server.agent_certificate import ensure_certificate
 
 FIRST_REQUEST_S = 10.0
@@ -35,11 +36,16 @@ class AgentListener:
     """`authenticate` gives the name of a secret's node, or raises `Unauthenticated`. It must not block."""
 
     def __init__(
-        self, listener: socket.socket, folder: Path, inbox: Inbox, authenticate: Callable[[str], str]
+        self,
+        listener: socket.socket,
+        folder: Path,
+        inbox: Inbox,
+        keyring: Keyring,
+        authenticate: Callable[[str], str],
     ) -> None:
         certificate = folder / "agent-port.pem"
         self.fingerprint = ensure_certificate(certificate)
-        self._app = AgentApp(authenticate, inbox.receive)
+        self._app = AgentApp(authenticate, inbox.receive, keyring.hand_to)
         config = uvicorn.Config(
             self._app,
             http=_Connection,

@@ -76,7 +76,8 @@ class SlurmFooting:
             with pool.changing():
                 policy_change.put_in_force(pool, PoolSpec(engine="slurm"), POOL_ACTOR)
         authenticate = partial(credentials.authenticate_node, pool)
-        agents = AgentListener(self._agents_socket, self._home.slurm, self._engine.inbox, authenticate)
+        inbox, keyring = self._engine.inbox, self._engine.keyring
+        agents = AgentListener(self._agents_socket, self._home.slurm, inbox, keyring, authenticate)
         stack.callback(agents.close)
         self._agents = agents
         return AgentContact(

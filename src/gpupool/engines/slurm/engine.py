@@ -24,7 +24,8 @@ from gpupool.engines.slurm.holdings import Holdings
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.inspection import inspect
 from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
-from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms
+from gpupool.engines.slurm.keyring import Keyring
+from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms, some_of
 from gpupool.engines.slurm.pins import Pins
 from gpupool.engines.slurm.queue import read_jobs, read_tasks
 from gpupool.engines.slurm.requeues import Requeues
@@ -36,6 +37,7 @@ from gpupool.runner.loop import now_ms
 from gpupool.runner.slurm_spool import PROLOG_PATH
 
 _AGENTS_RETURN_WITHIN_MS = 2500
+_KEYS_ARE_FETCHED_WITHIN_MS = 10_000
 _AGENT_SILENCE_MS = 35_000
 _TERMS_EVERY_MS = 20_000
 
@@ -48,6 +50,7 @@ class SlurmEngine:
         self._name = name
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.inbox = Inbox(folder / "inbox")
+        self.keyring = Keyring(folder / "sealing-key")
         self._commands = commands
         self._service = service
         self._wake: Callable[[], None] = lambda: None
@@ -67,9 +70,8 @@ class SlurmEngine:
         self._leaks = leaks.Leaks(commands)
         self._pins = Pins(commands, folder / "pins.json")
         self._requeues = Requeues(commands)
-        self._runs = Runs(
-            commands, folder / "journal", self.inbox, self._pins, self._on_news, self._accounts.allows
-        )
+        key, allows = self.keyring.key, self._accounts.allows
+        self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, key, self._on_news, allows)
         self._side_reader = ThreadPoolExecutor(1, "slurm-nodes")
         self._ticker = Ticker(self._on_news)
         self.inbox.watch(self._on_news)
@@ -125,6 +127,7 @@ class SlurmEngine:
         others = self._runs.jobs.separate(jobs)
         folded = {one for one in self._pins.pinned if "_" in one}.difference(job.reference for job in others)
         others += read_tasks(self._commands, folded)
+        self._runs.jobs.exclusions.begin_look(self._keyless(inventory, at_ms))
         runs = self._runs.look(
             spools, held, inventory, at_ms, at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS
         )
@@ -155,10 +158,21 @@ class SlurmEngine:
         ]
         if not lacking or at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS:
             return []
-        names = ", ".join(lacking[:8]) + (f" and {len(lacking) - 8} more" if len(lacking) > 8 else "")
         return [
-            f"no agent speaks for {names}: logs from there are missing, and replicas there never read ready"
+            f"no agent speaks for {some_of(lacking)}: logs from there are missing, "
+            "and no replica or job with secrets can start there"
         ]
+
+    def _keyless(self, inventory: Inventory, at_ms: int) -> frozenset[str] | None:
+        """A node that is down is left out, as is one that Slurm must first power up."""
+        if at_ms - self._began_ms < _KEYS_ARE_FETCHED_WITHIN_MS:
+            return None
+        holders = self.keyring.holders(self.inbox.heard_ms(), at_ms - _AGENT_SILENCE_MS)
+        return frozenset(
+            name
+            for name in inventory.layout.managed_nodes - holders
+            if inventory.nodes[name].state is NodeState.READY and not inventory.rows[name].is_powered_down
+        )
 
     def start(self, launch: Launch) -> None:
         self._runs.start(launch, self._known_inventory(), self.check_user, now_ms())

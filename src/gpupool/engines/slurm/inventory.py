@@ -22,6 +22,7 @@ _FIELDS = (
 _MIG_SLICE = re.compile(r"[0-9]+g\.[0-9]+gb")
 _BUSY = {"allocated", "mixed", "completing"}
 _BROKEN = {"down", "fail", "error", "invalid_reg", "inval"}
+_POWERED_DOWN = {"powered_down", "powering_down", "powering_up"}
 _RESERVED = {"reserved", "maint", "maintenance"}
 
 
@@ -46,6 +47,10 @@ class NodeRow(NamedTuple):
     @property
     def is_reserved(self) -> bool:
         return bool(self.flags & _RESERVED)
+
+    @property
+    def is_powered_down(self) -> bool:
+        return bool(self.flags & _POWERED_DOWN)
 
     @property
     def used_gpus(self) -> set[int]:

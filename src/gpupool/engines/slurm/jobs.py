@@ -11,12 +11,13 @@ from gpupool.engines.protocol import Launch, Wish
 from gpupool.engines.slurm import scripts
 from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.errands import Errands
+from gpupool.engines.slurm.exclusions import Exclusions
 from gpupool.engines.slurm.fates import Fates, fate_of
 from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.journal import Entry, Journal
 from gpupool.engines.slurm.notation import parse_time_ms
 from gpupool.engines.slurm.queue import Job
-from gpupool.engines.slurm.submission import sbatch_options
+from gpupool.engines.slurm.submission import sbatch_options, unsuitable_nodes
 
 # How long a runner gets to act on a signal or to leave, before Slurm is told to end its job.
 _RUNNER_SLACK_MS = 3000
@@ -29,11 +30,15 @@ _log = logging.getLogger(__name__)
 
 
 class Jobs:
-    def __init__(self, commands: Commands, journal: Journal, errands: Errands, fates: Fates) -> None:
+    def __init__(
+        self, commands: Commands, journal: Journal, errands: Errands, fates: Fates, key: bytes
+    ) -> None:
         self._commands = commands
         self._journal = journal
         self._errands = errands
         self._fates = fates
+        self._key = key
+        self.exclusions = Exclusions(commands, journal)
         self.lines: dict[str, Job] = {}
         """By run id, as last seen."""
 
@@ -42,9 +47,11 @@ class Jobs:
         script = (
             scripts.holder_script(wish.gpus)
             if wish.holds
-            else scripts.job_script(launch, wish.nodes, wish.gpus, not inventory.is_on_one_machine)
+            else scripts.job_script(launch, self._key, wish.nodes, wish.gpus, not inventory.is_on_one_machine)
         )
         options = sbatch_options(launch, wish, entry.marker, inventory)
+        if entry.is_sealed:
+            entry = self._journal.save(entry, unsuitable=unsuitable_nodes(wish, inventory))
         answer = self._commands.run("sbatch", *options, stdin=script, user=entry.unix_user)
         # A site's filters may print before it, and a federation adds the cluster's name.
         job_id = answer.strip().rpartition("\n")[2].partition(";")[0]
@@ -53,6 +60,7 @@ class Jobs:
         return self._journal.save(entry, job_id=job_id)
 
     def release(self, entry: Entry) -> None:
+        entry = self.exclusions.keep(entry)
         nice = [("update", f"JobId={entry.job_id}", f"Nice={entry.nice}")] if entry.nice else []
         for arguments in (*nice, ("release", str(entry.job_id))):
             try:
@@ -127,6 +135,8 @@ class Jobs:
             self.cancel(job.id, "--state=PENDING")
         elif not entry.is_released:
             self.release(entry)
+        else:
+            self.exclusions.keep(entry)
 
     def _stop(self, entry: Entry, job: Job, is_signalled: bool, now_ms: int) -> None:
         def signal(name: str) -> None:

@@ -25,6 +25,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     ranks: int
     is_holder: bool = False
     is_service: bool = False
+    is_sealed: bool = False
+    """It has secrets, which an agent must open on each of its nodes."""
     refusal: str | None = None
 
     job_id: str | None = None
@@ -33,6 +35,10 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     nice: int = 0
     is_released: bool = False
     """Jobs are submitted held, so one whose submission got no answer never runs unnoticed."""
+    unsuitable: tuple[str, ...] = ()
+    """The nodes that a sealed job excludes for good."""
+    keyless: tuple[str, ...] = ()
+    """Those that it excludes until their agents are back."""
     is_moving_to_block: bool = False
     placements: tuple[Placement, ...] | None = None
     start_ms: int | None = None

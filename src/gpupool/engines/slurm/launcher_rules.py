@@ -27,7 +27,7 @@ _AS_ROOT = {
             "--details",
             "reconfigure",
             r"(requeue|release) [0-9_,]+",
-            r"update JobId=[0-9_]+( (Nice|ReqNodeList|StartTime|TimeLimit)=\S*)+",
+            r"update JobId=[0-9_]+( (Nice|ReqNodeList|ExcNodeList|StartTime|TimeLimit)=\S*)+",
             rf"create reservation {_FENCE}( (Nodes|Users|StartTime|Duration|Flags)=\S+)+",
             f"delete {_FENCE}",
         )

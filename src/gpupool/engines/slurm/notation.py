@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -107,3 +107,8 @@ def parse_time_ms(text: str) -> int | None:
 def _count(text: str) -> int:
     match = re.match(r"([0-9]+(?:\.[0-9]+)?)(K?)", text)
     return round(float(match[1]) * (1024 if match[2] else 1)) if match else 0
+
+
+def some_of(nodes: Sequence[str]) -> str:
+    """For a message."""
+    return ", ".join(nodes[:8]) + (f" and {len(nodes) - 8} more" if len(nodes) > 8 else "")

@@ -13,10 +13,11 @@ from gpupool.domain.units import SECOND_MS
 from gpupool.engines.slurm.fates import VANISHED
 from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.journal import Entry, Fate
-from gpupool.engines.slurm.notation import expand_numbers
+from gpupool.engines.slurm.notation import expand_numbers, some_of
 from gpupool.engines.slurm.queue import Job
 from gpupool.engines.status import Status, parse_status
 from gpupool.runner.command import CANNOT_RUN
+from gpupool.runner.slurm.outcome import STILL_SEALED
 from gpupool.runner.spool import printable
 
 _KILLED = 137
@@ -54,8 +55,12 @@ def job_report(
     inventory: Inventory,
     now_ms: int,
     expects_agents: bool,
+    keyless: frozenset[str],
 ) -> RunReport:
-    """`expects_agents` while they may only be on their way back, with better answers than Slurm has."""
+    """`expects_agents` while they may only be on their way back, with better answers than Slurm has.
+
+    `keyless` are the nodes that it keeps off, since no agent there could open its secrets.
+    """
     if entry.refusal is not None:
         refused = TaskReport(
             ended_ms=entry.created_ms, exit_code=CANNOT_RUN, problem=printable(entry.refusal)
@@ -68,7 +73,7 @@ def job_report(
             return RunReport(
                 (TaskReport(),) * entry.ranks,
                 engine_id=entry.job_id,
-                wait=_wait(entry, job, inventory, now_ms),
+                wait=_wait(entry, job, inventory, now_ms, keyless),
             )
         unstarted = TaskReport(ended_ms=fate.end_ms, signalled_ms=entry.stopped_ms, lost=not entry.stopped_ms)
         return RunReport((unstarted,) * entry.ranks, engine_id=entry.job_id, was_cancelled=was_cancelled)
@@ -121,10 +126,10 @@ def step_report(
     )
 
 
-def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int) -> Wait:
+def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int, keyless: frozenset[str]) -> Wait:
     if job is None or not job.waits or not entry.is_released:
         return Wait(f"Slurm job {entry.job_id}", None)
-    barred = inventory.layout.barred_for(job, entry.ranks, is_endless=entry.is_endless)
+    barred = inventory.layout.barred_for(job, entry.ranks, is_endless=entry.is_endless) | keyless
     # Serving cannot wait for Slurm's next round, which may find other work over a limit of the site's.
     is_vetted = entry.is_endless or job.is_vetted
     if job.reason == "None":
@@ -137,6 +142,8 @@ def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int) -> W
     cure = (
         ". A `time_limit` that ends before the site's next reservation would let it start" * meets_reservation
     )
+    if keyless:
+        cure += f". It has secrets, and no agent is there to open them on {some_of(sorted(keyless))}"
     return Wait(f"Slurm holds job {job.id} back: {job.reason}{cure}", False, barred)
 
 
@@ -177,9 +184,14 @@ def _with_fate(task: TaskReport, entry: Entry, fate: Fate) -> TaskReport:
     if task.ended_ms is not None and (task.signalled_ms is None or entry.stopped_ms is not None):
         # A task that has lost a peer crashes, which is not its own fault.
         return replace(task, lost=True) if task.exit_code and fate.state in _LOSSES else task
+    died_of = os.WTERMSIG(fate.wait_status) if os.WIFSIGNALED(fate.wait_status) else None
+    if died_of == -STILL_SEALED and entry.is_sealed:
+        nodes = some_of([placement.node for placement in entry.placements or ()])
+        where = f"on {nodes}" if entry.ranks == 1 else f"on one of {nodes}"
+        problem = f"cannot get its secrets {where}: no agent there opened them"
+        return TaskReport(ended_ms=fate.end_ms, lost=True, problem=problem)
     started_ms = task.started_ms or entry.start_ms
     task = replace(task, started_ms=started_ms, ended_ms=max(task.ended_ms or fate.end_ms, started_ms or 0))
-    died_of = os.WTERMSIG(fate.wait_status) if os.WIFSIGNALED(fate.wait_status) else None
     if fate.state in ("CD", "F") and died_of is None and task.signalled_ms is None:
         return replace(task, exit_code=os.WEXITSTATUS(fate.wait_status))
     if task.timed_out or died_of == signal.SIGALRM or (fate.state == "TO" and not entry.is_endless):

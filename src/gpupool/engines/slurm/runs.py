@@ -18,6 +18,7 @@ from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.jobs import Jobs
 from gpupool.engines.slurm.journal import Entry, Journal
 from gpupool.engines.slurm.pins import HOLDER_NICE, Pins
+from gpupool.engines.slurm.scripts import has_secrets
 from gpupool.engines.slurm.steps import Steps
 from gpupool.engines.slurm.submission import account_of, qos_of
 from gpupool.engines.status import Status
@@ -38,6 +39,7 @@ class Runs:
         folder: Path,
         inbox: Inbox,
         pins: Pins,
+        key: bytes,
         wake: Callable[[], None],
         allows: Callable[[str, str, str], bool],
     ) -> None:
@@ -46,8 +48,8 @@ class Runs:
         self._pins = pins
         self._journal = Journal(folder)
         self._errands = Errands(wake)
-        self._steps = Steps(commands, self._journal, self._errands)
-        self.jobs = Jobs(commands, self._journal, self._errands, Fates(commands, inbox.seats))
+        self._steps = Steps(commands, self._journal, self._errands, key)
+        self.jobs = Jobs(commands, self._journal, self._errands, Fates(commands, inbox.seats), key)
         self._reports: dict[str, RunReport] = {}
         self._account_retry_ms: dict[tuple[str, str], int] = {}
         self.accounts_as_of_ms = 0
@@ -74,7 +76,7 @@ class Runs:
         ranks = wish.nodes if wish else 1
         entry = Entry(launch.run_id, launch.unix_user, entry.created_ms if entry else now_ms, ranks)
         kind = {"is_holder": bool(wish and wish.holds), "is_service": launch.service is not None}
-        entry = self._journal.save(entry, **kind)
+        entry = self._journal.save(entry, **kind, is_sealed=has_secrets(launch))
         try:
             check_user(launch.unix_user)
             self._inbox.expect(launch.run_id, launch.unix_user, ranks)
@@ -163,8 +165,8 @@ class Runs:
                     entry, holder, bool(line and line.holds_gpus), statuses, inventory, now_ms
                 )
             else:
-                line = self.jobs.lines.get(entry.run_id)
-                report = reports.job_report(entry, line, statuses, inventory, now_ms, expects_agents)
+                line, keyless = self.jobs.lines.get(entry.run_id), self.jobs.exclusions.of(entry)
+                report = reports.job_report(entry, line, statuses, inventory, now_ms, expects_agents, keyless)
             fresh[entry.run_id] = earlier if earlier is not None and report == earlier else report
         for run_id in spools.keys() - self.entries.keys():
             self._inbox.forget(run_id)

@@ -3,10 +3,12 @@
 import os
 import shlex
 import shutil
+from dataclasses import replace
 
 from gpupool.engines.local.launcher.names import checked_id
 from gpupool.engines.local.start_request import container_spec, service_spec
 from gpupool.engines.protocol import Launch
+from gpupool.engines.slurm.seal import seal
 from gpupool.runner.environment import run_variables
 
 # Importing the runner here also compiles it, which its users may have no right to do.
@@ -18,22 +20,32 @@ STOP_SIGNAL = "URG"
 KILL_SIGNAL = "28"  # SIGWINCH, which scancel does not know by name
 """For `scancel --batch`. Until the runner has started, both are ignored."""
 
+UNSEAL_PATIENCE_MS = 45_000
+"""Longer than an agent's silence goes unnoticed, so that a job's next run keeps off that node."""
+
 COURIER: tuple[str, ...] = (*PROGRAM, "courier")
 COURIER_OPTIONS: tuple[str, ...] = ("--overlap", "--gres=none", "-N1", "-n1", "--mem=0", "--quiet")
 """For `srun --jobid=HOLDER`, as the holder's user, with an order on stdin."""
 
 
-def job_script(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) -> str:
+def has_secrets(launch: Launch) -> bool:
+    return bool(launch.secrets or launch.service)
+
+
+def job_script(launch: Launch, key: bytes, nodes: int, gpus: int, listens_everywhere: bool) -> str:
     """`gpus` is per node. The runner reads the script's last line, which the shell never reaches."""
-    return _script('job "$0"') + _encoded(launch, nodes, gpus, listens_everywhere) + "\n"
+    return _script('job "$0"') + _encoded(launch, key, nodes, gpus, listens_everywhere) + "\n"
 
 
 def holder_script(gpus: int) -> str:
     return _script(f"holder {gpus:d}")
 
 
-def start_order(launch: Launch, gpus: int, cpus: int, memory_mib: int, listens_everywhere: bool) -> str:
-    encoded = _encoded(launch, 1, gpus, listens_everywhere)
+def start_order(
+    launch: Launch, key: bytes, gpus: int, cpus: int, memory_mib: int, listens_everywhere: bool
+) -> str:
+    """Sealed like a script, since srun carries it over the network in the clear."""
+    encoded = _encoded(launch, key, 1, gpus, listens_everywhere)
     return Start(launch.run_id, gpus, cpus, memory_mib, encoded).line()
 
 
@@ -49,9 +61,9 @@ def _script(arguments: str) -> str:
     return "\n".join([*lines, f"exec {shlex.join(PROGRAM)} {arguments}", ""])
 
 
-def _encoded(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) -> str:
+def _encoded(launch: Launch, key: bytes, nodes: int, gpus: int, listens_everywhere: bool) -> str:
     env = run_variables(
-        launch.env,
+        {**launch.env, **launch.secrets},
         launch.workload_id,
         launch.name,
         nodes,
@@ -59,6 +71,7 @@ def _encoded(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) ->
         launch.grace_ms,
         is_one_machine=not listens_everywhere,
     )
+    secret_env = {name: env.pop(name) for name in launch.secrets}
     return work.encode(
         {
             "run_id": checked_id(launch.run_id),
@@ -70,8 +83,14 @@ def _encoded(launch: Launch, nodes: int, gpus: int, listens_everywhere: bool) ->
             "gpus": gpus,
             "grace_ms": launch.grace_ms,
             "time_limit_ms": launch.time_limit_ms,
-            "service": service_spec(launch.service) if launch.service else None,
+            "service": service_spec(replace(launch.service, secret="")) if launch.service else None,
             "listens_everywhere": listens_everywhere,
             "container": container_spec(launch.container) if launch.container else None,
+            "sealed": _sealed(launch, key, secret_env) if has_secrets(launch) else None,
         }
     )
+
+
+def _sealed(launch: Launch, key: bytes, env: dict[str, str]) -> "work.Sealed":
+    packed = work.pack({"env": env, "service_secret": launch.service.secret if launch.service else ""})
+    return {"text": seal(key, launch.unix_user, launch.run_id, packed), "patience_ms": UNSEAL_PATIENCE_MS}

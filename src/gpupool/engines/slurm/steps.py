@@ -14,12 +14,13 @@ _DEADLINE_S = 10.0
 
 
 class Steps:
-    def __init__(self, commands: Commands, journal: Journal, errands: Errands) -> None:
+    def __init__(self, commands: Commands, journal: Journal, errands: Errands, key: bytes) -> None:
         self._commands = commands
         self._journal = journal
         self._errands = errands
+        self._key = key
         self.undelivered: dict[str, str] = {}
-        """Start orders by run id. They hold secrets, so are not saved: after a restart they come again."""
+        """Start orders by run id. They are not saved: after a restart they come again."""
 
     def start(self, entry: Entry, launch: Launch, listens_everywhere: bool) -> None:
         holder = self._journal.entries.get(entry.holder_id or "")
@@ -27,7 +28,7 @@ class Steps:
             raise InvalidInput(f"its guarantee's block runs work only as {holder.unix_user}")
         (place,) = launch.placements
         amounts = len(place.gpus), max(1, math.floor(place.millicpus / 1000)), place.memory_mib
-        self.undelivered[entry.run_id] = scripts.start_order(launch, *amounts, listens_everywhere)
+        self.undelivered[entry.run_id] = scripts.start_order(launch, self._key, *amounts, listens_everywhere)
         self.tend(entry, has_spoken=False, now_ms=0)
 
     def tend(self, entry: Entry, has_spoken: bool, now_ms: int) -> None:

@@ -27,12 +27,7 @@ def qos_of(wish: Wish) -> str:
 
 def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory) -> list[str]:
     layout = inventory.layout
-    suitable = _suitable(wish, inventory)
-    if wish.gpus and wish.nodes > 1 and wish.gpu_type is None:
-        # Slurm would mix types in one gang, and cannot be asked for "any one type".
-        commonest, _ = Counter(inventory.nodes[name].gpu_type for name in suitable).most_common(1)[0]
-        wish = replace(wish, gpu_type=commonest)
-        suitable = _suitable(wish, inventory)
+    wish, suitable = _settled(wish, inventory)
     cpus, memory_mib = _share(wish.gpus, suitable, inventory)
     if wish.holds and (each := _share(1, suitable, inventory)[0]):
         cpus = each * wish.gpus  # so that the steps, too, each get whole cores
@@ -59,6 +54,23 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
     }
     given = [f"--{name}={value}" for name, value in options.items() if value]
     return ["--parsable", "--hold", "--no-requeue", *given]
+
+
+def unsuitable_nodes(wish: Wish, inventory: Inventory) -> tuple[str, ...]:
+    """Those that `sbatch_options` excludes."""
+    wish, suitable = _settled(wish, inventory)
+    return tuple(sorted(_excluded(wish, suitable[0], inventory)))
+
+
+def _settled(wish: Wish, inventory: Inventory) -> tuple[Wish, list[str]]:
+    """With the nodes that suit it."""
+    suitable = _suitable(wish, inventory)
+    if wish.gpus and wish.nodes > 1 and wish.gpu_type is None:
+        # Slurm would mix types in one gang, and cannot be asked for "any one type".
+        commonest, _ = Counter(inventory.nodes[name].gpu_type for name in suitable).most_common(1)[0]
+        wish = replace(wish, gpu_type=commonest)
+        suitable = _suitable(wish, inventory)
+    return wish, suitable
 
 
 def _suitable(wish: Wish, inventory: Inventory) -> list[str]:

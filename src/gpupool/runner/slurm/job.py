@@ -47,11 +47,14 @@ class Job:
                 signal.SIGHUP: lambda: None,
             }
         )
-        if isinstance(self._body, NodeTask):
-            self._body.start(create_files(self._work["run_id"], 0), LOOPBACK, pick_port(claim_until_exit))
+        if isinstance(task := self._body, NodeTask):
+            task.prepare(lambda: self._start_alone(task))
         else:
-            self._body.start()
+            task.start()
         self._loop.run()
+
+    def _start_alone(self, task: NodeTask) -> None:
+        task.start(create_files(self._work["run_id"], 0), LOOPBACK, pick_port(claim_until_exit))
 
     def _on_sigterm(self) -> None:
         if self._linger_timer.is_set:

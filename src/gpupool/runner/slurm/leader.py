@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from gpupool.runner.environment import LOOPBACK
-from gpupool.runner.slurm.outcome import LOST, STOPPED, TIMED_OUT
+from gpupool.runner.slurm.outcome import LOST, STILL_SEALED, STOPPED, TIMED_OUT
 from gpupool.runner.slurm.srun import Srun
 from gpupool.runner.slurm.work import encode
 
@@ -72,7 +72,7 @@ class Leader:
     def _on_arrival(self, arrival: Arrival) -> None:
         self._arrivals[arrival.rank] = arrival
         if self._srun and len(self._arrivals) == self._work["nodes"]:
-            if not all(each.has_gpus for each in self._arrivals.values()):
+            if not all(each.can_start for each in self._arrivals.values()):
                 self.stop()
             self._srun.say(f"go {self._master_address()} {self._arrivals[0].master_port}")
 
@@ -109,6 +109,6 @@ class Leader:
             return STOPPED if self._is_cancelled else LOST
         endings = sorted(self._endings.values(), key=lambda ending: ending.exited_ms)
         outcomes = [ending.outcome for ending in endings]
-        telling = (LOST,) if self._stopped_for_a_failure else (LOST, TIMED_OUT, STOPPED)
+        telling = (STILL_SEALED, LOST, *(() if self._stopped_for_a_failure else (TIMED_OUT, STOPPED)))
         in_order = [each for each in telling if each in outcomes] + [each for each in outcomes if each > 0]
         return in_order[0] if in_order else 0

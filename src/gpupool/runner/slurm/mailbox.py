@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import _socket
 import os
-import sys
 
 from gpupool.runner.slurm import allocation
+from gpupool.runner.slurm.peers import peer_uid
 
 ACCEPTED = "accepted"
-
-_UCRED_BYTES = 12
 
 
 def new_address() -> str:
@@ -28,8 +26,7 @@ def find_addresses() -> set[str]:
 
 
 def is_own_user(connection: _socket.socket) -> bool:
-    pid_uid_gid = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, _UCRED_BYTES)
-    return int.from_bytes(pid_uid_gid[4:8], sys.byteorder) == os.geteuid()
+    return peer_uid(connection) == os.geteuid()
 
 
 def _prefix() -> str:

@@ -14,6 +14,7 @@ from gpupool.runner.ports import bind_port, claim_until_exit, pick_port
 from gpupool.runner.slurm import allocation
 from gpupool.runner.slurm.files import open_spool
 from gpupool.runner.slurm.outcome import outcome_of
+from gpupool.runner.slurm.unsealing import Unsealing
 from gpupool.runner.slurm_spool import LOG_SUFFIX
 from gpupool.runner.spool import Spool
 from gpupool.runner.task import Task, new_task
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpupool.runner.loop import Loop
-    from gpupool.runner.slurm.work import Work
+    from gpupool.runner.slurm.work import Secrets, Work
     from gpupool.runner.spec import ReplicaSpec, TaskSpec
 
 _AGENT_PATIENCE_S = 2.0
@@ -40,6 +41,7 @@ class NodeTask:
         self._rank = rank
         self._on_end = on_end
         self._task: Task | None = None
+        self._unsealing: Unsealing | None = None
         self._is_stopped_early = False
         self._spool_fd: int | None = None
         self._spool = Spool(os.open(os.devnull, os.O_WRONLY))
@@ -51,6 +53,17 @@ class NodeTask:
     def exited_ms(self) -> int:
         """0 if the command never ran."""
         return int(self._spool.status.get("exited_ms", 0))
+
+    @property
+    def can_start(self) -> bool:
+        return self._secrets() is not None and not allocation.gpu_shortage(self._work["gpus"])
+
+    def prepare(self, on_prepared: Callable[[], None]) -> None:
+        """Gets its secrets, if it has any. `start` comes after `on_prepared`, and tells of any problem."""
+        if (sealed := self._work.get("sealed")) and not self._is_stopped_early:
+            self._unsealing = Unsealing(self._loop, self._work["run_id"], sealed, on_prepared)
+        else:
+            on_prepared()
 
     def start(self, stem: str, master_address: str, master_port: int) -> None:
         self._spool_fd = open_spool(stem)
@@ -71,6 +84,12 @@ class NodeTask:
         if shortage := allocation.gpu_shortage(self._work["gpus"]):
             self._give_up(log, shortage, lost=True)
             return
+        if self._unsealing and (problem := self._unsealing.problem):
+            if self._unsealing.is_refused:
+                self._give_up(log, problem, exit_code=CANNOT_RUN)
+            else:
+                self._give_up(log, problem, lost=True, still_sealed=True)
+            return
         self._task = new_task(self._loop, spec, self._spool, log, self._on_finished)
         if self._is_stopped_early:
             self._task.stop()
@@ -81,27 +100,37 @@ class NodeTask:
             self._task.reap()
 
     def stop(self) -> None:
-        self._is_stopped_early = True
-        if self._task:
-            self._task.stop()
+        if task := self._begin_stop():
+            task.stop()
 
     def kill(self) -> None:
-        self._is_stopped_early = True
-        if self._task:
-            self._task.kill()
+        if task := self._begin_stop():
+            task.kill()
 
     def on_sigcont(self) -> None:
         """Slurm's SIGTERM comes next, and may reach the command first. Its exit then is no result."""
         self._sigterm_timer.set(_SIGTERM_FOLLOWS_WITHIN_S)
 
     def on_sigterm(self) -> None:
-        self._is_stopped_early = True
         self._sigterm_timer.cancel()
-        if self._task:
-            self._task.stop_after_shared_signal()
+        if task := self._begin_stop():
+            task.stop_after_shared_signal()
+
+    def _begin_stop(self) -> Task | None:
+        self._is_stopped_early = True
+        if self._unsealing:
+            self._unsealing.call_off()
+        return self._task
+
+    def _secrets(self) -> Secrets | None:
+        """None while they are sealed. The command is then never started."""
+        if self._work.get("sealed"):
+            return self._unsealing.secrets if self._unsealing else None
+        service = self._work["service"]
+        return {"env": {}, "service_secret": service["secret"] if service else ""}
 
     def _spec(self, stem: str, master_address: str, master_port: int) -> TaskSpec:
-        work, rank = self._work, self._rank
+        work, rank, secrets = self._work, self._rank, self._secrets()
         name, home, shell = _account()
         folder = os.path.join(home, ".gpupool", work["workload_id"])
         workdir, checkpoint_dir = work["workdir"] or home, os.path.join(folder, "checkpoints")
@@ -110,12 +139,13 @@ class NodeTask:
         env = {
             **environment.account_variables(name, home, shell),
             **work["env"],
+            **(secrets["env"] if secrets else {}),
             **allocation.inherited("SLURM_JOB_ID", "SLURM_CONF"),
             **environment.node_variables(allocation.node(), rank, allocation.visible_gpus()),
             **environment.master_variables(master_address, master_port, is_master_here),
             **environment.task_variables(workdir, checkpoint_dir, marker),
         }
-        if replica := self._replica():
+        if replica := self._replica(secrets["service_secret"]) if secrets else None:
             env["PORT"] = str(replica["port"])
         return {
             "command": work["command"],
@@ -132,7 +162,7 @@ class NodeTask:
             "container": work.get("container"),
         }
 
-    def _replica(self) -> ReplicaSpec | None:
+    def _replica(self, secret: str) -> ReplicaSpec | None:
         # The first node of a replica is the one that serves.
         if self._rank != 0 or not (service := self._work["service"]):
             return None
@@ -144,6 +174,7 @@ class NodeTask:
         self._spool.status.update(port=port, lifeline_port=lifeline_port)
         return {
             **service,
+            "secret": secret,
             "port": port,
             "lifeline_fd": lifeline.detach(),
             "listens_everywhere": is_everywhere,

@@ -18,11 +18,13 @@ else:
 STOPPED = -signal.SIGTERM
 TIMED_OUT = -signal.SIGALRM
 LOST = -signal.SIGKILL
+STILL_SEALED = -signal.SIGVTALRM
+"""No agent opened its secrets, so none may be there to tell of it. Nobody else sends this signal."""
 
 
 def outcome_of(status: Mapping[str, int | str]) -> int:
     if status.get("lost"):
-        return LOST
+        return STILL_SEALED if status.get("still_sealed") else LOST
     if "signalled_ms" in status:
         return TIMED_OUT if status.get("timed_out") else STOPPED
     return int(status.get("exit_code", LOST))

@@ -29,7 +29,7 @@ class Arrival:
     """A task's `here`."""
 
     def __init__(self, fields: list[str]) -> None:
-        self.rank, self.has_gpus, self.pid, self.master_port = map(int, fields[:4])
+        self.rank, self.can_start, self.pid, self.master_port = map(int, fields[:4])
         self.host, self.srun_address = fields[4:]
 
 

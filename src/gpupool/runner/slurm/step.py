@@ -3,12 +3,13 @@
 They talk over srun's stdin and stdout, which need no slurmctld. Every task hears every line:
 
     to tasks     work ENCODED
-    from each    here RANK HAS_GPUS PID MASTER_PORT HOST SRUN_ADDRESS
+    from each    here RANK CAN_START PID MASTER_PORT HOST SRUN_ADDRESS
     to tasks     go MASTER_ADDRESS MASTER_PORT [STEM]     with no stem, each task creates its own files
     to tasks     stop, or kill; before `go`, either one prevents the start
     from each    ended RANK OUTCOME EXITED_MS IS_TAKEN
 
-A task touches nothing before `go`, so closing stdin calls it off.
+A task says `here` once it has its secrets or has given up on them, so a gang starts whole or not at all.
+It touches nothing before `go`, so closing stdin calls it off.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ import os
 
 from gpupool.runner.loop import Loop
 from gpupool.runner.ports import claim_until_exit, pick_port
-from gpupool.runner.slurm import allocation
 from gpupool.runner.slurm.files import create_files
 from gpupool.runner.slurm.lines import LineReader
 from gpupool.runner.slurm.node_task import NodeTask
@@ -68,9 +68,12 @@ class Step:
                 signal.SIGHUP: lambda: None,
             }
         )
+        task.prepare(lambda: self._arrive(task))
+
+    def _arrive(self, task: NodeTask) -> None:
         self._say(
             "here",
-            int(not allocation.gpu_shortage(work["gpus"])),
+            int(task.can_start),
             os.getpid(),
             pick_port(claim_until_exit) if self._rank == 0 else 0,
             os.uname().nodename,

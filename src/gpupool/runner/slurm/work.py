@@ -1,4 +1,4 @@
-"""What a task on Slurm is told, as one line of text. It holds secrets, so it is never in an argv."""
+"""What a task on Slurm is told, as one line of text. Slurm keeps it, so its secrets are sealed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,16 @@ if TYPE_CHECKING:
     from typing import NotRequired, TypedDict
 
     from gpupool.runner.spec import ContainerSpec, ServiceSpec
+
+    class Secrets(TypedDict):
+        env: dict[str, str]
+        service_secret: str
+
+    class Sealed(TypedDict):
+        text: str
+        """Of `Secrets`, which are left out of the rest of the work."""
+        patience_ms: int
+        """How long to wait for an agent that can open it."""
 
     class Work(TypedDict):
         run_id: str
@@ -25,15 +35,23 @@ if TYPE_CHECKING:
         service: ServiceSpec | None
         listens_everywhere: bool
         container: NotRequired[ContainerSpec | None]
-        """Absent from work that an older version queued."""
+        """Absent from work that an older version queued, as is the next."""
+        sealed: NotRequired[Sealed | None]
 
 
 # Fixed, since a job may wait in the queue across an upgrade of Python.
 _MARSHAL_VERSION = 2
+_PADDED_TO_BYTES = 256
 
 
 def encode(work: Work) -> str:
     return binascii.b2a_base64(marshal.dumps({**work}, _MARSHAL_VERSION), newline=False).decode()
+
+
+def pack(secrets: Secrets) -> bytes:
+    """For `marshal.loads`, which ignores the padding that hides how long they are."""
+    packed = marshal.dumps({**secrets}, _MARSHAL_VERSION)
+    return packed + bytes(-len(packed) % _PADDED_TO_BYTES)
 
 
 def decode(line: str) -> Work:
