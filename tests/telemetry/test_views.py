@@ -34,7 +34,9 @@ def world():
 
 
 def scrape(world):
-    families = text_string_to_metric_families(exposition(world.pool, world.telemetry).decode())
+    families = text_string_to_metric_families(
+        exposition(world.pool, world.telemetry, world.plane.traffic).decode()
+    )
     return [sample for family in families for sample in family.samples]
 
 

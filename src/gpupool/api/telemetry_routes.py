@@ -28,4 +28,4 @@ def metrics(_: Anyone, plane: Plane) -> Response:
     """For Prometheus."""
     from gpupool.control.telemetry.metrics import CONTENT_TYPE, exposition
 
-    return Response(exposition(plane.pool, plane.telemetry), media_type=CONTENT_TYPE)
+    return Response(exposition(plane.pool, plane.telemetry, plane.traffic), media_type=CONTENT_TYPE)

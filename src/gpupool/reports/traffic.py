@@ -17,7 +17,8 @@ def traffic_facts(info: TrafficInfo) -> list[tuple[str, str]]:
 
 
 def _rates(info: TrafficInfo, requests: int, window: str) -> list[tuple[str, str]]:
-    others = {"refused": info.refused, "left by the client": info.cancelled, "retried": info.retries}
+    others = {"refused": info.refused, "left by the client": info.cancelled}
+    others["retry" if info.retries == 1 else "retries"] = info.retries
     failures = [f"{percent(info.error_share)}, {info.errors:,} of {requests:,}"]
     failures += [f"{count:,} {what}" for what, count in others.items() if count]
     lines = [

@@ -12,6 +12,8 @@ from gpupool.control.pool import Pool
 from gpupool.control.pool_views import guarantee_infos, team_infos
 from gpupool.control.telemetry.service import Telemetry
 from gpupool.control.telemetry.survey import Seat, Survey
+from gpupool.control.traffic.metrics import endpoint_families, live_endpoints
+from gpupool.control.traffic.service import Traffic
 from gpupool.domain.instants import parse_instant_ms
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
@@ -48,10 +50,11 @@ class _Families(Collector):
         return self._families
 
 
-def exposition(pool: Pool, telemetry: Telemetry) -> bytes:
+def exposition(pool: Pool, telemetry: Telemetry, traffic: Traffic) -> bytes:
     with pool.reading():
         survey, waiting = telemetry.survey(), list(_waiting(pool))
         teams, guarantees = list(team_infos(pool)), list(guarantee_infos(pool))
+        endpoints = live_endpoints(pool)
     seats = survey.seats()
     families = [
         *_pool(survey, seats),
@@ -60,6 +63,7 @@ def exposition(pool: Pool, telemetry: Telemetry) -> bytes:
         *_teams(teams),
         *_guarantees(guarantees, seats),
         *_commitments(survey.spec),
+        *endpoint_families(endpoints, traffic.meter),
     ]
     return generate_latest(_Families(families))
 

@@ -6,6 +6,7 @@ from gpupool.control.pool import Pool
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.names import check_name
 from gpupool.domain.traffic import Tally, TallyBatch
+from gpupool.domain.units import DAY_MS
 from gpupool.ledger.tallies import Channel, Counts
 from gpupool.store.tallies import Counted
 
@@ -20,7 +21,14 @@ _log = logging.getLogger(__name__)
 class Intake:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self.warnings: list[str] = []
+        self._last_fault: tuple[int, str] | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """For a day after it happened."""
+        if self._last_fault is None or self._pool.clock() - self._last_fault[0] >= DAY_MS:
+            return []
+        return [f"usage leaves out some requests, such as those of key {self._last_fault[1]}"]
 
     def take(self, batch: TallyBatch) -> None:
         """A tally that cannot be true is left out. Refusing its batch would hold up all that follow."""
@@ -35,7 +43,7 @@ class Intake:
             except ValueError as error:
                 faults.append(f"{tally.key_id[:40]!r} to endpoint {tally.endpoint[:70]!r}: {error}")
         if self._pool.store.tallies.add(batch.spool, batch.serial, counted) and faults:
-            self.warnings = [f"usage leaves out some requests, such as those of key {faults[0]}"]
+            self._last_fault = now_ms, faults[0]
             _log.warning("%d of a gateway's tallies were left out, such as %s", len(faults), faults[0])
 
     def _checked(self, tally: Tally, now_ms: int) -> Counted:
