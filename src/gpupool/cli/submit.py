@@ -55,7 +55,7 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
+@click.argument("command", metavar="-- CMD...", nargs=-1)
 @click.option("--name", help="Default: made from the program's name.")
 @click.option("--gpus", metavar="[TYPE:]N", help="On each node. Default: 1.")
 @click.option("--nodes", type=int, metavar="N", help="Default: 1.")
@@ -68,25 +68,36 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @click.option("--time-limit", metavar="3d", help="For each run. Default: none.")
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
-@click.option("--workdir", default=".", metavar="FOLDER", help="Default: this one.")
+@click.option("--image", help="Run in a container of this image.")
+@click.option("--mount", "mounts", metavar="SOURCE[:TARGET][:ro]", multiple=True, help="Show it a folder.")
+@click.option("--workdir", metavar="FOLDER", help="Default: this one, or the image's own.")
 @click.option("--env", "-e", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass yours on.")
 @click.option("--detach", "-d", is_flag=True, help="Print the job's id and return.")
 @click.option("--json", "as_json", is_flag=True, help="Print the job as JSON; its log goes to stderr.")
 def run(
-    command: tuple[str, ...], workdir: str, env: tuple[str, ...], detach: bool, as_json: bool, **keys: object
+    command: tuple[str, ...],
+    image: str | None,
+    mounts: tuple[str, ...],
+    workdir: str | None,
+    env: tuple[str, ...],
+    detach: bool,
+    as_json: bool,
+    **keys: object,
 ) -> None:
     """Run a job, follow its log, and exit with its status.
 
     Ctrl-C detaches, and the job goes on.
     """
+    if not command and image is None:
+        raise click.UsageError("Missing argument '-- CMD...'.")
     is_a_line = len(command) == 1 and " " in command[0] and not os.path.exists(command[0])
     spec = keys | {
         "command": command[0] if is_a_line else command,
-        "workdir": _absolute(workdir, None),
+        **_places(image, mounts, workdir, None),
         "env": dict(map(_variable, env)),
     }
     client = connect()
-    job = client.submit(spec, inherited_env=_inherited_env())
+    job = client.submit(spec, inherited_env=_inherited_env(image))
     if detach:
         tell(f"job {job.name} is submitted. Follow it with: gpupool logs -f {job.name}")
         print_json(job) if as_json else print(job.id)
@@ -132,16 +143,18 @@ def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
 
 
 def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool) -> "Applied":
-    if written.spec.kind == "pool":
+    spec = written.spec
+    if spec.kind == "pool":
         # The pool keeps some settings that a file does not mention.
-        document = written.spec.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"kind": "pool"}
+        document = spec.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"kind": "pool"}
+        inherited_env = {}
     else:
-        document = written.spec.document()
-        document["workdir"] = _absolute(str(document["workdir"] or "."), written.folder)
+        document = spec.document() | _places(spec.image, spec.mounts, spec.workdir, written.folder)
+        inherited_env = _inherited_env(spec.image)
     with written.located():
-        if written.spec.name is None:
+        if spec.name is None:
             raise InvalidInput("`name` is missing. Applying a job twice does nothing, so it needs one")
-        return client.apply(document, dry_run=dry_run, again=again, inherited_env=_inherited_env())
+        return client.apply(document, dry_run=dry_run, again=again, inherited_env=inherited_env)
 
 
 def _describe(result: "Applied") -> str:
@@ -154,9 +167,21 @@ def _describe(result: "Applied") -> str:
     return line
 
 
-def _absolute(workdir: str, base: Path | None) -> str:
+def _places(
+    image: str | None, mounts: tuple[str, ...], workdir: str | None, base: Path | None
+) -> dict[str, object]:
+    """The host's paths are made absolute. A container's working folder is none of them."""
+    parted = (mount.partition(":") for mount in mounts)
+    return {
+        "image": image,
+        "mounts": [(source and _absolute(source, base)) + colon + rest for source, colon, rest in parted],
+        "workdir": workdir if image else _absolute(workdir or ".", base),
+    }
+
+
+def _absolute(path: str, base: Path | None) -> str:
     try:
-        return os.path.abspath(os.path.join(base or "", os.path.expanduser(workdir)))
+        return os.path.abspath(os.path.join(base or "", os.path.expanduser(path)))
     except FileNotFoundError:
         raise InvalidInput("the current folder no longer exists. Change to one that does") from None
 
@@ -168,5 +193,5 @@ def _variable(written: str) -> tuple[str, str]:
     return name, value if has_value else os.environ[name]
 
 
-def _inherited_env() -> dict[str, str]:
-    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+def _inherited_env(image: str | None) -> dict[str, str]:
+    return {} if image else {name: os.environ[name] for name in _INHERITED if name in os.environ}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from gpupool.runner.processes import own_descendants, send_signal, signal_group, with_descendants
+from gpupool.runner.processes import Process, own_descendants, send_signal, signal_group, with_descendants
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,6 +52,9 @@ class Command:
         self._is_killing = False
         self._terminated: set[tuple[int, int]] = set()
         self.has_exited = False
+
+    def processes(self) -> list[Process]:
+        return own_descendants()
 
     def reap(self) -> None:
         while True:

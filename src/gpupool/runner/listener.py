@@ -1,10 +1,14 @@
-"""Whether the socket that listens on a port belongs to this runner's own descendants."""
+"""Whether the socket that listens on a port belongs to the command's own processes."""
 
 from __future__ import annotations
 
 import os
 
-from gpupool.runner.processes import own_descendants
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gpupool.runner.processes import Process
 
 _LISTEN_STATE = "0A"
 # Those that take a connection to 127.0.0.1, as a little-endian kernel prints them:
@@ -14,7 +18,8 @@ _LOOPBACK_ADDRESSES = (*_WILDCARD_ADDRESSES, "0100007F", "0000000000000000FFFF00
 
 
 class Listener:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, processes: Callable[[], list[Process]]) -> None:
+        self._processes = processes
         self._addresses = {f"{address}:{port:04X}" for address in _LOOPBACK_ADDRESSES}
         self._held: dict[str, str] = {}
         self.is_everywhere = False
@@ -26,7 +31,7 @@ class Listener:
             return True
         listening = self._listening_sockets()
         self.is_everywhere = any(address in _WILDCARD_ADDRESSES for address in listening.values())
-        held = _find_descriptors(set(listening)) if listening else {}
+        held = _find_descriptors(set(listening), self._processes()) if listening else {}
         self._held = held if len(held) == len(listening) else {}
         return bool(self._held)
 
@@ -46,9 +51,9 @@ class Listener:
         return addresses
 
 
-def _find_descriptors(sockets: set[str]) -> dict[str, str]:
+def _find_descriptors(sockets: set[str], processes: list[Process]) -> dict[str, str]:
     held = {}
-    for process in own_descendants():
+    for process in processes:
         folder = f"/proc/{process.pid}/fd"
         try:
             paths = [f"{folder}/{fd}" for fd in os.listdir(folder)]

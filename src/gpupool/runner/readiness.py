@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpupool.runner.loop import Loop
+    from gpupool.runner.processes import Process
     from gpupool.runner.spec import ReplicaSpec
 
 _QUICKEST_INTERVAL_S = 0.025
@@ -23,6 +24,7 @@ _READY_INTERVAL_S = 3.0
 _PROBE_TIMEOUT_S = 10.0
 _FAILURES_UNTIL_UNREADY = 3
 _MAX_ANSWER_BYTES = 65536
+_NOT_STARTED = "its container has not started"
 
 
 class Readiness:
@@ -30,6 +32,7 @@ class Readiness:
         self,
         loop: Loop,
         replica: ReplicaSpec,
+        processes: Callable[[], list[Process]],
         on_change: Callable[[bool], None],
         on_unreachable: Callable[[str], None],
     ) -> None:
@@ -40,7 +43,7 @@ class Readiness:
         self._must_listen_everywhere = replica["listens_everywhere"]
         self._on_change = on_change
         self._on_unreachable = on_unreachable
-        self._listener = Listener(self._port)
+        self._listener = Listener(self._port, processes)
         self._probe_timer = loop.timer(self._connect)
         self._timeout_timer = loop.timer(self._conclude_from_answer)
         self._connection: socket.socket | None = None
@@ -48,7 +51,7 @@ class Readiness:
         self._is_ready = False
         self._failures = 0
         self._unready_since = 0.0
-        self.obstacle = ""
+        self.obstacle = _NOT_STARTED
         """Why the last probe failed."""
 
     def start(self) -> None:
@@ -58,6 +61,7 @@ class Readiness:
 
     def stop(self) -> None:
         self._is_ready = False
+        self.obstacle = _NOT_STARTED
         self._probe_timer.cancel()
         self._disconnect()
 

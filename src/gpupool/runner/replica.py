@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from gpupool.runner.log import Log
     from gpupool.runner.loop import Loop
+    from gpupool.runner.processes import Process
     from gpupool.runner.spec import ReplicaSpec, TaskSpec
     from gpupool.runner.spool import Spool
 
@@ -41,7 +42,7 @@ class ReplicaTask(Task):
         super().__init__(loop, spec, spool, log, on_finished)
         self._replica = replica
         self._lifelines = Lifelines(self._loop, replica["lifeline_fd"], replica["secret"], self._on_unused)
-        self._readiness = Readiness(self._loop, replica, self._on_readiness, self._on_unreachable)
+        self._readiness = Readiness(loop, replica, self._processes, self._on_readiness, self._on_unreachable)
         self._ready_timer = self._loop.timer(self._on_ready_timeout)
         self._restart_timer = self._loop.timer(self._restart)
         self._drain_timer = self._loop.timer(self._end_drain)
@@ -54,8 +55,24 @@ class ReplicaTask(Task):
         self._crash_is_counted = False
         self._first_ready_at = None
         super()._start_command()
-        self._readiness.start()
         self._ready_timer.set(self._replica["ready_timeout_ms"] / 1000)
+
+    def _processes(self) -> list[Process]:
+        return self._command.processes() if self._command else []
+
+    def _on_start(self) -> None:
+        super()._on_start()
+        if not self._is_stopping and not self._crash_is_counted:
+            self._readiness.start()
+
+    def _on_failure(self, failure: CannotStart) -> None:
+        if self._is_stopping or "started_ms" not in self._spool.status:
+            self._ready_timer.cancel()
+            self._lifelines.close()
+            super()._on_failure(failure)
+        else:
+            self._count_crash(failure.problem)
+            self._on_gone()
 
     def _tick(self) -> None:
         super()._tick()
@@ -111,8 +128,7 @@ class ReplicaTask(Task):
         try:
             self._start_command()
         except CannotStart as failure:
-            self._count_crash(failure.problem)
-            self._on_gone()
+            self._on_failure(failure)
 
     def _has_result(self) -> bool:
         return False

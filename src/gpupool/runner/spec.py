@@ -23,6 +23,17 @@ class ReplicaSpec(ServiceSpec):
 
 class ContainerSpec(TypedDict):
     image: str
+    mounts: list[tuple[str, str, bool]]
+    """Source, target, and whether it is read-only."""
+    allowed: list[tuple[str, bool]]
+    """A folder, and whether only for reading."""
+    workdir: str | None
+    chosen_variables: list[str]
+    runtime: str | None
+    program: str | None
+    may_use_docker: bool
+    gpu_uuids: list[str] | None
+    """Empty for virtual GPUs. None on Slurm, where the task has what its step has."""
 
 
 class TaskSpec(TypedDict):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import signal
     from collections.abc import Callable
 
+    from gpupool.runner.containers.command import ContainerCommand
     from gpupool.runner.spec import TaskSpec
 else:
     import _signal as signal
@@ -38,7 +39,7 @@ class Task:
         self._spool = spool
         self._log = log
         self._on_finished = on_finished
-        self._command: Command | None = None
+        self._command: Command | ContainerCommand | None = None
         self._is_stopping = False
         self._ticks = 0
         self._saved_mtime_ns = 0
@@ -50,17 +51,31 @@ class Task:
         try:
             self._start_command()
         except CannotStart as failure:
-            self._log.note(failure.problem)
-            self._spool.update(exit_code=failure.exit_code, problem=failure.problem)
-            self._finish()
+            self._on_failure(failure)
             return
-        self._spool.update(started_ms=now_ms())
         if (time_limit_ms := self._spec["time_limit_ms"]) is not None:
             self._loop.timer(lambda: self.stop(timed_out=True)).set(time_limit_ms / 1000)
         self._tick()
 
     def _start_command(self) -> None:
-        self._command = Command(self._loop, self._spec, self._log.fd, self._on_exit, self._on_gone)
+        if container := self._spec.get("container"):
+            from gpupool.runner.containers.command import ContainerCommand
+
+            events = self._on_start, self._on_exit, self._on_gone, self._on_failure
+            self._command = ContainerCommand(self._loop, self._spec, container, self._log.fd, *events)
+        else:
+            self._command = Command(self._loop, self._spec, self._log.fd, self._on_exit, self._on_gone)
+            self._on_start()
+
+    def _on_start(self) -> None:
+        if "started_ms" not in self._spool.status:
+            self._spool.update(started_ms=now_ms())
+
+    def _on_failure(self, failure: CannotStart) -> None:
+        self._command = None
+        self._log.note(failure.problem)
+        self._spool.update(exit_code=failure.exit_code, problem=failure.problem)
+        self._finish()
 
     def reap(self) -> None:
         if self._command:

@@ -11,6 +11,7 @@ from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, parse_zone
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNCOMMITTED
 from gpupool.domain.priority import Priority
+from gpupool.domain.specs.containers import Containers
 from gpupool.domain.specs.fields import (
     AnyCasePriority,
     Count,
@@ -185,6 +186,7 @@ class PoolSpec(Section):
     guarantees: dict[Name, Guarantee] = Field(default_factory=dict)
     eviction: Eviction = Eviction.model_validate({})
     idle: Idle = Idle.model_validate({})
+    containers: Containers = Containers()
     health: Health = Health()
     slurm: Slurm = Slurm()
     alerts: dict[Name, AlertChannel] = Field(default_factory=dict)

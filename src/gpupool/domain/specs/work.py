@@ -1,9 +1,11 @@
 """Jobs, and what they share with endpoints."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.specs.containers import Image, Mounts
 from gpupool.domain.specs.fields import (
     AnyCasePriority,
     DurationMs,
@@ -43,7 +45,10 @@ class WorkSpec(Section):
     gpus: Gpus = GpuRequest(1)
     cpus: Annotated[float, Field(ge=0, le=100_000)] | None = None
     memory_mib: MemoryMib | None = Field(None, alias="memory")
-    command: Text | tuple[Text, ...]
+    image: Image | None = None
+    mounts: Mounts = ()
+    command: Text | tuple[Text, ...] = ()
+    """Empty only with an image, whose entrypoint then runs."""
     workdir: Text | None = None
     env: dict[Variable, Text] = Field({}, max_length=1000)
     secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
@@ -56,7 +61,7 @@ class WorkSpec(Section):
         words = command if isinstance(command, list | tuple) else [command]
         if not all(isinstance(word, str | int | float) for word in words):
             raise ValueError("expected text, or a list of words. Quote a command that holds ': ' or braces")
-        if not words or not str(words[0]).strip():
+        if words and not str(words[0]).strip():
             raise ValueError("the command is empty")
         return command
 
@@ -72,6 +77,16 @@ class WorkSpec(Section):
             name: "" if value is None else str(value).lower() if isinstance(value, bool) else value
             for name, value in env.items()
         }
+
+    @model_validator(mode="after")
+    def _check_image(self) -> Self:
+        if self.image is None and self.mounts:
+            raise InvalidInput("mounts: only a container has mounts. Add an `image`", ("mounts",))
+        if self.image is None and not self.command:
+            if "command" in self.model_fields_set:
+                raise InvalidInput("command: the command is empty", ("command",))
+            raise InvalidInput("`command` is missing")
+        return self
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -92,3 +107,9 @@ class JobSpec(WorkSpec):
         if limit_ms == 0:
             raise ValueError("a limit of 0 would end the job at once. For no limit, leave it out")
         return limit_ms
+
+    @model_validator(mode="after")
+    def _check_name(self) -> Self:
+        if self.name is None and not self.command:
+            raise InvalidInput("`name` is missing. A job that has no command to be named after needs one")
+        return self

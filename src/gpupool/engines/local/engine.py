@@ -76,7 +76,8 @@ class LocalEngine:
         )
 
     def start(self, launch: Launch) -> None:
-        request = start_request(launch, self._machine.devices, self._attach()["confines_devices"])
+        is_confined = self._attach()["confines_devices"]
+        request = start_request(launch, self._machine.devices, is_confined, is_shared=self._owner is None)
         self._ask("start", request=request)
 
     def stop(self, run_id: str, deadline_ms: int) -> None:

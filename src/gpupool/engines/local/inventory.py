@@ -28,6 +28,8 @@ class GpuDevice:
     """What selects it in `CUDA_VISIBLE_DEVICES`, for a process that can open every GPU."""
     minor: int | None = None
     """The N of its /dev/nvidiaN."""
+    uuid: str | None = None
+    """None for a virtual GPU."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +107,7 @@ def discover_node(timeout_s: float = 30.0) -> Machine:
     # CUDA may or may not count a broken or partitioned GPU, and an index could then mean the wrong one.
     indices_hold = len(whole) == len(found)
     devices = tuple(
-        GpuDevice(str(found.index(gpu)) if indices_hold else gpu.uuid, gpu.minor) for gpu in chosen
+        GpuDevice(str(found.index(gpu)) if indices_hold else gpu.uuid, gpu.minor, gpu.uuid) for gpu in chosen
     )
     node = Node(
         name=os.uname().nodename.partition(".")[0] or "localhost",

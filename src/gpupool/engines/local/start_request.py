@@ -13,8 +13,11 @@ from gpupool.runner.spec import ContainerSpec, ServiceSpec
 
 
 def start_request(
-    launch: Launch, devices: Mapping[str, tuple[GpuDevice, ...]], is_confined: bool
+    launch: Launch, devices: Mapping[str, tuple[GpuDevice, ...]], is_confined: bool, is_shared: bool
 ) -> StartRequest:
+    container = container_spec(launch.container) if launch.container else None
+    if container:
+        container["may_use_docker"] = not is_shared
     return StartRequest(
         run_id=launch.run_id,
         workload_id=launch.workload_id,
@@ -33,6 +36,7 @@ def start_request(
         grace_ms=launch.grace_ms,
         time_limit_ms=launch.time_limit_ms,
         service=service_spec(launch.service) if launch.service else None,
+        container=container,
         tasks=[
             _task_request(rank, placement, devices, is_confined)
             for rank, placement in enumerate(launch.placements)
@@ -50,7 +54,17 @@ def service_spec(service: Service) -> ServiceSpec:
 
 
 def container_spec(container: Container) -> ContainerSpec:
-    return ContainerSpec(image=container.image)
+    return ContainerSpec(
+        image=container.image,
+        mounts=[(mount.source, mount.target, mount.is_read_only) for mount in container.mounts],
+        allowed=[(allowance.folder, allowance.is_read_only) for allowance in container.allowed],
+        workdir=container.workdir,
+        chosen_variables=list(container.chosen_variables),
+        runtime=container.runtime,
+        program=container.program,
+        may_use_docker=False,
+        gpu_uuids=None,
+    )
 
 
 def _task_request(
@@ -65,4 +79,5 @@ def _task_request(
     return TaskRequest(
         env=node_variables(placement.node, rank, list(visible)),
         device_minors=[device.minor for device in given if device.minor is not None] if is_confined else None,
+        gpu_uuids=[device.uuid for device in given if device.uuid],
     )

@@ -1,6 +1,7 @@
 """What a runner leaves behind when it is killed: finding it, killing it, and knowing when it is gone."""
 
 import os
+import pwd
 import signal
 import time
 from collections.abc import Collection
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpupool.engines.local.launcher import cgroups
+from gpupool.engines.local.launcher.accounts import named_account
+from gpupool.engines.local.launcher.children import fork
 from gpupool.engines.local.launcher.record import RunRecord
 from gpupool.engines.local.launcher.spawn import MARKER_VARIABLE
 from gpupool.runner.processes import Process, all_processes, send_signal, with_descendants
@@ -26,6 +29,9 @@ class Remains:
     unseen_end_ms: int | None = None
     """When it was last alive, if no launcher saw it go and nothing of it was found since."""
     problem: str = ""
+    needs_removal: bool = False
+    """It had a container, which its runner may not have removed."""
+    remover_pid: int | None = None
     gone_at: float = field(default_factory=time.monotonic)
     found: set[tuple[int, int]] = field(default_factory=set)
 
@@ -47,6 +53,9 @@ class Sweeper:
                 is_clear = not _kill_marked(task, processes)
             else:
                 is_clear = all(at < task.gone_at - _STUCK_AFTER_S for at in self._orphans_since.values())
+            if task.run.has_container:
+                # A daemon's container is in no cgroup of the task's, and is nobody's orphan.
+                is_clear = not _kill_marked(task, processes) and is_clear
             if is_clear:
                 cleared.append(task)
             else:
@@ -63,6 +72,21 @@ class Sweeper:
         }
         for identity in self._orphans_since:
             send_signal(identity, signal.SIGKILL)
+
+
+def remove_containers(uid: int | None) -> int:
+    """Has a child remove, as that user, the containers whose runners are gone. Returns its pid."""
+
+    def remove() -> None:
+        from gpupool.runner.containers.scratch import clear_abandoned
+
+        if uid is not None and uid != os.geteuid():
+            named_account(pwd.getpwuid(uid).pw_name).become()
+        os.chdir("/")
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        clear_abandoned()
+
+    return fork(remove)
 
 
 def _kill_marked(task: Remains, processes: list[Process]) -> bool:

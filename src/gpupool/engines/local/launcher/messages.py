@@ -5,7 +5,7 @@ A request is `{"op": NAME, ...arguments}`. A refusal is `{"error": CODE, "messag
 
 from typing import TypedDict
 
-from gpupool.runner.spec import ServiceSpec
+from gpupool.runner.spec import ContainerSpec, ServiceSpec
 
 MAX_REQUEST_BYTES = 16 << 20
 
@@ -27,6 +27,7 @@ class TaskRequest(TypedDict):
     """Set over the run's."""
     device_minors: list[int] | None
     """The only /dev/nvidiaN that the task may open. None leaves it unconfined."""
+    gpu_uuids: list[str]
 
 
 class StartRequest(TypedDict):
@@ -39,4 +40,5 @@ class StartRequest(TypedDict):
     grace_ms: int
     time_limit_ms: int | None
     service: ServiceSpec | None
+    container: ContainerSpec | None
     tasks: list[TaskRequest]

@@ -36,6 +36,7 @@ class RunRecord:
     tasks: list[TaskRecord]
     uid: int | None = None
     cgroup_root: str | None = None
+    has_container: bool = False
     ports: dict[str, int] = field(default_factory=dict)
     stopped_ms: int | None = None
     deadline_ms: int | None = None

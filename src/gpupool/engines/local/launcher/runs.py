@@ -89,7 +89,7 @@ class Runs:
                 os.unlink(name, dir_fd=self._folders.spool_fd)
 
     def _new_record(self, request: StartRequest) -> RunRecord:
-        if not request["tasks"] or not request["command"]:
+        if not request["tasks"] or not (request["command"] or request.get("container")):
             raise InvalidInput("A run needs a command and at least one node.")
         is_confined = any(task["device_minors"] is not None for task in request["tasks"])
         if is_confined and self.cgroup_root is None:
@@ -104,6 +104,7 @@ class Runs:
             time_limit_ms=request["time_limit_ms"],
             tasks=[TaskRecord() for _ in request["tasks"]],
             cgroup_root=self.cgroup_root if is_confined else None,
+            has_container=bool(request.get("container")),
         )
 
     def _assign_ports(self, record: RunRecord, is_replica: bool) -> socket.socket | None:

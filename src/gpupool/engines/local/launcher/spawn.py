@@ -62,6 +62,8 @@ def task_spec(
             "listens_everywhere": False,
         }
         env["PORT"] = str(record.ports["service"])
+    if container := request.get("container"):
+        container = {**container, "gpu_uuids": request["tasks"][rank]["gpu_uuids"]}
     return TaskSpec(
         command=request["command"],
         workdir=workdir,
@@ -74,6 +76,7 @@ def task_spec(
         replica=replica_spec,
         spool_fd=spool_fd,
         is_subreaper=True,
+        container=container,
     )
 
 

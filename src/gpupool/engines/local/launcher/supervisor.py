@@ -10,7 +10,7 @@ from functools import partial
 
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.folders import Folders
-from gpupool.engines.local.launcher.leftovers import Remains, Sweeper
+from gpupool.engines.local.launcher.leftovers import Remains, Sweeper, remove_containers
 from gpupool.engines.local.launcher.record import RunRecord, amend_record
 from gpupool.runner.loop import Loop, Timer, now_ms
 from gpupool.runner.processes import read_process, send_signal
@@ -74,7 +74,8 @@ class Supervisor:
         self.add_run(run)
         for rank in unended:
             if (pidfd := _open_runner(run, rank)) is None:
-                self.add_remains(Remains(run, rank, True, self._last_alive_ms(run, rank)))
+                last_alive_ms = self._last_alive_ms(run, rank)
+                self.add_remains(Remains(run, rank, True, last_alive_ms, needs_removal=run.has_container))
             else:
                 self._loop.watch(pidfd, partial(self._on_adopted_exit, run, rank, pidfd))
         if run.stopped_ms is not None:
@@ -100,7 +101,9 @@ class Supervisor:
                     helper_timer.cancel()
                 elif runner := self._runners.pop(pid, None):
                     how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-                    self.add_remains(Remains(*runner, is_adopted=False, problem=f"its runner {how}"))
+                    remains = Remains(*runner, is_adopted=False, problem=f"its runner {how}")
+                    remains.needs_removal = remains.run.has_container and code != 0
+                    self.add_remains(remains)
 
     def kill_helpers(self) -> None:
         for pid in self._helpers:
@@ -109,7 +112,7 @@ class Supervisor:
     def _on_adopted_exit(self, run: RunRecord, rank: int, pidfd: int) -> None:
         self._loop.unwatch(pidfd)
         os.close(pidfd)
-        self.add_remains(Remains(run, rank, is_adopted=True))
+        self.add_remains(Remains(run, rank, is_adopted=True, needs_removal=run.has_container))
 
     def _enforce(self, run: RunRecord) -> None:
         """A runner keeps its own deadlines, but its user can freeze it."""
@@ -133,7 +136,10 @@ class Supervisor:
             _signal_runners(run, signal.SIGKILL)
 
     def _sweep(self) -> None:
-        for task in self._sweeper.sweep(self._remains, self._runners.keys() | self._helpers.keys()):
+        due = [task for task in self._remains if task.remover_pid not in self._helpers]
+        for task in self._sweeper.sweep(due, self._runners.keys() | self._helpers.keys()):
+            if task.needs_removal and self._start_remover(task):
+                continue
             ended_ms = task.unseen_end_ms or max(now_ms(), task.run.accepted_ms)
             try:
                 amend_record(
@@ -154,6 +160,16 @@ class Supervisor:
             self._sweep_timer.set(min(max(waited_s / 4, _QUICKEST_SWEEP_S), _SLOWEST_SWEEP_S))
         elif not self.live_runs:
             self._on_idle()
+
+    def _start_remover(self, task: Remains) -> bool:
+        task.needs_removal = False
+        try:
+            task.remover_pid = remove_containers(task.run.uid)
+        except OSError as error:
+            _logger.warning("cannot remove the container of %s: %s", task.run.run_id, error)
+            return False
+        self.add_helper(task.remover_pid)
+        return True
 
     def _note(self, run: RunRecord, **changes: int) -> None:
         """A stop goes ahead even on a full disk."""
