@@ -80,6 +80,14 @@ def test_gateways_add_up_and_errors_are_apart_from_refusals(world):
     assert (world.info.in_flight, world.info.queued, world.info.requests) == (3, 0, 120)
 
 
+def test_without_a_gateway_the_queue_is_unknown_and_the_past_is_not(world):
+    world.pulse(statuses={200: 1})
+    world.traffic.has_gateway = lambda: False
+    assert (world.info.in_flight, world.info.queued, world.info.requests) == (None, None, 1)
+    assert dict(traffic_facts(world.info))["queue"] == "unknown: no gateway is connected"
+    assert ("queued_requests" in world.scrape(), world.scrape()["requests_total 2xx"]) == (False, 1)
+
+
 def test_a_percentile_is_at_most_9_percent_above_the_true_one(world):
     world.pulse("a", first_token=timings(*range(1, 1001, 2)))
     world.pulse("b", first_token=timings(*range(2, 1001, 2)))

@@ -21,7 +21,7 @@ class TrafficInfo:
     """An endpoint's recent traffic through all gateways. None was not measured."""
 
     window_s: float | None = None
-    """Five minutes, or less since the endpoint or the control plane started. None without a gateway."""
+    """Five minutes, or less since the endpoint or the control plane started. None before any report."""
     requests: int | None = None
     """Those that ended in the window, refused ones included."""
     errors: int | None = None
@@ -39,7 +39,7 @@ class TrafficInfo:
     input_tokens_per_s: float | None = None
     output_tokens_per_s: float | None = None
     in_flight: int | None = None
-    """At this moment, like the next."""
+    """At this moment, like the next. None while no gateway is connected."""
     queued: int | None = None
     queue_wait: Percentiles | None = None
     """From admission until a replica was chosen."""

@@ -9,11 +9,17 @@ def traffic_facts(info: TrafficInfo) -> list[tuple[str, str]]:
         return [("traffic", f"{UNKNOWN}: no gateway has reported")]
     window = f"in the last {_window(info.window_s)}"
     lines = [
-        ("queue", f"{info.queued:,} waiting, {info.in_flight:,} in flight"),
+        ("queue", _queue(info)),
         *(_rates(info, info.requests, window) if info.requests else [("requests", f"none ended {window}")]),
     ]
     timings = {"queue wait": info.queue_wait, "first token": info.first_token, "latency": info.latency}
     return lines + [(label, _spread(one)) for label, one in timings.items() if one or info.requests]
+
+
+def _queue(info: TrafficInfo) -> str:
+    if info.queued is None:
+        return f"{UNKNOWN}: no gateway is connected"
+    return f"{info.queued:,} waiting, {info.in_flight:,} in flight"
 
 
 def _rates(info: TrafficInfo, requests: int, window: str) -> list[tuple[str, str]]:

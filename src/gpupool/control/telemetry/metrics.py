@@ -63,7 +63,7 @@ def exposition(pool: Pool, telemetry: Telemetry, traffic: Traffic) -> bytes:
         *_teams(teams),
         *_guarantees(guarantees, seats),
         *_commitments(survey.spec),
-        *endpoint_families(endpoints, traffic.meter),
+        *endpoint_families(endpoints, traffic),
     ]
     return generate_latest(_Families(families))
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from gpupool.control.pool import Pool
-from gpupool.control.traffic.meter import Meter
+from gpupool.control.traffic.service import Traffic
 from gpupool.control.workload_views import workload_info
 from gpupool.domain.traffic import STEPS_PER_DOUBLING, Pulse, Timings, end_of_step_ms
 from gpupool.domain.views import WorkloadInfo
@@ -29,7 +29,7 @@ def live_endpoints(pool: Pool) -> list[WorkloadInfo]:
     return [workload_info(pool, pool.workloads[endpoint_id]) for endpoint_id in pool.endpoint_ids]
 
 
-def endpoint_families(endpoints: Sequence[WorkloadInfo], meter: Meter) -> Iterator[Metric]:
+def endpoint_families(endpoints: Sequence[WorkloadInfo], traffic: Traffic) -> Iterator[Metric]:
     for name, meaning in (
         ("replicas", "Those that it should have."),
         ("ready_replicas", "Those that serve."),
@@ -38,10 +38,10 @@ def endpoint_families(endpoints: Sequence[WorkloadInfo], meter: Meter) -> Iterat
         for one in endpoints:
             gauge.add_metric((one.project, one.name), getattr(one, name))
         yield gauge
-    totals = [((one.project, one.name), total) for one in endpoints if (total := meter.ever(one.id))]
+    totals = [((one.project, one.name), total) for one in endpoints if (total := traffic.meter.ever(one.id))]
     for name, meaning in (("in_flight", "Requests at a replica."), ("queued", "Requests that wait for one.")):
         gauge = GaugeMetricFamily(f"gpupool_endpoint_{name}_requests", meaning, labels=_LABELS)
-        for labels, total in totals:
+        for labels, total in totals if traffic.has_gateway() else ():
             gauge.add_metric(labels, getattr(total, name))
         yield gauge
     yield from _counters(totals)

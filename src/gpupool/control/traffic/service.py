@@ -1,6 +1,7 @@
 """Puts the parts together: what gateways send comes in here, and the figures go out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
@@ -21,7 +22,9 @@ _ROWS_A_TRANSACTION = 2000
 class Traffic:
     """A `TrafficSink`. Any thread may call any method, with or without the pool's lock."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, has_gateway: Callable[[], bool] = lambda: True) -> None:
+        """`has_gateway` tells one that has gone from one with nothing open, which pulses do not."""
+        self.has_gateway = has_gateway
         self._pool = pool
         self._intake = Intake(pool)
         self.meter = Meter(pool)
@@ -40,7 +43,8 @@ class Traffic:
         self._intake.take(batch)
 
     def info(self, endpoint_id: str) -> TrafficInfo:
-        return self.meter.recent(endpoint_id)
+        info = self.meter.recent(endpoint_id)
+        return info if self.has_gateway() else replace(info, in_flight=None, queued=None)
 
     def key_usage(self) -> Mapping[str, KeyUsage]:
         """By id. A key that was never used is left out."""
