@@ -54,6 +54,9 @@ class _NoGateway:
     def loads(self) -> Mapping[str, int]:
         return {}
 
+    def failing(self) -> frozenset[str]:
+        return frozenset()
+
 
 def measure(version: str, pending: int, samples: int, profile: cProfile.Profile | None = None) -> Cycles:
     """A profile is taken of further rounds, since it slows them."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     )
     from gpupool.domain.finding import Finding
     from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, ProcessInfo
+    from gpupool.domain.traffic_views import KeyUsage, Percentiles, TrafficInfo
     from gpupool.domain.usage_views import (
         CommitmentInfo,
         OverheadItem,
@@ -34,11 +35,13 @@ if TYPE_CHECKING:
         ClusterInfo,
         Efficiency,
         EventInfo,
+        GatewayInfo,
         GpuInfo,
         GuaranteeInfo,
         KeyInfo,
         LogChunk,
         LogPage,
+        LogTail,
         NodeInfo,
         PlacementInfo,
         PoolStatus,
@@ -57,7 +60,7 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            answers = ("domain.views", "domain.usage_views", "domain.telemetry_views")
+            answers = ("domain.views", "domain.usage_views", "domain.telemetry_views", "domain.traffic_views")
             for module in ("domain.errors", *answers, "client.client"):
                 if found := getattr(import_module(f"gpupool.{module}"), name, None):
                     return found
@@ -76,17 +79,21 @@ __all__ = [
     "EventInfo",
     "Finding",
     "Forbidden",
+    "GatewayInfo",
     "GpuInfo",
     "GpuSnapshot",
     "GuaranteeInfo",
     "InvalidInput",
     "KeyInfo",
+    "KeyUsage",
     "LiveGpu",
     "LogChunk",
     "LogPage",
+    "LogTail",
     "NodeInfo",
     "NotFound",
     "OverheadItem",
+    "Percentiles",
     "PlacementInfo",
     "PoolError",
     "PoolStatus",
@@ -97,6 +104,7 @@ __all__ = [
     "Shutdown",
     "TeamInfo",
     "TokenInfo",
+    "TrafficInfo",
     "Unauthenticated",
     "Unavailable",
     "UsageDay",

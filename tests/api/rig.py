@@ -36,12 +36,15 @@ class Api:
         self.now_ms = 1_800_000_000_000
         self.shutdowns = []
         self.agent_contact = None
+        self.linked = [("gateway", "http://127.0.0.1:3")]
         self.store = Store(folder / "pool.db")
         self._pool = Pool(self.store, lambda: self.now_ms, secrets.token_hex)
         engine = self._engine()
-        gateway = SimpleNamespace(publish=lambda routes: None, wait_applied=lambda seconds: True, loads=dict)
+        gateway = SimpleNamespace(
+            publish=lambda routes: None, wait_applied=lambda seconds: True, loads=dict, failing=set
+        )
         process = SimpleNamespace(
-            whereabouts=lambda: Whereabouts(1, "http://127.0.0.1:1", "http://127.0.0.1:2", None),
+            whereabouts=lambda: Whereabouts(1, "http://127.0.0.1:1", "http://127.0.0.1:2", None, self.linked),
             warnings=list,
             agent_contact=lambda: self.agent_contact,
             shut_down=lambda caller, stop_work: self.shutdowns.append(caller.user),

@@ -30,6 +30,11 @@ ACCESS = {
     "GET /api/v1/workloads/{name}": ANYONE,
     "GET /api/v1/workloads/{name}/logs": MEMBERS,
     "POST /api/v1/workloads/{name}/stop": MEMBERS,
+    "POST /api/v1/workloads/{name}/restart": MEMBERS,
+    "POST /api/v1/workloads/{name}/rollback": MEMBERS,
+    "PUT /api/v1/secrets/{name}": MEMBERS,
+    "GET /api/v1/secrets": MEMBERS,
+    "DELETE /api/v1/secrets/{name}": MEMBERS,
     "POST /api/v1/tokens": ADMINS,
     "GET /api/v1/tokens": ANYONE,
     "DELETE /api/v1/tokens/{token_id}": MEMBERS,
@@ -49,6 +54,13 @@ BODIES = {
     "POST /api/v1/jobs": {"spec": JOB | {"name": None}},
     "POST /api/v1/tokens": {},
     "POST /api/v1/keys": {"endpoint": "serve"},
+    "PUT /api/v1/secrets/{name}": {"value": "x", "project": "chat"},
+}
+# Past the rule, these find nothing to act on in this pool.
+REFUSED_FOR = {
+    "/cluster/": "runs on one machine",
+    "/rollback": "is a job",
+    "DELETE /api/v1/secrets": "has no secret",
 }
 
 
@@ -137,6 +149,7 @@ def test_a_route_serves_only_its_roles(api, route):
         (f"Bearer {api.secrets['admin'][:-1]}", "does not know the token"),
         (f"Bearer {key['secret']}", "inference key"),
         (f"Bearer {api.secrets['node']}", "a node's credential"),
+        (f"Bearer {api.secrets['gateway']}", "a gateway's credential"),
         (f"Bearer {expired.secret}", "expired"),
         (f"Bearer {revoked.secret}", "revoked"),
     ]:
@@ -151,8 +164,8 @@ def test_a_route_serves_only_its_roles(api, route):
 
     for role in sorted(ACCESS[route], reverse=True):
         answer = ask(f"Bearer {api.secrets[role]}")
-        if "/cluster/" in route:  # past the rule, this pool has no cluster to act on
-            assert "runs on one machine" in refusal(answer).message
+        if cause := next((words for part, words in REFUSED_FOR.items() if part in route), None):
+            assert cause in refusal(answer).message
         else:
             assert answer.is_success, (role, answer.text)
 

@@ -19,10 +19,16 @@ from tests.api.rig import ENDPOINT, JOB, POLICY, refusal
         ("GET /workloads/train/logs", None),
         ("GET /workloads/{job_id}/logs?project=llm", None),
         ("POST /keys", {"endpoint": "serve"}),
+        ("POST /keys", {"project": "chat"}),
         ("DELETE /keys/{key_id}", None),
+        ("POST /workloads/serve/restart", None),
+        ("PUT /secrets/TOKEN", {"value": "other", "project": "chat"}),
+        ("DELETE /secrets/TOKEN?project=chat", None),
     ],
 )
 def test_what_a_member_may_do_an_outsider_may_not(api, request_line, body):
+    api.call("member", "PUT /secrets/TOKEN", json={"value": "x"}).raise_for_status()
+    assert api.call("outsider", "GET /secrets").json() == []
     request_line = request_line.format(
         job_id=api.call("member", "GET /workloads/train").json()["id"],
         key_id=api.call("member", "POST /keys", json={"endpoint": "serve"}).json()["id"],

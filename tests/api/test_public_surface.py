@@ -10,6 +10,7 @@ ANSWERS = {
     *("ClusterChange", "ClusterInfo", "Finding"),
     *("CommitmentInfo", "OverheadItem", "Repricing", "UsageDay", "UsedHours"),
     *("Efficiency", "GpuSnapshot", "LiveGpu", "ProcessInfo"),
+    *("GatewayInfo", "KeyUsage", "LogTail", "Percentiles", "SecretInfo", "TrafficInfo"),
 }
 
 

@@ -9,6 +9,7 @@ from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from tests.simulation.world import World, make_nodes
 
 BROKEN = {"CANNOT_START": 1}
+NEVER_MAKES_WAY = {"queue_timeout": "10s"}
 CHAT = {"kind": "endpoint", "name": "chat", "command": "serve", "env": {"SAVE_MS": 1000}}
 
 
@@ -54,15 +55,18 @@ def test_a_pause_names_the_problem_and_one_good_start_restores_the_right_to_evic
     assert (world.show("chat").ready_replicas, world.states()["train"]) == (2, "waiting")
 
 
-@pytest.mark.parametrize(("gpus", "env"), [(2, {"NEVER_READY": 1}), (2, BROKEN), (1, {"V": 2})])
-def test_the_old_version_outlives_a_crash_while_its_successor_is_not_ready(gpus, env):
+@pytest.mark.parametrize(
+    ("gpus", "env", "state"),
+    [(2, {"NEVER_READY": 1}, "updating"), (2, BROKEN, "ready"), (1, {"V": 2}, "updating")],
+)
+def test_the_old_version_outlives_a_crash_while_its_successor_is_not_ready(gpus, env, state):
     world = serving(gpus)
-    world.endpoint("chat", env=env)
+    world.endpoint("chat", env=env, **NEVER_MAKES_WAY)
     world.engine.crash(world.engine.live[0])
     world.restart()
     world.advance(MINUTE_MS)
     shown = world.show("chat")
-    assert (shown.state, shown.ready_replicas, shown.runs[0].state) == ("updating", 1, "ready")
+    assert (shown.state, shown.ready_replicas, shown.runs[0].state) == (state, 1, "ready")
 
 
 def test_a_replica_that_is_down_makes_way_for_a_new_version_on_a_full_pool():
@@ -78,7 +82,7 @@ def test_a_replica_that_is_down_makes_way_for_a_new_version_on_a_full_pool():
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_going_back_adopts_the_replicas_that_still_run_the_old_spec(gpus, path):
     world = serving(gpus)
-    world.endpoint("chat", env={"NEVER_READY": 1})
+    world.endpoint("chat", env={"NEVER_READY": 1}, **NEVER_MAKES_WAY)
     world.advance(MINUTE_MS)
     world.shell = {"PATH": path}
     assert world.endpoint("chat").state == "ready"

@@ -45,14 +45,14 @@ def test_it_scales_from_and_to_zero(pool):
 
 
 def test_an_update_loses_no_request_and_a_failed_one_leaves_the_old_serving(pool):
-    first = endpoint("updated", env={"VERSION": "1"})
+    first = endpoint("updated", env={"VERSION": "1"}, settle_time=0)
     assert pool.apply(first) == "endpoint updated created\n"
     assert pool.apply(first) == "endpoint updated unchanged\n"
     caller = Caller(pool, "updated")
     old = caller.answer()
 
     pool.apply(first | {"command": "echo broken; exit 3"})
-    pool.until("updated", state="updating", reason_code="crashed")
+    pool.until("updated", state="ready", reason_code="rolled_back")
     assert caller.answer() == old
 
     with ThreadPoolExecutor(1) as threads:

@@ -46,6 +46,7 @@ class Scenario:
             self._let_time_pass: 10,
             self._change_load: 3,
             self._apply_endpoint: 2,
+            self._roll_something: 2,
             self._stop_something: 1,
             self._change_policy: 1,
             self._break_something: 2,
@@ -178,9 +179,21 @@ class Scenario:
         work = self._work()
         self.world.endpoint(f"api-{work['project']}", env=env, **scaling, **work)
 
+    def _roll_something(self):
+        """An update that keeps its shape, a restart or a rollback."""
+        world, dice = self.world, self.random
+        if not world.pool.endpoint_ids:
+            return
+        endpoint = world.pool.workloads[dice.choice(list(world.pool.endpoint_ids))]
+        env = dice.choice(({"V": dice.random()}, {"NEVER_READY": 1}, {"CANNOT_START": 1}))
+        update = partial(world.apply, endpoint.spec.document() | {"env": env})
+        others = (partial(act, ADMIN, endpoint.id) for act in (world.plane.restart, world.plane.roll_back))
+        dice.choice((update, update, *others))()
+
     def _change_load(self):
         loads = {endpoint: self.random.choice((0, 3, 9, 50)) for endpoint in self.world.pool.endpoint_ids}
         self.world.gateway.load = loads if self.random.random() < 0.9 else None
+        self.world.gateway.failing_runs = {run for run in self.world.pool.runs if self.random.random() < 0.1}
 
     def _stop_something(self):
         if live := list(self.world.pool.workloads):

@@ -6,6 +6,7 @@ from gpupool.control import accounting
 from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
+from gpupool.control.vault import Vault
 from gpupool.domain.node import Node
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.routes import Routes
@@ -41,6 +42,7 @@ class SimulatedGateway:
     def __init__(self, step):
         self.routes = Routes()
         self.load = {}
+        self.failing_runs = set()
         self.step = step
 
     def publish(self, routes):
@@ -52,6 +54,9 @@ class SimulatedGateway:
 
     def loads(self):
         return self.load
+
+    def failing(self):
+        return self.failing_runs
 
 
 class InterruptibleStore(Store):
@@ -71,6 +76,7 @@ class World:
     def __init__(self, nodes, policy=None, seed=0):
         self.now_ms = BEGINNING_MS
         self.shell = {}
+        self.vault = Vault()
         self.interrupt = lambda step: None
         self.on_cycle = lambda cycle: cycle()
         self.engine = self.engine_kind(nodes, lambda: self.now_ms, self._step)
@@ -86,7 +92,10 @@ class World:
         self.interrupt(name)
 
     def new_pool(self):
-        return Pool(self.store, lambda: self.now_ms, lambda size: self._ids.randbytes(size).hex())
+        def random_hex(size):
+            return self._ids.randbytes(size).hex()
+
+        return Pool(self.store, lambda: self.now_ms, random_hex, self.engine.info.owner, self.vault)
 
     def restart(self):
         self.pool = self.new_pool()

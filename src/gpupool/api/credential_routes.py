@@ -1,5 +1,6 @@
 """Routes for API tokens and inference keys."""
 
+from dataclasses import replace
 from typing import Literal
 
 from fastapi import APIRouter
@@ -9,6 +10,7 @@ from gpupool.api.access import Admin, Anyone, Member
 from gpupool.api.services import Plane, ThisProcess
 from gpupool.control import credentials
 from gpupool.control import keys as inference_keys
+from gpupool.control.pool_views import absent_gateways
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Role
 from gpupool.domain.specs.fields import Label, Name, UserName
@@ -25,6 +27,7 @@ class TokenRequest(BaseModel):
         None, description="Unless given: admin for the caller, member for anyone else."
     )
     node: Label | None = Field(None, description="For this node's agent, instead of for a user.")
+    gateway: Name | None = Field(None, description="For a further gateway of this name.")
     expires: Label | None = Field(None, description="A duration from now, or a time.")
 
 
@@ -40,6 +43,16 @@ class KeyRequest(BaseModel):
 
 @router.post("/tokens", status_code=201)
 def create_token(caller: Admin, plane: Plane, process: ThisProcess, request: TokenRequest) -> TokenInfo:
+    if request.gateway is not None:
+        if request.user or request.role or request.node:
+            raise InvalidInput(
+                "a gateway's credential has no user, role or node. Leave those out", ("gateway",)
+            )
+        door = process.gateway_contact()
+        with plane.pool.changing():
+            return credentials.create_gateway_token(
+                plane.pool, caller.user, request.gateway, door, request.expires
+            )
     if request.node is not None:
         if request.user or request.role:
             raise InvalidInput("a node's credential has no user or role. Leave those out", ("node",))
@@ -79,16 +92,23 @@ def create_key(caller: Member, plane: Plane, request: KeyRequest) -> KeyInfo:
 @router.get("/keys")
 def keys(caller: Member, plane: Plane) -> list[KeyInfo]:
     with plane.pool.reading():
-        return inference_keys.list_keys(plane.pool, caller)
+        listed = inference_keys.list_keys(plane.pool, caller)
+    usage = plane.traffic.key_usage()
+    return [replace(key, usage=usage.get(key.id, key.usage)) for key in listed]
 
 
 @router.delete("/keys/{key_id}")
-def revoke_key(caller: Member, plane: Plane, key_id: str) -> KeyInfo:
-    """The gateway refuses the key from the moment that this answers."""
+def revoke_key(caller: Member, plane: Plane, process: ThisProcess, key_id: str) -> KeyInfo:
+    """Every gateway refuses the key from the moment that this answers."""
     with plane.pool.changing():
         key = inference_keys.revoke_key(plane.pool, caller, key_id)
     if not plane.tell_gateway():
         raise Unavailable(
-            "the key is revoked, but the gateway has not confirmed it yet. Repeat this until it does"
+            "the key is revoked, but a gateway has not confirmed it yet. Repeat this until it does"
         )
-    return key
+    if absent := absent_gateways(plane.pool, process.whereabouts()):
+        raise Unavailable(
+            f"the key is revoked, but gateway {', '.join(absent)} is not connected and may still take it. "
+            "Repeat this once it is back, or have an admin revoke its credential if it is retired"
+        )
+    return replace(key, usage=plane.traffic.key_usage().get(key.id, key.usage))

@@ -20,6 +20,9 @@ class Process(Protocol):
     def agent_contact(self) -> AgentContact | None:
         """None in a pool that takes no agents."""
 
+    def gateway_contact(self) -> AgentContact:
+        """Opens the port for further gateways, unless it is open."""
+
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         """Returns at once. The process ends afterwards."""
 

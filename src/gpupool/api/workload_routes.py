@@ -81,6 +81,18 @@ def stop(caller: Member, plane: Plane, name: str, project: str | None = None) ->
     return plane.stop(caller, name, project)
 
 
+@router.post("/workloads/{name}/restart")
+def restart(caller: Member, plane: Plane, name: str, project: str | None = None) -> WorkloadInfo:
+    """Replace an endpoint's replicas one by one, requeue a running job, or start again what has ended."""
+    return plane.restart(caller, name, project)
+
+
+@router.post("/workloads/{name}/rollback")
+def rollback(caller: Member, plane: Plane, name: str, project: str | None = None) -> WorkloadInfo:
+    """Undo an endpoint's update, or go back to the version before."""
+    return plane.roll_back(caller, name, project)
+
+
 @router.get("/workloads/{name}/logs")
 def logs(
     caller: Member, plane: Plane, name: str, project: str | None = None, cursor: str | None = None

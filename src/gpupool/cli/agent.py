@@ -6,17 +6,15 @@ from pathlib import Path
 
 import click
 
-from gpupool.cli.terminal import warn
+from gpupool.cli.credential_file import CREDENTIAL_FILE, read_credential
 from gpupool.domain.errors import InvalidInput
-
-_LONGEST_CREDENTIAL_CHARS = 4096
 
 
 @click.command()
 @click.option(
     "--credential",
     required=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=CREDENTIAL_FILE,
     help="Holds the line from `gpupool token create --node NODE`.",
 )
 @click.option("--dcgm-exporter", metavar="URL", help="Read the GPUs from there, not through NVML.")
@@ -32,15 +30,9 @@ def agent(credential: Path, dcgm_exporter: str | None, spool: Path | None) -> No
     from gpupool.runner.slurm_spool import ROOT
 
     exporter_url = None if dcgm_exporter is None else checked_exporter_url(dcgm_exporter)
-    try:
-        with credential.open(errors="replace") as file:
-            parsed = AgentCredential.parse(file.read(_LONGEST_CREDENTIAL_CHARS))
-    except InvalidInput as error:
-        raise InvalidInput(f"{credential}: {error.message}") from None
+    parsed = read_credential(credential, AgentCredential.parse, "this node")
     if spool is None and os.geteuid() != 0:
         raise InvalidInput("the agent reads every user's logs, so it must run as root")
-    if credential.stat().st_mode & 0o044:
-        warn([f"whoever can read {credential} can speak for this node. Run `chmod 600` on it"])
     logging.basicConfig(level=logging.INFO, format="gpupool agent: %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     Agent(parsed, spool or Path(ROOT), exporter_url).run()

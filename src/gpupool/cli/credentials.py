@@ -14,13 +14,12 @@ keys = click.Group("key", help="Create, list and revoke inference keys.")
 @click.option("--user", help="Default: you.")
 @click.option("--role", help="admin, member or viewer. Default: member with --user.")
 @click.option("--node", help="Make the credential of this node's agent instead.")
+@click.option("--gateway", metavar="NAME", help="Make the credential of a further gateway instead.")
 @click.option("--expires", metavar="30d", help="A duration or a time. Default: never.")
 @json_option
-def create_token(
-    user: str | None, role: str | None, node: str | None, expires: str | None, as_json: bool
-) -> None:
+def create_token(as_json: bool, **terms: str | None) -> None:
     """Print a new token. It is not shown again."""
-    token = connect().create_token(user=user, role=role, expires=expires, node=node)
+    token = connect().create_token(**terms)
     print_json(token) if as_json else print(token.secret)
 
 
@@ -61,13 +60,11 @@ def create_key(as_json: bool, **terms: Any) -> None:
 @keys.command("list")
 @json_option
 def list_keys(as_json: bool) -> None:
-    """List your projects' keys, without their secrets."""
-    from gpupool.reports.tables import table
+    """List your projects' keys and what each has used, without their secrets."""
+    from gpupool.reports.keys import key_table
 
     listed = connect().keys()
-    rows = [(one.id, one.endpoint, one.project, one.user, one.created_at, one.revoked_at) for one in listed]
-    headings = ("id", "endpoint", "project", "by", "created", "revoked")
-    print_json(listed) if as_json else print_page(table(headings, rows))
+    print_json(listed) if as_json else print_page(key_table(listed))
 
 
 @keys.command("revoke")

@@ -29,6 +29,11 @@ _START_OPTIONS = (
     click.option("--gateway-port", type=_PORT, metavar="N", help="The gateway's: 8480."),
     click.option("--host", help="Where the API listens: 127.0.0.1."),
     click.option("--gateway-host", help="Where the gateway listens: 127.0.0.1."),
+    click.option(
+        "--gateway-cert", metavar="FILE", help="Serve inference over TLS with this certificate; or off."
+    ),
+    click.option("--gateway-key", metavar="FILE", help="Its private key, unless that file holds it."),
+    click.option("--link-port", type=_PORT, metavar="N", help="For further gateways, if any: 8472."),
     click.option("--agent-port", type=_PORT, metavar="N", help="On Slurm, for the nodes' agents: 8471."),
     click.option("--agent-host", help="On Slurm, this host as the nodes reach it. Default: its name."),
     click.option("--shared", is_flag=True, help="Run each user's work as that user. Needs root."),

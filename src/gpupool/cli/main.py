@@ -5,7 +5,19 @@ import sys
 
 import click
 
-from gpupool.cli import agent, cluster, credentials, lifecycle, pool, secrets, submit, top, usage, workloads
+from gpupool.cli import (
+    agent,
+    cluster,
+    credentials,
+    gateway,
+    lifecycle,
+    pool,
+    secrets,
+    submit,
+    top,
+    usage,
+    workloads,
+)
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
@@ -33,9 +45,10 @@ def app() -> None:
 for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
+    *(workloads.restart, workloads.rollback),
     *(pool.nodes, top.top, pool.events),
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify),
-    *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent),
+    *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
 ):
     app.add_command(_command)
 

@@ -1,6 +1,8 @@
-"""`ps`, `show`, `logs`, `wait` and `stop`."""
+"""`ps`, `show`, `logs`, `wait`, `stop`, `restart` and `rollback`."""
 
+import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +16,9 @@ from gpupool.cli.terminal import (
     tell,
 )
 from gpupool.domain.errors import InvalidInput, PoolError
+
+if TYPE_CHECKING:
+    from gpupool.domain.views import WorkloadDetail
 
 _EVENTS_SHOWN = 20
 _QUICK_STOP_S = 3.0
@@ -84,7 +89,7 @@ def logs(name: str, follow: bool, project: str | None, as_json: bool) -> None:
 def wait(name: str, timeout: str | None, project: str | None, as_json: bool) -> None:
     """Wait for a job to end, or an endpoint to be ready.
 
-    It exits with the job's status.
+    It exits with the job's status, and with 1 if the endpoint's last update was undone.
     """
     from gpupool.cli.follow import exit_with
     from gpupool.domain.units import parse_duration_ms
@@ -99,16 +104,26 @@ def wait(name: str, timeout: str | None, project: str | None, as_json: bool) -> 
         raise PoolError(f"{error} after {timeout}") from None
     if as_json:
         print_json(workload)
+    if workload.reason_code == "rolled_back":
+        from gpupool.reports.workloads import tail_lines
+
+        tell("\n".join([f"gpupool: {workload.name}: {workload.reason}", *tail_lines(workload.log_tail)]))
+        sys.exit(1)
     exit_with(workload)
 
 
 @click.command()
 @name_argument
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before stopping a guaranteed endpoint.")
 @project_option
 @json_option
-def stop(name: str, project: str | None, as_json: bool) -> None:
+def stop(name: str, yes: bool, project: str | None, as_json: bool) -> None:
     """Stop a job or endpoint. It gets its grace to save."""
     client = connect()
+    found = client.show(name, project=project)
+    # Whoever may not stop it sees no spec, and is refused without a question.
+    if found.kind == "endpoint" and found.guarantee and found.spec and not (yes or found.ended_at):
+        _confirm_stop(found)
     workload = client.stop(name, project=project)
     with suppress(TimeoutError):
         workload = client.wait(workload.id, timeout_s=_QUICK_STOP_S)
@@ -120,3 +135,38 @@ def stop(name: str, project: str | None, as_json: bool) -> None:
         )
     else:
         print(f"{workload.kind} {workload.name} has {workload.state}")
+
+
+@click.command()
+@name_argument
+@project_option
+@json_option
+def restart(name: str, project: str | None, as_json: bool) -> None:
+    """Replace an endpoint's replicas one by one, or run a job again from its checkpoint."""
+    workload = connect().restart(name, project=project)
+    print_json(workload) if as_json else print(f"{workload.kind} {workload.name} is restarting")
+
+
+@click.command()
+@name_argument
+@project_option
+@json_option
+def rollback(name: str, project: str | None, as_json: bool) -> None:
+    """Undo an endpoint's update, or go back to the version before."""
+    endpoint = connect().rollback(name, project=project)
+    print_json(endpoint) if as_json else print(f"endpoint {endpoint.name} is rolling back")
+
+
+def _confirm_stop(endpoint: "WorkloadDetail") -> None:
+    from gpupool.domain.units import count_of
+
+    serving = count_of(endpoint.ready_replicas or 0, "ready replica")
+    serving += f" and {count_of(endpoint.load, 'open request')}" if endpoint.load else ""
+    question = f"Endpoint {endpoint.name} is in guarantee {endpoint.guarantee}, with {serving}. Stop it?"
+    try:
+        is_confirmed = click.confirm(question, err=True)
+    except click.Abort:
+        tell("")
+        is_confirmed = False
+    if not is_confirmed:
+        raise PoolError(f"{endpoint.name} was not stopped. To stop it without being asked, add --yes")

@@ -96,6 +96,16 @@ class Client:
             views.WorkloadInfo, "POST", f"/workloads/{_segment(name)}/stop", {"project": project}
         )
 
+    def restart(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
+        """Replaces an endpoint's replicas one by one, requeues a running job, or starts what has ended."""
+        path = f"/workloads/{_segment(name)}/restart"
+        return self._call(views.WorkloadInfo, "POST", path, {"project": project})
+
+    def rollback(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
+        """Undoes an endpoint's update that is under way, or else goes back to the version before."""
+        path = f"/workloads/{_segment(name)}/rollback"
+        return self._call(views.WorkloadInfo, "POST", path, {"project": project})
+
     def wait(
         self, name: str, *, project: str | None = None, timeout_s: float | None = None
     ) -> views.WorkloadDetail:
@@ -177,9 +187,10 @@ class Client:
         role: str | None = None,
         expires: str | None = None,
         node: str | None = None,
+        gateway: str | None = None,
     ) -> views.TokenInfo:
-        """With `node`, the secret is the line that this node's agent needs."""
-        body = {"user": user, "role": role, "expires": expires, "node": node}
+        """With `node` or `gateway`, the secret is the line that this node's agent or that gateway needs."""
+        body = {"user": user, "role": role, "expires": expires, "node": node, "gateway": gateway}
         return self._call(views.TokenInfo, "POST", "/tokens", body=body)
 
     def tokens(self) -> list[views.TokenInfo]:

@@ -8,12 +8,12 @@ from dataclasses import replace
 from gpupool.control import secrets
 from gpupool.control.containers import check_container
 from gpupool.control.demands import ask_of
+from gpupool.control.endpoints.revisions import revision_of
 from gpupool.control.pool import Pool
-from gpupool.control.revisions import revision_of
+from gpupool.control.priorities import admitted_priority
 from gpupool.control.rights import require_project, require_trusted_with_owner, unix_user_for
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.names import DEFAULT_PROJECT
-from gpupool.domain.priority import Priority
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.pool import PoolSpec
@@ -58,7 +58,7 @@ def admit(
         team=team,
         user=caller.user,
         unix_user=unix_user,
-        priority=_priority(pool.spec, team, spec),
+        priority=admitted_priority(pool.spec, team, spec),
         spec=spec,
         inherited_env=dict(inherited_env),
         # Age breaks ties, so two workloads never have the same.
@@ -90,13 +90,6 @@ def team_for(policy: PoolSpec, project: str) -> str:
     return team
 
 
-def capped_priority(policy: PoolSpec, team: str, spec: JobSpec | EndpointSpec) -> Priority:
-    highest = policy.max_priority_of(team)
-    spills = isinstance(spec, EndpointSpec) and spec.guarantee is not None
-    asked = spec.priority or (highest if spills else Priority.NORMAL)
-    return asked if asked.level <= highest.level else highest
-
-
 def check_guarantee_exists(policy: PoolSpec, name: str | None) -> None:
     if name is not None and name not in policy.guarantees:
         hint = did_you_mean(name, policy.guarantees) or " This pool has none."
@@ -124,11 +117,12 @@ def _check_fits(policy: PoolSpec, state: PoolState, workload: Workload) -> None:
         if spec.guarantee is not None:
             guarantee = policy.guarantees[spec.guarantee]
             room += guarantee.gpus // guarantee.block * (guarantee.block // ask.gpus)
-        if spec.replicas.min > room:
+        fewest = max([spec.replicas.min, *(schedule.min for schedule in spec.schedules.values())])
+        if fewest > room:
             raise InvalidInput(
-                f"it can never fit: it needs at least {count_of(spec.replicas.min, 'replica')} "
+                f"it can never fit: it needs at least {count_of(fewest, 'replica')} "
                 f"of {count_of(ask.gpus, 'GPU')}, and the pool has room for {room}",
-                ("replicas",),
+                ("replicas" if fewest == spec.replicas.min else "schedules",),
             )
 
 
@@ -144,17 +138,6 @@ def _default_project(policy: PoolSpec, caller: Caller, guarantee: str | None) ->
     if not own:
         raise Forbidden(f"{caller.user} is in no team that has a project. An admin adds them under `members`")
     raise InvalidInput(f"say which project this is for: {', '.join(own)}", ("project",))
-
-
-def _priority(policy: PoolSpec, team: str, spec: JobSpec | EndpointSpec) -> Priority:
-    highest = policy.max_priority_of(team)
-    if spec.priority is not None and spec.priority.level > highest.level:
-        raise InvalidInput(
-            f"team '{team}' may use priorities up to {highest}, not {spec.priority}. "
-            "An admin raises that with the team's `max_priority`",
-            ("priority",),
-        )
-    return capped_priority(policy, team, spec)
 
 
 def _program_name(spec: JobSpec | EndpointSpec) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.credentials import (
+    GATEWAY_PREFIX,
     KEY_PREFIX,
     NODE_PREFIX,
     SECRET_BYTES,
@@ -13,10 +14,14 @@ from gpupool.domain.credentials import (
     digest_of,
 )
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated, did_you_mean
+from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.units import parse_duration_ms
 from gpupool.domain.views import TokenInfo
+
+_PREFIXES = {Role.NODE: NODE_PREFIX, Role.GATEWAY: GATEWAY_PREFIX}
+_GATEWAYS_ONLY = "that is a gateway's credential, which only `gpupool gateway` takes"
 
 
 def authenticate(pool: Pool, secret: str) -> Caller:
@@ -24,6 +29,8 @@ def authenticate(pool: Pool, secret: str) -> Caller:
     token = _valid_token(pool, secret)
     if token.role is Role.NODE:
         raise Unauthenticated("that is a node's credential, which only the agents' port takes")
+    if token.role is Role.GATEWAY:
+        raise Unauthenticated(_GATEWAYS_ONLY)
     return Caller(token.user, token.role)
 
 
@@ -35,8 +42,23 @@ def authenticate_node(pool: Pool, secret: str) -> str:
     return token.user
 
 
+def authenticate_gateway(pool: Pool, secret: str) -> str:
+    token = _valid_token(pool, secret)
+    if token.role is not Role.GATEWAY:
+        raise Unauthenticated("this port takes only a gateway's credential")
+    return token.user
+
+
+def gateway_names(pool: Pool) -> list[str]:
+    """Those with a credential that is still good."""
+    tokens = (
+        one for one in list(pool.tokens.values()) if one.role is Role.GATEWAY and one.revoked_ms is None
+    )
+    return sorted({one.user for one in tokens if one.expires_ms is None or one.expires_ms > pool.clock()})
+
+
 def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | None) -> TokenInfo:
-    secret = (NODE_PREFIX if role is Role.NODE else TOKEN_PREFIX) + pool.random_hex(SECRET_BYTES)
+    secret = _PREFIXES.get(role, TOKEN_PREFIX) + pool.random_hex(SECRET_BYTES)
     expires_ms = None if expires is None else _expiry_ms(pool, expires)
     token = Token(f"t-{pool.random_hex(6)}", digest_of(secret), user, role, pool.now_ms, expires_ms)
     pool.save_token(token)
@@ -54,6 +76,14 @@ def create_node_token(
         raise InvalidInput(f"this pool has no node {node!r}.{did_you_mean(node, pool.nodes)}", ("node",))
     token = create_token(pool, actor, node, Role.NODE, expires)
     return replace(token, secret=AgentCredential(contact, node, token.secret or "").line)
+
+
+def create_gateway_token(
+    pool: Pool, actor: str, name: str, contact: AgentContact, expires: str | None
+) -> TokenInfo:
+    """Its `secret` is the whole line that `gpupool gateway` needs."""
+    token = create_token(pool, actor, name, Role.GATEWAY, expires)
+    return replace(token, secret=GatewayCredential(contact, name, token.secret or "").line)
 
 
 def list_tokens(pool: Pool, caller: Caller) -> list[TokenInfo]:
@@ -82,6 +112,8 @@ def _valid_token(pool: Pool, secret: str) -> Token:
             hint = " That is an inference key, which only the gateway takes."
         elif NODE_PREFIX in secret[1:]:
             hint = " That is a node's credential, which only `gpupool agent` takes."
+        elif GATEWAY_PREFIX in secret[1:]:
+            hint = f" {_GATEWAYS_ONLY.capitalize()}."
         raise Unauthenticated(f"this pool does not know the token.{hint}")
     if token.revoked_ms is not None:
         raise Unauthenticated("the token was revoked. Ask an admin for a new one")
@@ -91,8 +123,8 @@ def _valid_token(pool: Pool, secret: str) -> Token:
 
 
 def _is_own(token: Token, caller: Caller) -> bool:
-    """A user may have the same name as a node."""
-    return token.user == caller.user and token.role is not Role.NODE
+    """A user may have the same name as a node or a gateway."""
+    return token.user == caller.user and token.role not in _PREFIXES
 
 
 def _expiry_ms(pool: Pool, expires: str) -> int:

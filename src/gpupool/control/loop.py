@@ -5,8 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from gpupool.control import blocks, claims, foreign, launches, nodes, runs, scheduling, tickets, waiting
+from gpupool.control.endpoints.keeper import ReplicaKeeper
 from gpupool.control.pool import Pool
-from gpupool.control.replicas import ReplicaKeeper
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.foreign_job import ForeignJob
@@ -119,11 +119,12 @@ class ControlLoop:
 
     def _decide(self) -> list[int | None]:
         pool = self._pool
+        pool.failing_runs = frozenset(self._gateway.failing())
         due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
         if self._engine.cluster is None:
-            return [*due, scheduling.schedule(pool)]
+            return [*due, scheduling.schedule(pool), self._keeper.note_verdicts(pool)]
         tickets.qualify(pool)
-        due.append(scheduling.schedule(pool))
+        due += [scheduling.schedule(pool), self._keeper.note_verdicts(pool)]
         tickets.issue(pool)
         claims.choose_vettings(pool)
         return [*due, claims.next_retry_ms(pool)]

@@ -1,13 +1,16 @@
 """The control plane's requests: each takes a caller whose role has been checked, and checks their project."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from gpupool.control import admission, foreign_views, logs, policy_change, stewarding, workloads
+from gpupool.control import admission, foreign_views, logs, policy_change, restarts, stewarding, workloads
 from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control.endpoints import last_lines
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.telemetry.service import Telemetry
+from gpupool.control.traffic.service import Traffic
 from gpupool.control.workload_views import workload_detail, workload_info
 from gpupool.domain.errors import Conflict, Forbidden
 from gpupool.domain.finding import Finding
@@ -17,6 +20,7 @@ from gpupool.domain.specs.parsing import Spec
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
+from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Cluster, Engine
 
 _GATEWAY_TIMEOUT_S = 10.0
@@ -39,6 +43,7 @@ class ControlPlane:
         self.gateway = gateway
         self.settle = settle
         self.telemetry = Telemetry(pool, settle)
+        self.traffic = Traffic(pool)
 
     def submit(self, caller: Caller, spec: JobSpec, inherited_env: Mapping[str, str]) -> WorkloadInfo:
         pool, owner = self.pool, self.engine.info.owner
@@ -60,9 +65,15 @@ class ControlPlane:
         with pool.changing():
             wanted = admission.admit(pool, caller, spec, inherited_env, owner)
             action, workload = workloads.apply(pool, wanted, again, dry_run)
+            warnings = workloads.warnings(pool, workload)
         info = None if dry_run and action == "created" else self._settled(caller, workload.id)
         return Applied(
-            kind=spec.kind, name=workload.name, action=action, dry_run=dry_run, workload=info, warnings=[]
+            kind=spec.kind,
+            name=workload.name,
+            action=action,
+            dry_run=dry_run,
+            workload=info,
+            warnings=warnings,
         )
 
     def _apply_policy(self, caller: Caller, spec: PoolSpec, dry_run: bool) -> Applied:
@@ -84,11 +95,29 @@ class ControlPlane:
         )
 
     def stop(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadInfo:
+        def stop(pool: Pool, caller: Caller, workload: Workload) -> None:
+            workloads.stop(pool, workload, caller.user)
+
+        return self._change(stop, caller, reference, project)
+
+    def restart(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadInfo:
+        return self._change(restarts.restart, caller, reference, project)
+
+    def roll_back(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadInfo:
+        return self._change(restarts.roll_back, caller, reference, project)
+
+    def _change(
+        self,
+        change: Callable[[Pool, Caller, Workload], None],
+        caller: Caller,
+        reference: str,
+        project: str | None,
+    ) -> WorkloadInfo:
         pool = self.pool
         with pool.changing():
             workload = workloads.find(pool, caller, reference, project)
             require_project(pool.spec, caller, workload.project)
-            workloads.stop(pool, workload, caller.user)
+            change(pool, caller, workload)
         return self._settled(caller, workload.id)
 
     def stop_all(self, caller: Caller) -> None:
@@ -113,7 +142,7 @@ class ControlPlane:
         )
 
     def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
-        pool = self.pool
+        pool, troubled = self.pool, None
         with pool.reading():
             if foreigner := workloads.find_foreign(pool, reference):
                 detail = foreign_views.foreign_detail(pool, foreigner)
@@ -121,6 +150,11 @@ class ControlPlane:
                 workload = workloads.find(pool, caller, reference, project)
                 is_own = may_act_on(pool.spec, caller, workload.project)
                 detail = workload_detail(pool, workload, self.gateway.loads(), with_spec=is_own)
+                troubled = last_lines.troubled_run(pool, workload) if is_own else None
+        if detail.id in pool.endpoint_ids:
+            detail = replace(detail, traffic=self.traffic.info(detail.id))
+        if troubled:
+            detail = replace(detail, log_tail=last_lines.read_tail(self.engine, workload, troubled))
         return self.telemetry.complete(detail, foreigner.job if foreigner else None)
 
     def logs(self, caller: Caller, reference: str, project: str | None, cursor: str | None) -> LogPage:

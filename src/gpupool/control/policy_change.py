@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpupool.control import admission, blocks, closing, foreign, waiting
 from gpupool.control.pool import Pool
+from gpupool.control.priorities import capped_priority
 from gpupool.control.rights import unix_user_for
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
 from gpupool.domain.node import Node, NodeState
@@ -88,7 +89,7 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
     pool.state.set_rules(Rules.of(spec))
     for workload in list(pool.workloads.values()):
         team = admission.team_for(spec, workload.project)
-        priority = admission.capped_priority(spec, team, workload.spec)
+        priority = capped_priority(spec, team, workload.spec)
         if (team, priority) != (workload.team, workload.priority):
             waiting.requeue(pool, pool.save_workload(replace(workload, team=team, priority=priority)))
     changed = ", ".join(key for key in after if before[key] != after[key])

@@ -50,6 +50,8 @@ class Pool:
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()
+        self.failing_runs: frozenset[str] = frozenset()
+        """Replicas that fail requests which others answer."""
         self.random_hex = random_hex
         self.now_ms = 0
         self.engine_problem: str | None = None

@@ -1,13 +1,22 @@
 """How the pool as a whole looks from outside."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gpupool.control.credentials import gateway_names
 from gpupool.control.holders import guaranteed_gpus, holders
 from gpupool.control.pool import Pool
 from gpupool.domain.node import Node, NodeState
-from gpupool.domain.views import ClusterInfo, GpuInfo, GuaranteeInfo, NodeInfo, PoolStatus, TeamInfo
+from gpupool.domain.views import (
+    ClusterInfo,
+    GatewayInfo,
+    GpuInfo,
+    GuaranteeInfo,
+    NodeInfo,
+    PoolStatus,
+    TeamInfo,
+)
 from gpupool.engines.protocol import EngineInfo
 from gpupool.policy.state import is_shared
 from gpupool.version import VERSION
@@ -18,6 +27,13 @@ class Whereabouts(NamedTuple):
     url: str
     gateway_url: str
     gateway_pid: int | None
+    further_gateways: Sequence[tuple[str, str]] = ()
+    """The name and URL of each that is connected."""
+
+
+def absent_gateways(pool: Pool, where: Whereabouts) -> list[str]:
+    connected = {name for name, _ in where.further_gateways}
+    return [name for name in gateway_names(pool) if name not in connected]
 
 
 def node_infos(pool: Pool) -> list[NodeInfo]:
@@ -84,10 +100,14 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         if one.held < one.gpus
     ]
     notes = [f"node {node.name}: {node.reason}" for node in pool.nodes.values() if node.reason]
+    absent = absent_gateways(pool, where)
     return PoolStatus(
         name=pool.spec.name,
         version=VERSION,
-        **where._asdict(),
+        pid=where.pid,
+        url=where.url,
+        gateway_url=where.gateway_url,
+        gateway_pid=where.gateway_pid,
         engine=engine.name,
         isolation=engine.isolation,
         shared=engine.owner is None,
@@ -109,9 +129,17 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
             *warnings,
             *pool.engine_warnings,
             *short,
+            *(f"gateway {name} is not connected. If it runs, it has old routes and keys" for name in absent),
             *notes[:10],
         ],
         cluster=_cluster_info(pool) if pool.is_on_cluster else None,
+        further_gateways=[
+            *(
+                GatewayInfo(name=name, connected=True, url=url)
+                for name, url in sorted(where.further_gateways)
+            ),
+            *(GatewayInfo(name=name, connected=False, url=None) for name in absent),
+        ],
     )
 
 

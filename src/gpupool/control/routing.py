@@ -1,6 +1,6 @@
 """What the control plane needs of a gateway, and what it tells one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from gpupool.control.pool import Pool
@@ -14,7 +14,10 @@ class Gateway(Protocol):
     def wait_applied(self, timeout_s: float) -> bool: ...
 
     def loads(self) -> Mapping[str, int] | None:
-        """Requests in flight and queued, by endpoint id. None while the gateway cannot be reached."""
+        """Requests in flight and queued, by endpoint id. None while no gateway can be reached."""
+
+    def failing(self) -> Collection[str]:
+        """The run ids of replicas that fail requests which others answer."""
 
 
 def publish_routes(pool: Pool, gateway: Gateway) -> None:
@@ -33,9 +36,14 @@ def _routes_of(pool: Pool) -> Routes:
         replicas = tuple(
             ReplicaRoute(run.id, run.address, run.secret) for run in pool.runs_of(endpoint_id) if run.address
         )
-        names = endpoint.id, endpoint.name, endpoint.project, spec.models or (endpoint.name,)
-        endpoints.append(EndpointRoute(*names, replicas, spec.max_queue, spec.queue_timeout_ms))
-    live_keys = (key for key in pool.keys.values() if key.revoked_ms is None)
-    return Routes(
-        tuple(endpoints), tuple(KeyRoute(key.id, key.digest, key.project, key.endpoint) for key in live_keys)
+        names = endpoint.id, endpoint.name, endpoint.project, spec.served_models
+        limits = spec.max_queue, spec.queue_timeout_ms, spec.concurrency_limit
+        endpoints.append(EndpointRoute(*names, replicas, *limits))
+    keys = (
+        KeyRoute(
+            key.id, key.digest, key.project, key.endpoint, key.requests_per_minute, key.tokens_per_minute
+        )
+        for key in pool.keys.values()
+        if key.revoked_ms is None
     )
+    return Routes(tuple(endpoints), tuple(keys))

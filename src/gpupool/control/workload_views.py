@@ -1,11 +1,11 @@
 """How jobs and endpoints look from outside."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from gpupool.control import secrets
+from gpupool.control.conditions import Condition, why_waiting
+from gpupool.control.endpoints.condition import endpoint_condition
+from gpupool.control.endpoints.replicas import replicas_of
 from gpupool.control.pool import Pool
-from gpupool.control.replicas import Replica, replicas_of
 from gpupool.control.runs import describe_end
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.run import Run
@@ -15,29 +15,20 @@ from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.policy.idleness import IDLE_POLICY
-from gpupool.policy.leaving import is_clear
-from gpupool.policy.plan import Obstacle
-from gpupool.policy.reasons import explain
 from gpupool.policy.standing import standing_of
 
 MAX_RUNS_SHOWN = 100
-
-
-class _Condition(NamedTuple):
-    state: WorkloadState
-    code: str | None = None
-    reason: str | None = None
 
 
 def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
     spec, live_runs = workload.spec, pool.runs_of(workload.id)
     replicas = replicas_of(pool, workload)
     if workload.final_state is WorkloadState.STOPPED and workload.stopped_by == IDLE_POLICY:
-        condition = _Condition(workload.final_state, "idle", f"{workload.reason}: it left its GPUs idle")
+        condition = Condition(workload.final_state, "idle", f"{workload.reason}: it left its GPUs idle")
     elif workload.final_state is not None:
-        condition = _Condition(workload.final_state, workload.reason_code, workload.reason)
+        condition = Condition(workload.final_state, workload.reason_code, workload.reason)
     elif isinstance(spec, EndpointSpec):
-        condition = _endpoint_condition(pool, workload, spec, replicas)
+        condition = endpoint_condition(pool, workload, replicas)
     else:
         condition = _job_condition(pool, workload)
     if isinstance(spec, JobSpec):
@@ -85,83 +76,15 @@ def workload_detail(
     )
 
 
-def _job_condition(pool: Pool, job: Workload) -> _Condition:
+def _job_condition(pool: Pool, job: Workload) -> Condition:
     run = pool.run_for(job.id)
     if run is None:
-        return _Condition(WorkloadState.WAITING, *_why_waiting(pool, job, job.id))
+        return Condition(WorkloadState.WAITING, *why_waiting(pool, job, job.id))
     if run.stop_cause is not None:
-        return _Condition(
-            WorkloadState.STOPPING, run.stop_cause, run.detail or "one of its nodes ended badly"
-        )
+        return Condition(WorkloadState.STOPPING, run.stop_cause, run.detail or "one of its nodes ended badly")
     if run.started_ms is None:
-        return _Condition(WorkloadState.WAITING, "starting", "its process is being started")
-    return _Condition(WorkloadState.RUNNING)
-
-
-def _why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, str]:
-    if not pool.state.knows(demand_id):
-        wait_s = max(1, round((workload.not_before_ms - pool.now_ms) / 1000))
-        return "backoff", f"the next run is due in {wait_s} s; the last ended badly: {workload.last_problem}"
-    if pool.engine_problem is not None:
-        return "engine_unavailable", pool.engine_problem
-    if problem := secrets.why_unusable(pool, workload):
-        return "secret_unusable", problem
-    wait = pool.waits.get(demand_id)
-    if wait is not None and wait.needs_only_room is False:
-        return Obstacle.CLUSTER_QUEUE, wait.reason
-    code, reason = explain(pool.state, demand_id, pool.name_of)
-    if (
-        pool.is_on_cluster
-        and code is Obstacle.EVICTING
-        and is_clear(pool.state, pool.state.holdings[demand_id])
-    ):
-        code, reason = Obstacle.QUEUED, "there is room for it, and it is next to start"
-    if wait is not None:
-        reason += f" ({wait.reason})"
-    if workload.could_not_start:
-        reason += f"; it evicts nothing, since its last run could not start: {workload.last_problem}"
-    return code, reason
-
-
-def _endpoint_condition(
-    pool: Pool, endpoint: Workload, spec: EndpointSpec, replicas: list[Replica]
-) -> _Condition:
-    if endpoint.stopped_by is not None:
-        return _Condition(
-            WorkloadState.DEGRADED, "stopped", f"stopped by {endpoint.stopped_by}; replicas are leaving"
-        )
-    if not replicas:
-        return _Condition(WorkloadState.IDLE if spec.replicas.min == 0 else WorkloadState.STARTING)
-    ready = sum(replica.is_ready for replica in replicas)
-    troubles = [_replica_trouble(pool, endpoint, replica) for replica in replicas if not replica.is_ready]
-    code, reason = next(filter(None, troubles), (None, None))
-    if any(
-        one.run is not None and one.is_outgoing and one.run.revision != endpoint.revision for one in replicas
-    ):
-        serving = "the old replicas go on serving; " if ready else ""
-        return _Condition(WorkloadState.UPDATING, code, reason and serving + reason)
-    if code is not None:
-        has_run = ready or any(one.run for one in replicas) or endpoint.evictions or endpoint.setbacks
-        return _Condition(WorkloadState.DEGRADED if has_run else WorkloadState.STARTING, code, reason)
-    if ready < max(1, spec.replicas.min):
-        return _Condition(
-            WorkloadState.STARTING, "starting", f"{ready} of {len(replicas)} replicas are ready"
-        )
-    return _Condition(WorkloadState.READY)
-
-
-def _replica_trouble(pool: Pool, endpoint: Workload, replica: Replica) -> tuple[str, str] | None:
-    """None for a replica that is simply on its way."""
-    run = replica.run
-    if run is None:
-        code, reason = _why_waiting(pool, endpoint, endpoint.demand_id(replica.slot))
-        return None if code in (Obstacle.QUEUED, Obstacle.EVICTING) else (code, f"a replica waits: {reason}")
-    if run.stop_cause is not None:
-        return run.stop_cause, f"replica {run.attempt} is leaving: {run.detail}"
-    report = pool.reports.get(run.id)
-    if report is not None and report.tasks[0].crashes:
-        return "crashed", f"replica {run.attempt} is being restarted: {report.tasks[0].problem}"
-    return None
+        return Condition(WorkloadState.WAITING, "starting", "its process is being started")
+    return Condition(WorkloadState.RUNNING)
 
 
 def _run_info(pool: Pool, run: Run) -> RunInfo:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
-from gpupool.control import admission, revisions, runs, waiting
+from gpupool.control import admission, runs, waiting
+from gpupool.control.endpoints import revisions
 from gpupool.control.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on
@@ -20,7 +21,7 @@ Action = Literal["created", "updated", "unchanged"]
 
 
 def submit(pool: Pool, workload: Workload) -> Workload:
-    _check_name_is_free(pool, workload)
+    check_name_is_free(pool, workload)
     if len(pool.workloads) >= MAX_LIVE_WORKLOADS:
         raise Conflict(
             f"the pool holds its limit of {MAX_LIVE_WORKLOADS:,} live workloads. Wait for some to end"
@@ -42,7 +43,7 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
             return "unchanged", ended[0]
         return "created", wanted if dry_run else submit(pool, wanted)
     if live.stopped_by is not None or wanted.kind != live.kind:
-        _check_name_is_free(pool, wanted)
+        check_name_is_free(pool, wanted)
     if live.kind == "job":
         if live.spec == wanted.spec:
             return "unchanged", live
@@ -54,11 +55,25 @@ def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Act
             (differing[0],),
         )
     revised = revisions.revise(pool, live, wanted)
-    if revised == live:
-        return "unchanged", live
+    if replace(revised, rollout=live.rollout) == live:
+        return "unchanged", live if dry_run or revised == live else pool.save_workload(revised)
     if not dry_run:
-        revisions.put_in_force(pool, live, revised, wanted.user)
+        cause = "new spec" if live.spec != revised.spec else "new environment"
+        revisions.put_in_force(pool, live, revised, wanted.user, cause)
     return "updated", revised
+
+
+def warnings(pool: Pool, workload: Workload) -> list[str]:
+    if workload.kind != "endpoint":
+        return []
+    others = (pool.workloads[one] for one in pool.endpoint_ids if one != workload.id)
+    return [
+        f"endpoint '{other.name}' also serves the model '{min(shared)}'. "
+        "A key for the whole project reaches the older of the two under that name"
+        for other in others
+        if other.project == workload.project and other.stopped_by is None
+        if (shared := set(other.serving.served_models) & set(workload.serving.served_models))
+    ]
 
 
 def stop(pool: Pool, workload: Workload, user: str, why: str = "") -> None:
@@ -114,7 +129,7 @@ def check_project_is_known(pool: Pool, project: str | None) -> None:
         admission.team_for(pool.spec, project)
 
 
-def _check_name_is_free(pool: Pool, workload: Workload) -> None:
+def check_name_is_free(pool: Pool, workload: Workload) -> None:
     if other := pool.workloads.get(pool.names.get((workload.project, workload.name), "")):
         advice = "Wait until it has stopped" if other.stopped_by else "Stop it, or choose another name"
         raise Conflict(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gpupool.domain.errors import InvalidInput
 
 _LINE = re.compile(
-    r"gpupool-agent://(?P<node>\w[\w.+-]*):(?P<secret>\w+)"
+    r"gpupool-(?P<kind>agent|gateway)://(?P<name>\w[\w.+-]*):(?P<secret>\w+)"
     r"@(?:\[(?P<ipv6>[\w:.%-]+)\]|(?P<host>[\w.-]+)):(?P<port>\d{1,5})/(?P<fingerprint>[0-9a-f]{64})",
     re.ASCII,
 )
@@ -34,12 +34,23 @@ class AgentCredential:
 
     @property
     def line(self) -> str:
-        return f"gpupool-agent://{self.node}:{self.secret}@{self.contact.address}/{self.contact.fingerprint}"
+        return credential_line("agent", self.contact, self.node, self.secret)
 
     @classmethod
     def parse(cls, line: str) -> "AgentCredential":
-        parts = _LINE.fullmatch(line.strip())
-        if parts is None or not 0 < int(parts["port"]) < 2**16:
+        if (parts := parse_credential("agent", line)) is None:
             raise InvalidInput("not a node's credential. Make one with `gpupool token create --node NODE`")
-        contact = AgentContact(parts["ipv6"] or parts["host"], int(parts["port"]), parts["fingerprint"])
-        return cls(contact, parts["node"], parts["secret"])
+        return cls(*parts)
+
+
+def credential_line(kind: str, contact: AgentContact, name: str, secret: str) -> str:
+    return f"gpupool-{kind}://{name}:{secret}@{contact.address}/{contact.fingerprint}"
+
+
+def parse_credential(kind: str, line: str) -> tuple[AgentContact, str, str] | None:
+    """The contact, the name and the secret."""
+    parts = _LINE.fullmatch(line.strip().lstrip("\ufeff"))
+    if parts is None or parts["kind"] != kind or not 0 < int(parts["port"]) < 2**16:
+        return None
+    contact = AgentContact(parts["ipv6"] or parts["host"], int(parts["port"]), parts["fingerprint"])
+    return contact, parts["name"], parts["secret"]

@@ -65,8 +65,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     import difflib
 
     known = sorted(choices)
-    if close := difflib.get_close_matches(word.lower(), known, n=1):
-        return f" Did you mean '{close[0]}'?"
+    by_lower_case = {choice.lower(): choice for choice in known}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f" Did you mean '{by_lower_case[close[0]]}'?"
     if not known:
         return ""
     return f" Known: {', '.join(known[:20])}{', ...' if len(known) > 20 else ''}."

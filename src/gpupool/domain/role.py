@@ -10,6 +10,8 @@ class Role(StrEnum):
     VIEWER = "viewer"
     NODE = "node"
     """An agent's. Its token's user is the node's name, and it is never a `Caller`."""
+    GATEWAY = "gateway"
+    """A further gateway's, likewise."""
 
 
 @dataclass(frozen=True, slots=True)

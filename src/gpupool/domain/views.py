@@ -1,8 +1,10 @@
 """What the API answers with, and the Python client returns. Fields are only ever added."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+
+from gpupool.domain.traffic_views import KeyUsage, TrafficInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,14 @@ class ClusterChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GatewayInfo:
+    name: str
+    """Of its credential, which several may share."""
+    connected: bool
+    url: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class PoolStatus:
     name: str
     version: str
@@ -72,6 +82,7 @@ class PoolStatus:
     teams: list[TeamInfo]
     warnings: list[str]
     cluster: ClusterInfo | None = None
+    further_gateways: list[GatewayInfo] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +154,12 @@ class Efficiency:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LogTail:
+    attempt: int
+    lines: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadDetail(WorkloadInfo):
     started_at: datetime | None
     load: int | None
@@ -152,6 +169,10 @@ class WorkloadDetail(WorkloadInfo):
     """None for callers outside its project, since commands and variables may be private."""
     efficiency: Efficiency | None = None
     """Of the runs that are listed. None until one has held a GPU."""
+    log_tail: LogTail | None = None
+    """Of a replica that is crashing, or that the last update failed on. Only for its project."""
+    traffic: TrafficInfo | None = None
+    """Of a live endpoint."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -258,6 +279,7 @@ class KeyInfo:
     name: str | None = None
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
+    usage: KeyUsage = field(default_factory=KeyUsage)
 
 
 @dataclass(frozen=True, kw_only=True)

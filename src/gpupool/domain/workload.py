@@ -59,6 +59,16 @@ class Workload:
     def kind(self) -> str:
         return self.spec.kind
 
+    @property
+    def serving(self) -> EndpointSpec:
+        """The spec of what is known to be an endpoint."""
+        assert isinstance(self.spec, EndpointSpec)
+        return self.spec
+
+    @property
+    def is_on_trial(self) -> bool:
+        return self.rollout.good is not None and self.rollout.good.revision != self.revision
+
     def demand_id(self, slot: int) -> str:
         return f"{self.id}:{slot}"
 

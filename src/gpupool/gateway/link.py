@@ -1,17 +1,20 @@
-"""The control plane's end of its link to a gateway."""
+"""The control plane's end of its links: to the gateway beside it, and to any further ones."""
 
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from gpupool.domain.routes import Routes
+from gpupool.domain.traffic import TrafficSink
 from gpupool.gateway import messages
 from gpupool.gateway.folder import GatewayFolder
+from gpupool.gateway.link_peer import Peer
 
 FIRST_RETRY_S = 0.02
 LAST_RETRY_S = 0.25
@@ -19,21 +22,28 @@ LAST_RETRY_S = 0.25
 log = logging.getLogger(__name__)
 
 
+class _View(NamedTuple):
+    loads: Mapping[str, int] | None = None
+    failing: frozenset[str] = frozenset()
+    reaches_own: bool = False
+
+
 class GatewayLink:
     """Any thread may call it. `on_change` runs on the link's own thread, and must not block."""
 
     def __init__(self, folder: Path, on_change: Callable[[], None]) -> None:
+        self.sink: TrafficSink | None = None
+        """Until there is one, gateways keep their tallies."""
         self._folder = GatewayFolder(folder)
         self._on_change = on_change
 
         self._state = threading.Condition()
         self._latest: messages.Publish | None = None
-        self._applied_serial = 0
-        self._loads: Mapping[str, int] | None = None
+        self._peers: tuple[Peer, ...] = ()
+        self._view = _View()
         self._closed = False
 
         self._loop = asyncio.new_event_loop()
-        self._unsent = asyncio.Event()
         self._task = self._loop.create_task(self._stay_connected())
         self._thread = threading.Thread(target=self._run, name="gateway-link", daemon=True)
         self._thread.start()
@@ -41,21 +51,56 @@ class GatewayLink:
     def publish(self, routes: Routes) -> None:
         """Never blocks. Routes equal to the latest are not sent again."""
         with self._state:
+            # The pool's own counts also while it restarts, so that the others' shares do not jump.
+            routes = replace(routes, gateways=1 + len(self.further_gateways()))
             if self._closed or (self._latest and self._latest.routes == routes):
                 return
             self._latest = messages.Publish(self._latest.serial + 1 if self._latest else 1, routes)
-            self._loop.call_soon_threadsafe(self._unsent.set)
+            for peer in self._peers:
+                self._loop.call_soon_threadsafe(peer.has_unsent.set)
 
     def wait_applied(self, timeout_s: float) -> bool:
-        """Whether the gateway has saved, and uses, the routes published before this call (or later ones)."""
+        """Whether the pool's own gateway, and every further one that is connected, has saved and uses the
+        routes published before this call (or later ones)."""
         with self._state:
-            wanted_serial = self._latest.serial if self._latest else 0
-            self._state.wait_for(lambda: self._closed or self._applied_serial >= wanted_serial, timeout_s)
-            return self._applied_serial >= wanted_serial
+            serial = self._latest.serial if self._latest else 0
+
+            def is_applied() -> bool:
+                has_own = any(peer.name is None for peer in self._peers)
+                return not serial or (has_own and all(peer.applied_serial >= serial for peer in self._peers))
+
+            self._state.wait_for(lambda: self._closed or is_applied(), timeout_s)
+            return is_applied()
 
     def loads(self) -> Mapping[str, int] | None:
-        """Requests in flight plus queued, by endpoint id; absent means 0. None while not connected."""
-        return self._loads
+        """Requests in flight plus queued, by endpoint id; absent means 0. None while none is connected."""
+        return self._view.loads
+
+    def failing(self) -> frozenset[str]:
+        return self._view.failing
+
+    @property
+    def reaches_own(self) -> bool:
+        return self._view.reaches_own
+
+    def further_gateways(self) -> list[tuple[str, str]]:
+        """The name and URL of each that is connected."""
+        return [(peer.name, peer.url) for peer in self._peers if peer.name is not None]
+
+    def run(self, work: Coroutine[object, object, None]) -> None:
+        """On the link's thread, until it ends or the link closes."""
+        asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def converse(
+        self, name: str | None, url: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """With a gateway that has proved who it is, on the link's thread."""
+        peer = Peer(name, url, lambda: self._latest, lambda: self.sink, self._take_stock)
+        self._set_peers((*self._peers, peer))
+        try:
+            await peer.converse(reader, writer)
+        finally:
+            self._set_peers(tuple(other for other in self._peers if other is not peer))
 
     def close(self) -> None:
         with self._state:
@@ -76,52 +121,31 @@ class GatewayLink:
     async def _stay_connected(self) -> None:
         delay_s = FIRST_RETRY_S
         while True:
-            try:
-                await self._converse()
-            except (OSError, EOFError):
-                pass  # The gateway is down or restarting, as `loads` tells the caller.
-            except (msgspec.DecodeError, asyncio.LimitOverrunError) as error:
-                log.warning("The gateway sent a message that this version cannot read: %s", error)
-            finally:
-                was_up = self._loads is not None
-                self._set_applied(0)
-                self._set_loads(None)
-            delay_s = FIRST_RETRY_S if was_up else min(2 * delay_s, LAST_RETRY_S)
+            # Otherwise the gateway is down or restarting, as `reaches_own` tells the caller.
+            with suppress(OSError):
+                with self._folder.link_address() as address:
+                    streams = await asyncio.open_unix_connection(address, limit=messages.MAX_LINE_BYTES)
+                began_s = self._loop.time()
+                await self.converse(None, "", *streams)
+                delay_s = FIRST_RETRY_S if self._loop.time() - began_s > LAST_RETRY_S else delay_s
             await asyncio.sleep(delay_s)
+            delay_s = min(2 * delay_s, LAST_RETRY_S)
 
-    async def _converse(self) -> None:
-        with self._folder.link_address() as address:
-            reader, writer = await asyncio.open_unix_connection(address, limit=messages.MAX_LINE_BYTES)
-        sender = asyncio.create_task(self._send_routes(writer))
-        try:
-            while True:
-                match messages.decode_from_gateway(await reader.readuntil()):
-                    case messages.Applied(serial):
-                        self._set_applied(serial)
-                    case messages.Loads(by_endpoint_id):
-                        self._set_loads(by_endpoint_id)
-        finally:
-            sender.cancel()
-            writer.transport.abort()
-
-    async def _send_routes(self, writer: asyncio.StreamWriter) -> None:
-        # The reading side sees a lost connection too, and deals with it.
-        with suppress(OSError):
-            while True:
-                self._unsent.clear()
-                if latest := self._latest:
-                    writer.write(messages.encode(latest))
-                    await writer.drain()
-                await self._unsent.wait()
-
-    def _set_applied(self, serial: int) -> None:
+    def _set_peers(self, peers: tuple[Peer, ...]) -> None:
         with self._state:
-            self._applied_serial = serial
-            self._state.notify_all()
+            self._peers = peers
+            if self._latest:
+                self.publish(self._latest.routes)
+        self._take_stock()
 
-    def _set_loads(self, loads: Mapping[str, int] | None) -> None:
-        changed = loads != self._loads
-        self._loads = loads
+    def _take_stock(self) -> None:
+        heard = [peer for peer in self._peers if peer.loads is not None]
+        loads = sum((Counter(peer.loads) for peer in heard), Counter[str]())
+        failing = frozenset(run_id for peer in heard for run_id in peer.failing)
+        view = _View(dict(loads) if heard else None, failing, any(peer.name is None for peer in heard))
+        with self._state:
+            changed, self._view = view != self._view, view
+            self._state.notify_all()
         if changed and not self._closed:
             try:
                 self._on_change()

@@ -17,7 +17,9 @@ class Autoscaler:
             self._needed = max([self._needed, *self._last_needed_ms])
             self._last_needed_ms = {}
         else:
-            needed = min(-(-load // spec.target_concurrency), spec.replicas.max)
+            # Below the target, a replica's limit would leave requests queued with nothing started for them.
+            each = min(spec.target_concurrency, spec.concurrency_limit)
+            needed = min(-(-load // each), spec.replicas.max)
             self._last_needed_ms[self._needed] = now_ms
             self._needed = needed
             self._last_needed_ms = {

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from rich.console import Group, RenderableType
 
 from gpupool.domain.foreign_job import FOREIGN_PREFIX
-from gpupool.domain.views import Efficiency, EventInfo, RunInfo, WorkloadDetail, WorkloadInfo
-from gpupool.reports.tables import cell, facts, state_cell, table
+from gpupool.domain.views import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.reports.tables import cell, facts, printable, state_cell, table
+from gpupool.reports.traffic import traffic_facts
 from gpupool.reports.wording import UNKNOWN, hours_writer, percent, roughly
 
 
@@ -30,12 +31,13 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
             ("reason", workload.reason),
             ("exit status", workload.exit_code),
             ("replicas", f"{workload.ready_replicas} of {workload.replicas} ready" if is_endpoint else None),
-            ("open requests", workload.load),
+            *(traffic_facts(workload.traffic) if workload.traffic else ()),
             ("owner", f"{workload.user}, in project {workload.project} of team {workload.team}"),
             ("priority", workload.priority),
             ("guarantee", workload.guarantee),
             ("gpus", workload.gpus),
             ("command", shlex.join(command) if isinstance(command, list) else command),
+            ("image", spec.get("image")),
             ("workdir", spec.get("workdir")),
             ("submitted", workload.submitted_at),
             ("ended", workload.ended_at),
@@ -48,7 +50,20 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
     history = table(
         ("time", "event", "by", "what"), [(one.time, one.kind, one.actor, one.message) for one in events]
     )
-    return Group(summary, "", runs, "", history) if workload.runs else Group(summary, "", history)
+    parts: list[RenderableType] = [summary, "", runs] if workload.runs else [summary]
+    parts += "", history
+    if workload.log_tail:
+        parts += "", *map(cell, tail_lines(workload.log_tail))
+    return Group(*parts)
+
+
+def tail_lines(tail: LogTail | None) -> list[str]:
+    if tail is None:
+        return []
+    if not tail.lines:
+        return [f"Replica {tail.attempt} wrote nothing."]
+    lines = (f"  {printable(line.expandtabs())}" for line in tail.lines)
+    return [f"The last lines of replica {tail.attempt}:", *lines]
 
 
 def _efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The certificate of the agents' port. Every node's credential pins it, so it is made once and kept."""
+"""The certificate of a port for agents or gateways. Their credentials pin it, so it is made once and kept."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ def ensure_certificate(path: Path) -> str:
         certificate = x509.load_pem_x509_certificate(path.read_bytes())
     except ValueError:
         raise Unavailable(
-            f"{path} is damaged. Restore it, or delete it and give every node a new credential"
+            f"{path} is damaged. Restore it, or delete it and make the credentials that pin it anew"
         ) from None
     return hashlib.sha256(certificate.public_bytes(Encoding.DER)).hexdigest()
 

@@ -5,23 +5,32 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from gpupool.domain.errors import PoolError
+from gpupool.domain.errors import InvalidInput, PoolError
 from gpupool.gateway.link import GatewayLink
-from gpupool.gateway.process import ensure_gateway, running_gateway, stop_gateway
+from gpupool.gateway.process import TlsFiles, ensure_gateway, running_gateway, stop_gateway
 
 _RETRY_S = 1.0
 
 _log = logging.getLogger(__name__)
 
 
+def tls_files(certificate: str | None, key: str | None, *flags: str) -> TlsFiles | None:
+    """One file may hold both."""
+    if certificate is None and key is not None:
+        raise InvalidInput(f"{flags[1]} needs {flags[0]}")
+    return None if certificate is None else TlsFiles(Path(certificate), Path(key or certificate))
+
+
 class GatewayKeeper:
-    def __init__(self, folder: Path, host: str, port: int, wake: Callable[[], object]) -> None:
+    def __init__(
+        self, folder: Path, host: str, port: int, tls: TlsFiles | None, wake: Callable[[], object]
+    ) -> None:
         self._folder = folder
         self._wake = wake
         self._has_news = threading.Event()
         self._is_closed = threading.Event()
         self.problem: str | None = None
-        self.gateway = ensure_gateway(folder, host, port)
+        self.gateway = ensure_gateway(folder, host, port, tls)
         self.link = GatewayLink(folder, self._on_change)
         self._thread = threading.Thread(target=self._keep, name="gateway-keeper", daemon=True)
         self._thread.start()
@@ -46,7 +55,7 @@ class GatewayKeeper:
     def _keep(self) -> None:
         while not self._is_closed.is_set():
             self._has_news.clear()
-            if self.link.loads() is None:
+            if not self.link.reaches_own:
                 self._revive()
                 self._is_closed.wait(_RETRY_S)
             elif not self._is_closed.is_set():
@@ -56,7 +65,9 @@ class GatewayKeeper:
     def _revive(self) -> None:
         try:
             # On the port that it had, which its clients know.
-            self.gateway = ensure_gateway(self._folder, self.gateway.host, self.gateway.port)
+            self.gateway = ensure_gateway(
+                self._folder, self.gateway.host, self.gateway.port, self.gateway.tls
+            )
         except (PoolError, OSError) as error:
             if self.problem is None:
                 _log.error("the gateway could not be restarted: %s", error)

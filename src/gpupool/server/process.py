@@ -84,7 +84,9 @@ class _Process:
 
     def whereabouts(self) -> Whereabouts:
         keeper = self._parts.keeper
-        return Whereabouts(os.getpid(), self.url, keeper.gateway.url, keeper.pid)
+        return Whereabouts(
+            os.getpid(), self.url, keeper.gateway.url, keeper.pid, keeper.link.further_gateways()
+        )
 
     def warnings(self) -> list[str]:
         failure, plane = self._parts.loop_thread.failure, self._parts.plane
@@ -93,11 +95,15 @@ class _Process:
             *filter(None, own),
             *(plane.books.warnings if plane.books else ()),
             *plane.telemetry.warnings(),
+            *plane.traffic.warnings(),
             *secrets.warnings(plane.pool),
         ]
 
     def agent_contact(self) -> AgentContact | None:
         return self._parts.agent_contact
+
+    def gateway_contact(self) -> AgentContact:
+        return self._parts.link_port.contact()
 
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         def finish() -> None:

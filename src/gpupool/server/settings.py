@@ -12,10 +12,10 @@ from gpupool.home import Home
 from gpupool.readers.spec_file import WrittenSpec
 
 DEFAULT_SERVICE_USER = "gpupool"
-_FILE_BYTES = 1024
+_FILE_BYTES = 4096
 _REMEMBERED = (
     *("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"),
-    *("agent_host", "agent_port"),
+    *("agent_host", "agent_port", "link_port"),
 )
 
 
@@ -33,6 +33,10 @@ class UpRequest:
     service_user: str | None = None
     agent_host: str | None = None
     agent_port: int | None = None
+    link_port: int | None = None
+    gateway_cert: str | None = None
+    """A file, or `off`."""
+    gateway_key: str | None = None
     dcgm_exporter: str | None = None
     """Its address, or `off`."""
     joins: bool = False
@@ -53,6 +57,9 @@ class Settings:
     cluster: str | None = None
     agent_host: str | None = None
     agent_port: int = 8471
+    link_port: int = 8472
+    gateway_cert: str | None = None
+    gateway_key: str | None = None
     dcgm_exporter: str | None = None
 
 
@@ -61,8 +68,9 @@ def settle(home: Home, request: UpRequest) -> Settings:
     settings = saved or Settings()
     given = {name: value for name in _REMEMBERED if (value := getattr(request, name)) is not None}
     if saved is None and request.port == 0:
-        given.setdefault("agent_port", 0)
+        given = {"agent_port": 0, "link_port": 0} | given
     settings = replace(settings, **given, engine=_engine(request, settings))
+    settings = _with_tls(settings, request)
     if request.dcgm_exporter is not None:
         settings = replace(settings, dcgm_exporter=_exporter_url(request.dcgm_exporter, settings))
     if request.shared and settings.service_user is None:
@@ -82,6 +90,16 @@ def settle(home: Home, request: UpRequest) -> Settings:
             f"the pool in {home.root} is {kind}, and its files are owned that way. {another_home}"
         )
     return settings
+
+
+def _with_tls(settings: Settings, request: UpRequest) -> Settings:
+    if request.gateway_cert == "off":
+        return replace(settings, gateway_cert=None, gateway_key=None)
+    # Links stay as they are, since a renewal may point them elsewhere.
+    key = request.gateway_key and os.path.abspath(request.gateway_key)
+    if request.gateway_cert:
+        return replace(settings, gateway_cert=os.path.abspath(request.gateway_cert), gateway_key=key)
+    return replace(settings, gateway_key=key or settings.gateway_key)
 
 
 def _engine(request: UpRequest, settings: Settings) -> str:

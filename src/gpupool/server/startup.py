@@ -21,11 +21,13 @@ from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.engines.local.launcher.accounts import account_for_work, named_account
 from gpupool.engines.protocol import EngineInfo
-from gpupool.gateway.process import running_gateway
+from gpupool.gateway.process import TlsFiles, running_gateway
+from gpupool.gateway.tls import load_context
 from gpupool.home import Home
 from gpupool.server import occupancy, settings
 from gpupool.server.footing import Footing, LocalFooting, listen
-from gpupool.server.gateway_keeper import GatewayKeeper
+from gpupool.server.gateway_keeper import GatewayKeeper, tls_files
+from gpupool.server.link_port import LinkPort
 from gpupool.server.settings import UpRequest
 from gpupool.store.store import Store
 
@@ -40,6 +42,7 @@ class Parts:
     loop_thread: LoopThread
     keeper: GatewayKeeper
     agent_contact: AgentContact | None
+    link_port: LinkPort
     warnings: list[str]
 
 
@@ -56,6 +59,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     occupancy.refuse_if_running(home)
     chosen = settings.settle(home, request)
     service = occupancy.service_account(home, chosen.service_user) if chosen.service_user else None
+    tls = None if stop_work else _checked_tls(chosen)
     footing = _footing(home, chosen, stack)
     chosen = footing.settings
     with _located(request):
@@ -78,7 +82,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     loop_thread = LoopThread(_clock_ms)
     gateway_port = 0 if stop_work else chosen.gateway_port
     was_serving = running_gateway(home.gateway) is not None
-    keeper = GatewayKeeper(home.gateway, chosen.gateway_host, gateway_port, loop_thread.wake)
+    keeper = GatewayKeeper(home.gateway, chosen.gateway_host, gateway_port, tls, loop_thread.wake)
     pool: Pool | None = None
     stack.callback(lambda: keeper.close(stop=not (was_serving if pool is None else pool.endpoint_ids)))
     store = Store(home.database)
@@ -104,6 +108,8 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     if books:
         stack.callback(books.close)
         books.start()
+    link_port = LinkPort(home, chosen, pool, keeper.link)
+    warnings += link_port.open_if_needed()
     stack.callback(loop_thread.close)
     engine.watch(loop_thread.wake)
     loop_thread.start(loop)
@@ -111,6 +117,10 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     stack.callback(plane.telemetry.close)
     plane.telemetry.start()
     footing.carry_readings(plane.telemetry.sink, stack)
+    stack.callback(plane.traffic.close)
+    plane.traffic.start()
+    keeper.link.sink = plane.traffic
+    stack.callback(setattr, keeper.link, "sink", None)
     pages = accounting.page_keeper(pool)
     stack.callback(pages.close)
     pages.start()
@@ -119,11 +129,19 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     if (
         request.gateway_port not in (None, 0, keeper.gateway.port)
         or chosen.gateway_host != keeper.gateway.host
+        or tls != keeper.gateway.tls
     ):
         warnings.append(
             f"the gateway stays at {keeper.gateway.url} until the pool goes down with no endpoints"
         )
-    return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, warnings)
+    return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, link_port, warnings)
+
+
+def _checked_tls(chosen: settings.Settings) -> TlsFiles | None:
+    tls = tls_files(chosen.gateway_cert, chosen.gateway_key, "--gateway-cert", "--gateway-key")
+    if tls is not None:
+        load_context(tls.certificate, tls.key)
+    return tls
 
 
 def _footing(home: Home, chosen: settings.Settings, stack: ExitStack) -> Footing:

@@ -5,9 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from gpupool.domain.errors import InvalidInput
+from gpupool.domain.routes import DEFAULT_MAX_CONCURRENCY
 from gpupool.domain.specs.fields import DurationMs, Label, Name, OneOrMany, Section
+from gpupool.domain.specs.schedule import Schedule
 from gpupool.domain.specs.work import WorkSpec
-from gpupool.domain.units import MINUTE_MS
+from gpupool.domain.units import MINUTE_MS, SECOND_MS
 
 MAX_REPLICAS = 4096
 
@@ -40,10 +43,13 @@ class EndpointSpec(WorkSpec):
     ready_timeout_ms: DurationMs = Field(20 * MINUTE_MS, alias="ready_timeout")
     drain_timeout_ms: DurationMs = Field(2 * MINUTE_MS, alias="drain_timeout")
     replicas: Replicas = Replicas.model_validate({})
+    schedules: dict[Name, Schedule] = Field({}, max_length=100)
     target_concurrency: int = Field(32, ge=1, le=1_000_000)
+    max_concurrency: int | None = Field(None, ge=1, le=1_000_000)
     scale_down_after_ms: DurationMs = Field(5 * MINUTE_MS, alias="scale_down_after")
     max_queue: int = Field(1000, ge=1, le=100_000)
     queue_timeout_ms: DurationMs = Field(5 * MINUTE_MS, alias="queue_timeout")
+    settle_time_ms: DurationMs = Field(3 * SECOND_MS, alias="settle_time")
 
     @field_validator("env")
     @classmethod
@@ -66,8 +72,27 @@ class EndpointSpec(WorkSpec):
             raise ValueError("it must be longer than 0")
         return timeout_ms
 
+    @model_validator(mode="after")
+    def _check_scaling(self) -> Self:
+        for name, schedule in self.schedules.items():
+            if schedule.min > self.replicas.max:
+                raise InvalidInput(
+                    f"schedule '{name}' wants {schedule.min} replicas, and `replicas` allows "
+                    f"at most {self.replicas.max}",
+                    ("schedules", name, "min"),
+                )
+        return self
+
+    @property
+    def served_models(self) -> tuple[str, ...]:
+        return self.models or (self.name,)
+
+    @property
+    def concurrency_limit(self) -> int:
+        return self.max_concurrency or max(DEFAULT_MAX_CONCURRENCY, self.target_concurrency)
+
     def replica_settings(self) -> dict[str, object]:
-        """All that cannot change without replacing the replicas."""
-        live = {"models", "replicas", "target_concurrency", "scale_down_after_ms"}
-        live |= {"max_queue", "queue_timeout_ms"}
-        return self.model_dump(exclude=live)
+        """All that cannot change without replacing the replicas. A release may add keys."""
+        live = {"models", "replicas", "schedules", "target_concurrency", "max_concurrency"}
+        live |= {"scale_down_after_ms", "max_queue", "queue_timeout_ms", "settle_time_ms"}
+        return self.model_dump(exclude=live, exclude_defaults=True)

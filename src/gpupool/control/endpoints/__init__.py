@@ -1,0 +1,1 @@
+"""The endpoint loop: scaling, rolling updates, and undoing those that fail."""

@@ -1,0 +1,91 @@
+"""An update on a full pool: with no room for one more replica, an old one leaves first."""
+
+from dataclasses import replace
+
+from gpupool.control.demands import ask_of
+from gpupool.control.endpoints import slots
+from gpupool.control.endpoints.replicas import Replica, of_other_versions, replicas_of, worth_keeping
+from gpupool.control.pool import Pool
+from gpupool.domain.units import SECOND_MS, format_duration
+from gpupool.domain.workload import Workload
+from gpupool.policy.handover import would_fit
+from gpupool.policy.plan import Obstacle
+
+_NO_ROOM = frozenset(
+    {Obstacle.CAPACITY, Obstacle.TEAM_LIMIT, Obstacle.HELD, Obstacle.MIN_RUNTIME, Obstacle.OBSERVE_MODE}
+)
+# The new version gets half of `queue_timeout`. The other half is for bringing the old one back.
+_STARTS_IN_A_QUEUE_TIMEOUT = 3
+
+
+def patience_ms(pool: Pool) -> int:
+    """A cluster must first judge a replica before it may evict for itself."""
+    return (5 if pool.is_on_cluster else 1) * SECOND_MS
+
+
+def is_blocked(pool: Pool, endpoint: Workload) -> bool:
+    """A new replica finds no room, and nothing of the endpoint is on its way in or out."""
+    state, live_runs = pool.state, pool.runs_of(endpoint.id)
+    if all(run.revision == endpoint.revision for run in live_runs):
+        return False
+    if any(run.stop_cause for run in live_runs) or state.claims.intersection(endpoint.demand_ids):
+        return False
+    queued = (state.queue.demands[one] for one in endpoint.demand_ids if one in state.queue.demands)
+    return any((verdict := state.verdicts.get(one.ask)) and verdict.obstacle in _NO_ROOM for one in queued)
+
+
+def make_way(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Workload:
+    """One at a time, and only once every new replica so far has settled."""
+    if any(one.is_placed and not one.is_outgoing and not one.is_settled for one in replicas):
+        return endpoint
+    leaver = _leaver(pool, endpoint, replicas) if is_blocked(pool, endpoint) else None
+    if leaver is None or leaver.run is None or _too_slow(endpoint, leaver, replicas):
+        return endpoint
+    rollout, effect = endpoint.rollout, ""
+    if _is_last(leaver, replicas):
+        rollout = replace(rollout, give_up_ms=pool.now_ms + endpoint.serving.queue_timeout_ms // 2)
+        effect = "; requests wait in the queue meanwhile"
+    endpoint = replace(
+        endpoint, slots=tuple(slot for slot in endpoint.slots if slot != leaver.slot), rollout=rollout
+    )
+    slots.retire(pool, endpoint, [leaver])
+    pool.announce(
+        "updating", endpoint, f"no GPUs are free, so replica {leaver.run.attempt} makes way{effect}"
+    )
+    return endpoint
+
+
+def why_none_makes_way(pool: Pool, endpoint: Workload) -> str | None:
+    if not is_blocked(pool, endpoint):
+        return None
+    replicas = replicas_of(pool, endpoint)
+    leaver = _leaver(pool, endpoint, replicas)
+    if leaver is None:
+        return "no old replica would leave room for a new one"
+    return _too_slow(endpoint, leaver, replicas)
+
+
+def _leaver(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Replica | None:
+    ask, holdings = ask_of(endpoint), pool.state.holdings
+    old = sorted(of_other_versions(endpoint, replicas), key=worth_keeping)
+    return next(
+        (one for one in old if would_fit(pool.state, holdings[endpoint.demand_id(one.slot)], ask)), None
+    )
+
+
+def _is_last(leaver: Replica, replicas: list[Replica]) -> bool:
+    return not any(one.is_ready for one in replicas if one.slot != leaver.slot)
+
+
+def _too_slow(endpoint: Workload, leaver: Replica, replicas: list[Replica]) -> str | None:
+    run = leaver.run
+    if run is None or run.ready_ms is None or run.started_ms is None or not _is_last(leaver, replicas):
+        return None
+    start_s = -(-(run.ready_ms - run.started_ms) // SECOND_MS)
+    needed_ms = _STARTS_IN_A_QUEUE_TIMEOUT * start_s * SECOND_MS
+    if needed_ms <= endpoint.serving.queue_timeout_ms:
+        return None
+    return (
+        f"the only replica took {format_duration(start_s * SECOND_MS)} to start, so requests could time out "
+        f"if it made way. Free GPUs, or raise `queue_timeout` to {format_duration(needed_ms)}"
+    )

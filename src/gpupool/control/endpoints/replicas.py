@@ -1,0 +1,48 @@
+"""An endpoint's replicas, as they stand."""
+
+from typing import NamedTuple
+
+from gpupool.control.pool import Pool
+from gpupool.domain.run import Run
+from gpupool.domain.workload import Workload
+
+
+class Replica(NamedTuple):
+    slot: int
+    run: Run | None
+    is_ready: bool
+    is_guaranteed: bool
+    is_outgoing: bool
+    """It runs an old spec, or is moving into the guarantee. It stays until its successor has settled."""
+    is_settled: bool = False
+    """It has been ready for `settle_time`, and no gateway finds it failing. Only the keeper knows."""
+    is_spent: bool = False
+    """Gateways have found it failing for so long that another is to take its place. Likewise."""
+
+    @property
+    def is_placed(self) -> bool:
+        return self.run is not None and self.run.stop_cause is None
+
+
+def replicas_of(pool: Pool, endpoint: Workload) -> list[Replica]:
+    replicas = []
+    for slot in endpoint.slots:
+        run = pool.run_for(endpoint.demand_id(slot))
+        if run is None or run.stop_cause is not None:
+            replicas.append(Replica(slot, run, False, False, slot == endpoint.moving_slot))
+            continue
+        report = pool.reports.get(run.id)
+        is_guaranteed = pool.state.holdings[run.demand_id].block is not None
+        is_outgoing = run.revision != endpoint.revision or slot == endpoint.moving_slot
+        replicas.append(
+            Replica(slot, run, bool(report and report.tasks[0].ready), is_guaranteed, is_outgoing)
+        )
+    return replicas
+
+
+def of_other_versions(endpoint: Workload, replicas: list[Replica]) -> list[Replica]:
+    return [one for one in replicas if one.run and one.is_placed and one.run.revision != endpoint.revision]
+
+
+def worth_keeping(replica: Replica) -> tuple[bool, bool, bool, bool, int]:
+    return replica.is_ready, replica.is_placed, replica.is_guaranteed, replica.is_settled, -replica.slot
