@@ -17,6 +17,10 @@ teams:
 guarantees:
   chat-prod: {project: chat, gpus: 2}
 
+# What containers may mount: each folder and all below it. Add :ro to one that they may only read.
+containers:
+  allowed_mounts: [/models]
+
 # In a shared pool (`sudo gpupool up --shared`), give each guarantee a `run_as`, and each member a Unix user:
 # users:
 #   trainer: {unix_user: trainer}

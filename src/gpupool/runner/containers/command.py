@@ -155,7 +155,7 @@ class ContainerCommand:
                 return
             self._on_start()  # It was over before it could be seen.
         self._has_status = True
-        self._on_exit(exit_code)
+        self._on_exit(self._occupants.exit_code(exit_code) if self._occupants else exit_code)
         self.terminate(_LEFTOVER_GRACE_S)
 
     def _fail(self, failure: CannotStart) -> None:

@@ -24,6 +24,7 @@ class Occupants:
         self._parent_pid = init.pid if init else os.getpid()
         self._terminated: set[tuple[int, int]] = set()
         self._has_terminated = False
+        self._main_exit_code: int | None = None
 
     def alive(self) -> list[Process]:
         if self._init and not _lives(self._init):
@@ -59,10 +60,19 @@ class Occupants:
         """All but the init, which is left to report how the command ended."""
         for process in self.alive():
             send_signal(process.identity, signal.SIGKILL)
-        self.let_init_go_on()
 
     def let_init_go_on(self) -> None:
+        main = read_process(self._main.pid)
+        if main and main.identity == self._main.identity and (stat := _proc_file(main.pid, "stat")):
+            status = int(stat.split()[-1])  # as `wait` would give it
+            is_killed = os.WIFSIGNALED(status)
+            self._main_exit_code = 128 + os.WTERMSIG(status) if is_killed else os.WEXITSTATUS(status)
         self._signal_init(signal.SIGCONT)
+
+    def exit_code(self, reported: int) -> int:
+        """Apptainer's init, once woken, may report that signal in place of the command's status."""
+        is_wakeup = reported == 128 + signal.SIGCONT
+        return self._main_exit_code if is_wakeup and self._main_exit_code is not None else reported
 
     def kill_init(self) -> bool:
         """Whether there still was one. An init is the last of its namespace to die."""

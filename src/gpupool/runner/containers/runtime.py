@@ -18,8 +18,9 @@ INFINIBAND = "/dev/infiniband"
 # They describe the host's files. The image has its own.
 _HOST_VARIABLES = {"HOME", "SHELL", "PATH", "PWD", "SLURM_CONF", "LC_ALL"}
 _HOST_VARIABLES |= {"VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH"}
+# In the words of catatonit and tini, and then of Apptainer.
 _MISSING_PROGRAM = re.compile(
-    r"(failed to exec pid1|exec \S+ failed): No such file|executable file not found"
+    r'(failed to exec pid1|exec .* failed): No such file|^"[^"]*": executable file not found'
 )
 
 
@@ -65,7 +66,9 @@ class Runtime(ABC):
 
     def client_variables(self) -> dict[str, str]:
         """None of them is the run's to choose, so a run cannot redirect the runtime."""
-        return own_variables()
+        variables = own_variables()
+        # Its helpers may lie beside it, as in a module or a conda environment.
+        return variables | {"PATH": f"{os.path.dirname(self.program)}:{variables['PATH']}"}
 
     def start_failure(self, output: str) -> CannotStart | None:
         if not (found := self.complaint.findall(output)):
