@@ -37,7 +37,7 @@ def test_racing_starts_give_one_detached_gateway_that_is_already_listening(folde
         [gateway] = set(threads.map(lambda _: ensure_gateway(folder, "127.0.0.1", 0), range(4)))
     with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
         connection.sendall(raw_request(target="/healthz"))
-        assert read_response(connection).status == 200
+        assert read_response(connection).read() == b'{"status":"no routes"}'
 
     assert ensure_gateway(folder, "127.0.0.1", gateway.port + 1) == running_gateway(folder) == gateway
     assert os.getsid(gateway.pid) == gateway.pid

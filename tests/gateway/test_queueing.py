@@ -92,7 +92,7 @@ def test_held_bodies_are_bounded_for_each_endpoint_and_in_total(rig):
     names = ["a", "b", "c"]
     endpoints = [dataclasses.replace(rig.endpoint(), id=name, name=name) for name in names]
     rig.publish(endpoints, [key_route(f"key-{name}", endpoint=name) for name in names])
-    body = bytes(limits.MAX_BODY_BYTES)
+    body = bytes(limits.MAX_HELD_BYTES - limits.MAX_HELD_BYTES_PER_ENDPOINT)
 
     def post(name, content):
         headers = [f"Content-Length: {len(content)}"]
@@ -103,14 +103,14 @@ def test_held_bodies_are_bounded_for_each_endpoint_and_in_total(rig):
         connection.sendall(content)
         return connection
 
-    def fill(name):
-        held = [post(name, body) for _ in range(limits.MAX_HELD_BYTES_PER_ENDPOINT // len(body))]
+    def fill(name, size_bytes):
+        held = [post(name, body) for _ in range(size_bytes // len(body))]
         eventually(lambda: rig.link.loads().get(name) == len(held), f"{name} to fill")
         return held
 
-    held = fill("a")
+    held = fill("a", limits.MAX_HELD_BYTES_PER_ENDPOINT)
     assert error_of(read_response(post("a", b"x"))) == (429, "gateway_full")
-    fill("b")
+    fill("b", len(body))
     assert error_of(read_response(post("c", b"x"))) == (429, "gateway_full")
     held[0].close()
     eventually(lambda: rig.link.loads()["a"] == len(held) - 1, "a client to leave")

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from gpupool.gateway import limits
+from gpupool.runner.lifeline_protocol import replica_key
 from tests.gateway.rig import error_of, raw_request, read_response, read_to_end
 from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, whole
 from tests.support.waiting import eventually
@@ -75,6 +76,7 @@ def test_hop_by_hop_headers_stop_at_the_gateway(rig):
     assert response.getheaders() == [("Set-Cookie", "a=1"), ("Set-Cookie", "b=é"), ("Content-Length", "0")]
     assert replica.calls[0].headers.items() == [
         ("Host", f"127.0.0.1:{replica.port}"),
+        ("Authorization", f"Bearer {replica_key(replica.route.secret)}"),
         ("X-Kept", "1"),
         ("X-Forwarded-For", "127.0.0.1"),
     ]

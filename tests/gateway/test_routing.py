@@ -38,7 +38,8 @@ def test_the_openai_client_gets_each_token_as_it_is_made(rig):
         heard.append(event.choices[0].delta.content)
         was_read.release()
     assert heard == words
-    assert [(call.target, call.json()) for call in replica.calls] == [(CHAT, {**QUESTION, "stream": True})]
+    passed_on = {**QUESTION, "stream": True, "stream_options": {"include_usage": True}}
+    assert [(call.target, call.json()) for call in replica.calls] == [(CHAT, passed_on)]
 
 
 def test_the_openai_client_lists_models_and_understands_refusals(rig):
@@ -110,9 +111,9 @@ def test_an_endpoint_gets_the_method_and_the_raw_rest_of_the_path(rig, method, t
 
 def test_the_key_never_reaches_a_replica(rig):
     replica = rig.serve_one()
-    rig.ask(headers={"X-Api-Key": KEY, "X-Trace": "7"})
+    rig.ask(headers={"X-Api-Key": KEY, "X-Trace": "7"}, params={"api_key": KEY})
     [call] = replica.calls
-    assert KEY not in str(call.headers)
+    assert KEY not in f"{call.target} {call.headers}"
     assert call.headers["X-Trace"] == "7"
 
 

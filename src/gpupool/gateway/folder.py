@@ -31,6 +31,11 @@ class GatewayFolder:
         return self.root / "routes.json"
 
     @property
+    def spool(self) -> Path:
+        """Usage that the control plane has not yet booked."""
+        return self.root / "spool.db"
+
+    @property
     def log(self) -> Path:
         return self.root / "gateway.log"
 

@@ -1,20 +1,45 @@
 """What one caller, or one replica, can cost the gateway. docs/gateway.md states these to users."""
 
+KIB = 1 << 10
 MIB = 1 << 20
 
+# The gateway's memory is its program, its connections, held bodies and buffers. These keep it under 200 MB.
+MAX_CONNECTIONS = 3072
+MAX_TLS_CONNECTIONS = 1024
+MAX_HELD_BYTES = 64 * MIB
+MAX_BUFFERED_BYTES = 8 * MIB
+
 MAX_BODY_BYTES = 32 * MIB
-MAX_HELD_BYTES = 256 * MIB
 # Less than the whole, so that one endpoint's long cold start cannot shut out the others.
-MAX_HELD_BYTES_PER_ENDPOINT = 128 * MIB
-MAX_RESPONSE_HEAD_BYTES = 64 << 10
+MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB
+MAX_REQUEST_HEADERS = 100
+MAX_RESPONSE_HEAD_BYTES = 64 * KIB
+READ_BYTES = 32 * KIB
 
 BODY_TIMEOUT_S = 120.0
 STALLED_CLIENT_TIMEOUT_S = 120.0
 # Longer than a load balancer's usual ten minutes, so that it is the one to close.
 IDLE_CLIENT_TIMEOUT_S = 620.0
+TLS_HANDSHAKE_TIMEOUT_S = 10.0
 CONNECT_TIMEOUT_S = 5.0
+# A dead replica's connections fail before its lifeline says so: its runner looks once a second.
+LIFELINE_LAG_S = 1.5
+# How long an unready replica keeps a request that it has not begun to answer, and a silent stream.
+UNREADY_PATIENCE_S = 5.0
+UNREADY_SILENCE_S = 60.0
 
 # A request that crashes replicas must not be passed to all of them.
 MAX_DELIVERIES = 3
+FAILURES_UNTIL_SET_ASIDE = 3
+FIRST_TRIAL_S = 1.0
+LONGEST_TRIAL_INTERVAL_S = 30.0
+# Until a set-aside replica is reported: time for its runner to say that it is merely dead or, if
+# connections to it time out, frozen or gone with its node.
+REPORT_FAILING_AFTER_S = 3.0
+REPORT_SILENT_AFTER_S = 60.0
+
+# A drain ends after this long without a request, since a load balancer takes a while to look away.
+DRAIN_QUIET_S = 2.0
+CERTIFICATE_CHECK_S = 1.0
 MAX_IDLE_CONNECTIONS_PER_REPLICA = 256
 LISTEN_BACKLOG = 4096

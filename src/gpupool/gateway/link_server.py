@@ -1,4 +1,4 @@
-"""The gateway's end of the link: routes come in and are kept on disk, and loads go out."""
+"""The gateway's end of the link: routes come in and are kept on disk, and the news of traffic goes out."""
 
 import asyncio
 import logging
@@ -10,23 +10,27 @@ import msgspec
 
 from gpupool.domain.routes import Routes
 from gpupool.gateway import messages
+from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.load_meter import LoadMeter
+from gpupool.gateway.peers import Peers, send_to
 from gpupool.gateway.routing_table import RoutingTable
 from gpupool.home import write_private
 
 SAVE_RETRY_S = 1.0
-MAX_UNREAD_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
 
 class LinkServer:
-    def __init__(self, folder: GatewayFolder, table: RoutingTable) -> None:
-        self.meter = LoadMeter(self._report)
+    def __init__(
+        self, folder: GatewayFolder, table: RoutingTable, peers: Peers, meter: LoadMeter, outbox: Outbox
+    ) -> None:
         self._folder = folder
         self._table = table
-        self._peers: set[asyncio.StreamWriter] = set()
+        self._peers = peers
+        self._meter = meter
+        self._outbox = outbox
         self._unsaved: asyncio.Queue[tuple[messages.Publish, asyncio.StreamWriter]] = asyncio.Queue()
 
     def restore_routes(self) -> None:
@@ -49,25 +53,32 @@ class LinkServer:
             )
 
     async def _converse(self, reader: asyncio.StreamReader, peer: asyncio.StreamWriter) -> None:
-        self._peers.add(peer)
+        self._peers.writers.add(peer)
         try:
-            _send(peer, messages.Loads(self.meter.reported))
+            send_to(peer, messages.Loads(self._meter.reported))
+            if self._table.failing_run_ids:
+                send_to(peer, messages.Failing(self._table.failing_run_ids))
+            self._outbox.send()
             while True:
-                published = messages.decode_to_gateway(await reader.readuntil())
-                if isinstance(published, messages.Booked):
-                    continue
-                # Used before they are saved, so that a full disk cannot hold back a revocation.
-                self._table.apply(published.routes)
-                while not self._unsaved.empty():
-                    self._unsaved.get_nowait()
-                self._unsaved.put_nowait((published, peer))
+                match messages.decode_to_gateway(await reader.readuntil()):
+                    case messages.Booked() as booked:
+                        self._outbox.confirm(booked)
+                    case published:
+                        self._apply(published, peer)
         except (OSError, EOFError):
             return
         except (ValueError, asyncio.LimitOverrunError) as error:
             log.error("The control plane sent a message that this version cannot read: %s", error)
         finally:
-            self._peers.discard(peer)
+            self._peers.writers.discard(peer)
             peer.transport.abort()
+
+    def _apply(self, published: messages.Publish, peer: asyncio.StreamWriter) -> None:
+        # Used before they are saved, so that a full disk cannot hold back a revocation.
+        self._table.apply(published.routes)
+        while not self._unsaved.empty():
+            self._unsaved.get_nowait()
+        self._unsaved.put_nowait((published, peer))
 
     async def _keep_saving(self) -> None:
         failing = False
@@ -86,17 +97,4 @@ class LinkServer:
                 await asyncio.sleep(SAVE_RETRY_S)
             else:
                 failing = False
-                _send(peer, messages.Applied(published.serial))
-
-    def _report(self, loads: dict[str, int]) -> None:
-        for peer in self._peers:
-            _send(peer, messages.Loads(loads))
-
-
-def _send(peer: asyncio.StreamWriter, message: messages.Applied | messages.Loads) -> None:
-    if peer.is_closing():
-        return
-    peer.write(messages.encode(message))
-    # A frozen control plane must not cost memory. It reconnects when it thaws.
-    if peer.transport.get_write_buffer_size() > MAX_UNREAD_BYTES:
-        peer.transport.abort()
+                send_to(peer, messages.Applied(published.serial))

@@ -12,12 +12,12 @@ class LoadMeter:
     def __init__(self, report: Callable[[dict[str, int]], None]) -> None:
         self.reported: dict[str, int] = {}
         self._report = report
-        self._current: dict[str, int] = {}
+        self.current: dict[str, int] = {}
         self._peak: dict[str, int] = {}
         self._window_is_open = False
 
     def enter(self, endpoint_id: str) -> None:
-        load = self._current[endpoint_id] = self._current.get(endpoint_id, 0) + 1
+        load = self.current[endpoint_id] = self.current.get(endpoint_id, 0) + 1
         if load > self._peak.get(endpoint_id, 0):
             self._peak[endpoint_id] = load
         if endpoint_id not in self.reported:
@@ -26,9 +26,9 @@ class LoadMeter:
         self._open_window()
 
     def leave(self, endpoint_id: str) -> None:
-        self._current[endpoint_id] -= 1
-        if not self._current[endpoint_id]:
-            del self._current[endpoint_id]
+        self.current[endpoint_id] -= 1
+        if not self.current[endpoint_id]:
+            del self.current[endpoint_id]
         self._open_window()
 
     def _open_window(self) -> None:
@@ -38,10 +38,10 @@ class LoadMeter:
 
     def _close_window(self) -> None:
         self._window_is_open = False
-        peak, self._peak = self._peak, dict(self._current)
+        peak, self._peak = self._peak, dict(self.current)
         if peak != self.reported:
             self._publish(peak)
-        if self._current != self.reported:
+        if self.current != self.reported:
             self._open_window()
 
     def _publish(self, loads: dict[str, int]) -> None:

@@ -48,13 +48,28 @@ def unknown_model(model: str, known: Iterable[str]) -> Refusal:
     return Refusal(404, "model_not_found", message, param="model")
 
 
-def unknown_endpoint(name: str, opened: str) -> Refusal:
+def other_endpoint(name: str, opened: str) -> Refusal:
     """The same whether or not `name` exists, so that a key reveals nothing of other endpoints."""
     return Refusal(404, "endpoint_not_found", f"This key opens '{opened}', not '{_quotable(name)}'.")
 
 
 def endpoint_not_running(name: str) -> Refusal:
-    return Refusal(404, "endpoint_not_found", f"This key's endpoint, '{name}', is not running.")
+    return Refusal(404, "endpoint_not_found", f"No endpoint '{_quotable(name)}' is running.")
+
+
+def no_endpoint_named() -> Refusal:
+    message = "This key opens a whole project, and the call names no model. Use /endpoints/NAME/v1/..."
+    return Refusal(400, "model_required", message, param="model")
+
+
+def no_routes() -> Refusal:
+    """Not a 401, which would tell a client with a good key to give up."""
+    return Refusal(503, "no_routes", "The gateway has not yet heard from its pool.", retry_after_s=1)
+
+
+def rate_limited(allowance: str, wait_s: int) -> Refusal:
+    message = f"This key may use {allowance} a minute. Try again in {wait_s} s."
+    return Refusal(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
 
 
 def malformed_body(cause: str) -> Refusal:
@@ -80,7 +95,9 @@ def body_too_large() -> Refusal:
 
 
 def queue_full(name: str) -> Refusal:
-    return Refusal(429, "queue_full", f"'{name}' has no ready replica and a full queue.", retry_after_s=1)
+    return Refusal(
+        429, "queue_full", f"'{name}' has no replica with room, and a full queue.", retry_after_s=1
+    )
 
 
 def too_many_bodies() -> Refusal:
@@ -93,7 +110,7 @@ def replicas_failed(name: str) -> Refusal:
 
 
 def queue_timeout(name: str, waited_s: float) -> Refusal:
-    message = f"No replica of '{name}' became ready within {waited_s:g} s."
+    message = f"No replica of '{name}' was ready and had room within {waited_s:g} s."
     return Refusal(503, "queue_timeout", message, retry_after_s=5)
 
 

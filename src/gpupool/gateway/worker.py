@@ -3,43 +3,98 @@
 import asyncio
 import gc
 import logging
+import os
 import resource
+import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from gpupool.gateway import limits
+from gpupool.gateway import limits, messages
+from gpupool.gateway.admission import Admission
+from gpupool.gateway.clients.certificate import Certificate
+from gpupool.gateway.clients.connections import Clients
+from gpupool.gateway.clients.listener import Listener
+from gpupool.gateway.counting.outbox import Outbox
+from gpupool.gateway.counting.recorder import Recorder
+from gpupool.gateway.counting.spool import Spool
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.handler import Handler
 from gpupool.gateway.link_server import LinkServer
+from gpupool.gateway.peers import Peers
 from gpupool.gateway.routing_table import RoutingTable
-from gpupool.gateway.tls import load_context
+from gpupool.gateway.supervisor import DRAIN_SIGNAL
 
 FIRST_CONTACT_TIMEOUT_S = 1.0
+DRAIN_POLL_S = 0.05
+LAST_CUTS_S = 1.0
 
 
-async def serve(folder: GatewayFolder, listener: socket.socket, tls: list[Path]) -> None:
-    table = RoutingTable()
-    link = LinkServer(folder, table)
-    link.restore_routes()
-    await link.listen()
-    # After a restart the backlog may hold more requests than a queue does, for replicas that are ready.
-    await table.wait_for_first_contact(FIRST_CONTACT_TIMEOUT_S)
-    http = web.Server(
-        Handler(table, link.meter).handle,
-        handler_cancellation=True,
-        access_log=None,
-        auto_decompress=False,
-        keepalive_timeout=limits.IDLE_CLIENT_TIMEOUT_S,
-    )
-    loop = asyncio.get_running_loop()
-    context = load_context(*tls) if tls else None
-    server = await loop.create_server(http, sock=listener, ssl=context, backlog=limits.LISTEN_BACKLOG)
-    await server.serve_forever()
+class Worker:
+    def __init__(self, folder: GatewayFolder) -> None:
+        peers = Peers()
+        self._clients = Clients()
+        self._table = RoutingTable(lambda run_ids: peers.send(messages.Failing(run_ids)))
+        self._outbox = Outbox(Spool(folder.spool), peers)
+        self._recorder = Recorder(peers, self._outbox, self._table.queued)
+        self._link = LinkServer(folder, self._table, peers, self._recorder.meter, self._outbox)
+        self._must_end = asyncio.Event()
+
+    async def serve(self, listening: socket.socket, certificate: Certificate | None) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._must_end.set)
+        loop.add_signal_handler(DRAIN_SIGNAL, self._begin_drain)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {DRAIN_SIGNAL})
+        self._link.restore_routes()
+        await self._link.listen()
+        # After a restart the backlog may hold more requests than a queue does, for replicas that are ready.
+        await self._table.wait_for_first_contact(FIRST_CONTACT_TIMEOUT_S)
+        http = web.Server(
+            Handler(self._table, Admission(self._table, self._recorder)).handle,
+            handler_cancellation=True,
+            access_log=None,
+            auto_decompress=False,
+            keepalive_timeout=limits.IDLE_CLIENT_TIMEOUT_S,
+            max_headers=limits.MAX_REQUEST_HEADERS,
+            # aiohttp stops reading at twice this.
+            read_bufsize=limits.READ_BYTES // 4,
+        )
+        listener = Listener(listening, self._clients, http, certificate)
+        await self._must_end.wait()
+        listener.close()
+        await self._cut_requests()
+        await self._outbox.close()
+
+    def _begin_drain(self) -> None:
+        if not self._clients.is_draining:
+            self._clients.is_draining = True
+            self._end_when_quiet(time.monotonic())
+
+    def _end_when_quiet(self, began_s: float) -> None:
+        quiet_s = time.monotonic() - max(began_s, self._recorder.last_end_s)
+        if self._clients.are_idle and quiet_s >= limits.DRAIN_QUIET_S:
+            self._must_end.set()
+        else:
+            asyncio.get_running_loop().call_later(DRAIN_POLL_S, self._end_when_quiet, began_s)
+
+    async def _cut_requests(self) -> None:
+        """Rather than just exiting, so that their tokens are counted."""
+        for client in list(self._clients.open):
+            client.drop()
+        deadline_s = time.monotonic() + LAST_CUTS_S
+        while self._recorder.meter.current and time.monotonic() < deadline_s:
+            await asyncio.sleep(0.001)
+
+
+async def _serve(folder: GatewayFolder, listening: socket.socket, tls: list[Path]) -> None:
+    await Worker(folder).serve(listening, Certificate(*tls) if tls else None)
+    # All that matters is on disk. Unwinding the loop would only log its cancelled tasks.
+    os._exit(0)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -56,7 +111,7 @@ def main(root: Path, listener: int, tls: list[Path]) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Keeps the imported modules out of every later collection, which would stall all streams.
     gc.freeze()
-    uvloop.run(serve(GatewayFolder(root), socket.socket(fileno=listener), tls))
+    uvloop.run(_serve(GatewayFolder(root), socket.socket(fileno=listener), tls))
 
 
 if __name__ == "__main__":

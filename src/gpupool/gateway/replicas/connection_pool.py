@@ -5,31 +5,38 @@ from typing import Protocol, cast
 
 from gpupool.gateway import limits
 
+# Shared, since each read is parsed before the next. It also caps what a slow client leaves waiting.
+_read_buffer = memoryview(bytearray(limits.READ_BYTES))
+
 
 class Receiver(Protocol):
-    def data_received(self, data: bytes) -> None: ...
+    def data_received(self, data: memoryview) -> None: ...
 
     def connection_lost(self, error: Exception | None) -> None: ...
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Hands what the replica sends to the request that is using the connection."""
 
     transport: asyncio.Transport
 
     def __init__(self, idle: dict["Connection", None]) -> None:
+        self.loop = asyncio.get_running_loop()
         self.receiver: Receiver | None = None
         self._idle = idle
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         if self.receiver is None:
             # Nobody asked for this, and the next caller must not get it as an answer.
             self.close()
         else:
-            self.receiver.data_received(data)
+            self.receiver.data_received(_read_buffer[:nbytes])
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._idle.pop(self, None)

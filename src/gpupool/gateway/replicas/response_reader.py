@@ -3,6 +3,9 @@
 import httptools
 
 from gpupool.gateway import limits
+from gpupool.gateway.headers import HOP_BY_HOP, lines_without, named_in
+
+_READ_HEADERS = HOP_BY_HOP | {b"content-type", b"content-encoding"}
 
 
 class ResponseReader:
@@ -11,15 +14,12 @@ class ResponseReader:
     def __init__(self, answers_head_request: bool) -> None:
         self.status = 0
         """0 until the final response's headers are complete."""
-        self.reason = b""
-        self.headers: list[tuple[bytes, bytes]] = []
-        self.content_length: int | None = None
         self.has_body = not answers_head_request
-        self.head_bytes = 0
         self.is_complete = False
         self.is_broken = False
         self.leaves_connection_reusable = False
-        self._is_chunked = False
+        self._forget_head()
+        self._head_bytes = 0
         self._pieces: list[bytes] = []
         self._parser = httptools.HttpResponseParser(self)
 
@@ -27,17 +27,20 @@ class ResponseReader:
     def ends_at_close(self) -> bool:
         return bool(self.status) and self.content_length is None and not self._is_chunked
 
-    def feed(self, data: bytes) -> bytes:
+    def header_lines(self) -> bytes:
+        """Those that go on to the client."""
+        return lines_without(self._headers, self._hop_by_hop)
+
+    def feed(self, data: memoryview) -> bytes:
         """The part of the body that was in `data`, without its framing."""
-        if not self.status:
-            self.head_bytes += len(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.is_broken = not self.is_complete
             self.leaves_connection_reusable = False
-        if not self.status and self.head_bytes > limits.MAX_RESPONSE_HEAD_BYTES:
-            self.is_broken = True
+        if not self.status:
+            self._head_bytes += len(data)
+            self.is_broken |= self._head_bytes > limits.MAX_RESPONSE_HEAD_BYTES
         body = b"".join(self._pieces)
         self._pieces.clear()
         return body
@@ -45,6 +48,15 @@ class ResponseReader:
     def close(self) -> None:
         """The parser refers back to its reader; parting them spares the cycle collector."""
         del self._parser
+
+    def _forget_head(self) -> None:
+        self.reason = b""
+        self.content_length: int | None = None
+        self.is_event_stream = False
+        self.is_encoded = False
+        self._is_chunked = False
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._hop_by_hop = HOP_BY_HOP
 
     def on_message_begin(self) -> None:
         # If this is a second answer to one request, the connection is out of step.
@@ -57,19 +69,27 @@ class ResponseReader:
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.status:
             return  # A trailer.
-        self.headers.append((name, value))
-        match name.lower():
+        self._headers.append((name, value))
+        if (name := name.lower()) not in _READ_HEADERS:
+            return
+        match name:
             case b"content-length":
                 self.content_length = int(value)
+            case b"content-type":
+                self.is_event_stream = value.lower().startswith(b"text/event-stream")
             case b"transfer-encoding":
                 self._is_chunked = value.lower().rstrip().endswith(b"chunked")
+            case b"content-encoding":
+                self.is_encoded = value.lower().strip() != b"identity"
+            case b"connection" if value != b"keep-alive":
+                self._hop_by_hop |= named_in(value)
 
     def on_headers_complete(self) -> None:
         if self.status:
             return
         status = self._parser.get_status_code()
         if status < 200:
-            self.reason, self.headers, self.content_length, self._is_chunked = b"", [], None, False
+            self._forget_head()
             return
         self.status = status
         self.has_body = self.has_body and status not in (204, 304)

@@ -1,0 +1,1 @@
+"""The side that faces callers: their connections, keys, bodies and replies."""

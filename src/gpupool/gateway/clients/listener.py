@@ -1,0 +1,86 @@
+"""Accepts callers while there is room for them. The rest wait in the kernel's backlog, at no cost."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Callable
+
+from gpupool.gateway import limits
+from gpupool.gateway.clients.certificate import Certificate
+from gpupool.gateway.clients.connections import Client, Clients
+
+FULL_PAUSE_S = 0.05
+# A crowd of newcomers, with their handshakes, must not hold up the streams.
+ACCEPTS_A_TURN = 32
+
+
+class Listener:
+    def __init__(
+        self,
+        listening: socket.socket,
+        clients: Clients,
+        make_http: Callable[[], asyncio.Protocol],
+        certificate: Certificate | None,
+    ) -> None:
+        self._socket = listening
+        self._clients = clients
+        self._make_http = make_http
+        self._certificate = certificate
+        self._max_connections = limits.MAX_TLS_CONNECTIONS if certificate else limits.MAX_CONNECTIONS
+        self._loop = asyncio.get_running_loop()
+        self._is_closed = False
+        listening.setblocking(False)
+        # Connections inherit it. Otherwise a GPU would go on for 15 minutes for a caller that has vanished.
+        timeout_ms = round(limits.STALLED_CLIENT_TIMEOUT_S * 1000)
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, timeout_ms)
+        self._watch()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._loop.remove_reader(self._socket)
+
+    def _watch(self) -> None:
+        if not self._is_closed:
+            self._loop.add_reader(self._socket, self._accept)
+
+    def _pause(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._loop.call_later(FULL_PAUSE_S, self._watch)
+
+    def _accept(self) -> None:
+        if len(self._clients.open) >= self._max_connections:
+            self._clients.drop_longest_idle()
+        room = self._max_connections - len(self._clients.open)
+        if room <= 0:
+            self._pause()
+        for _ in range(min(room, ACCEPTS_A_TURN)):
+            try:
+                connection, address = self._socket.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError:
+                # Out of descriptors, most likely.
+                self._clients.drop_longest_idle()
+                self._pause()
+                return
+            self._adopt(connection, address[0])
+
+    def _adopt(self, connection: socket.socket, host: str) -> None:
+        context = self._certificate.context() if self._certificate else None
+        if self._certificate and context is None:
+            connection.close()
+            return
+        client = Client(self._clients, self._make_http(), host)
+        client.handshake = self._loop.create_task(self._connect(client, connection, context))
+
+    async def _connect(self, client: Client, connection: socket.socket, tls: ssl.SSLContext | None) -> None:
+        timeout_s = limits.TLS_HANDSHAKE_TIMEOUT_S if tls else None
+        try:
+            await self._loop.connect_accepted_socket(
+                lambda: client, connection, ssl=tls, ssl_handshake_timeout=timeout_s
+            )
+        except OSError:
+            # Not logged: anyone could fill the disk.
+            client.forget()
+        finally:
+            client.handshake = None

@@ -1,0 +1,126 @@
+"""Reads the usage of a streamed answer. An event is parsed only if it can hold some.
+
+OpenAI, vLLM, SGLang and llama-server's chat send it in a last event with no choices. llama-server's
+completions put it on the last event that has choices, `continuous_usage_stats` on every event, and
+responses in the `response` of the closing event.
+"""
+
+import re
+
+import msgspec
+
+from gpupool.gateway.counting.usage import HasUsage, Usage, UsageScanner
+
+MAX_EVENT_BYTES = 8 << 10
+
+# In every usage, and not in the `"usage":null` that SGLang puts in each event.
+_USAGE_MARK = b't_tokens"'
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_LONGEST_EVENT_END = 4
+_DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
+
+
+class _Event(msgspec.Struct, gc=False):
+    choices: list[msgspec.Raw] | None = None
+    usage: Usage | None = None
+    response: HasUsage | None = None
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class StreamCounter:
+    __slots__ = (
+        "_events",
+        "_has_final_usage",
+        "_hides_usage",
+        "_last",
+        "_long_event",
+        "_of_responses",
+        "_pending",
+        "_token_mark",
+        "_tokens",
+    )
+
+    def __init__(self, of_responses: bool, hides_usage: bool) -> None:
+        """`hides_usage` leaves out the event that the gateway asked for and the client did not."""
+        self._of_responses = of_responses
+        self._token_mark = b'.delta"' if of_responses else b'"choices"'
+        self._hides_usage = hides_usage
+        self._tokens: tuple[int, int] | None = None
+        self._has_final_usage = False
+        self._events = 0
+        """Those with output since the last usage."""
+        self._pending = b""
+        self._long_event: UsageScanner | None = None
+        self._last = b""
+
+    @property
+    def saw_the_end(self) -> bool:
+        if self._of_responses:
+            return self._tokens is not None
+        return self._last.rstrip().endswith(b"[DONE]")
+
+    def feed(self, piece: bytes, is_last: bool) -> bytes:
+        if not (self._pending or is_last) and piece[-2:] == b"\n\n" and piece.find(_USAGE_MARK) < 0:
+            # Nearly every piece: whole events, with nothing to read in them.
+            self._events += piece.count(self._token_mark)
+            self._last = piece[-10:]
+            return piece
+        kept = self._split(self._pending + piece, is_last)
+        # Only a stream that may lose an event has to wait for each event's end.
+        return kept if self._hides_usage else piece
+
+    def result(self) -> tuple[int, int, bool]:
+        if self._tokens and (self._has_final_usage or self.saw_the_end):
+            return *self._tokens, False
+        input_tokens, output_tokens = self._tokens or (0, 0)
+        return input_tokens, output_tokens + self._events, True
+
+    def _split(self, data: bytes, is_last: bool) -> bytes:
+        kept, start = [], 0
+        for end in _EVENT_END.finditer(data):
+            kept.append(self._take(data[start : end.end()]))
+            start = end.end()
+        self._pending = data[start:]
+        if is_last:
+            self._has_final_usage = True
+            if self._pending:
+                kept.append(self._take(self._pending))
+        elif len(self._pending) > MAX_EVENT_BYTES:
+            # Its last bytes stay, since they may be the start of its end.
+            passed, self._pending = self._pending[:-_LONGEST_EVENT_END], self._pending[-_LONGEST_EVENT_END:]
+            if self._long_event is None:
+                self._long_event = UsageScanner()
+                self._events += self._token_mark in passed
+            self._long_event.feed(passed)
+            kept.append(passed)
+        return b"".join(kept)
+
+    def _take(self, event: bytes) -> bytes:
+        """The event, or nothing if it is to be hidden."""
+        self._last = event[-10:]
+        if scanner := self._long_event:
+            self._long_event = None
+            scanner.feed(event)
+            self._note(scanner.tokens)
+            return event
+        self._events += self._token_mark in event
+        if _USAGE_MARK not in event:
+            return event
+        try:
+            fields = _decode_event(b"\n".join(_DATA_LINE.findall(event)))
+        except (ValueError, RecursionError):
+            return event
+        usage = fields.response.usage if fields.response else fields.usage
+        if usage is None:
+            return event
+        self._note(usage.tokens())
+        if fields.choices:
+            return event
+        self._has_final_usage = True
+        return b"" if self._hides_usage else event
+
+    def _note(self, tokens: tuple[int, int] | None) -> None:
+        if tokens:
+            self._tokens, self._events = tokens, 0
