@@ -46,10 +46,12 @@ def world():
     return Watched()
 
 
-def test_nothing_is_known_until_a_gateway_reports(world):
+def test_nothing_is_known_until_a_gateway_is_connected(world):
+    world.traffic.has_gateway = lambda: False
     assert (world.info, world.scrape()) == (TrafficInfo(), {"replicas": 2, "ready_replicas": 2})
-    assert traffic_facts(world.info) == [("traffic", "unknown: no gateway has reported")]
-    world.traffic.take_pulses("a", {})
+    assert traffic_facts(world.info) == [("traffic", "unknown: no gateway is connected")]
+    world.traffic.has_gateway = lambda: True
+    assert world.scrape()["requests_total 5xx"] == 0
     info = world.info
     assert (info.requests_per_s, info.queued, info.error_share, info.latency) == (0, 0, None, None)
     assert dict(traffic_facts(info)) == {

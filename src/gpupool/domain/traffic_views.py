@@ -21,7 +21,7 @@ class TrafficInfo:
     """An endpoint's recent traffic through all gateways. None was not measured."""
 
     window_s: float | None = None
-    """Five minutes, or less since the endpoint or the control plane started. None before any report."""
+    """Five minutes, or less since the endpoint or the control plane started. None without a gateway."""
     requests: int | None = None
     """Those that ended in the window, refused ones included."""
     errors: int | None = None

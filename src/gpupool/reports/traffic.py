@@ -6,7 +6,7 @@ from gpupool.reports.wording import UNKNOWN, counted, percent, roughly
 
 def traffic_facts(info: TrafficInfo) -> list[tuple[str, str]]:
     if info.window_s is None:
-        return [("traffic", f"{UNKNOWN}: no gateway has reported")]
+        return [("traffic", f"{UNKNOWN}: no gateway is connected")]
     window = f"in the last {_window(info.window_s)}"
     lines = [
         ("queue", _queue(info)),

@@ -26,7 +26,6 @@ class Meter:
         self._pool = pool
         self._lock = threading.Lock()
         self._began_ms = pool.clock()
-        self._has_heard = False
         self._sums: dict[str, _Sums] = {}
         self._open: dict[str, dict[str, tuple[int, int]]] = {}
         """In flight and queued, by gateway and endpoint id."""
@@ -36,7 +35,7 @@ class Meter:
         taken = {key: one for key, one in by_endpoint_id.items() if key in live and pulses.is_sound(one)}
         still_open = {key: (one.in_flight, one.queued) for key, one in taken.items()}
         with self._lock:
-            self._has_heard, window = True, self._window()
+            window = self._window()
             self._open[gateway] = still_open
             if not still_open:
                 del self._open[gateway]
@@ -50,7 +49,7 @@ class Meter:
 
     def recent(self, endpoint_id: str) -> TrafficInfo:
         endpoint = self._pool.workloads.get(endpoint_id)
-        if endpoint is None or not self._has_heard:
+        if endpoint is None:
             return TrafficInfo()
         with self._lock:
             window, slices = self._window(), self._sums.get(endpoint_id, _Sums()).slices
@@ -59,11 +58,11 @@ class Meter:
         # A rate over the first few milliseconds would mean nothing.
         return pulses.figures(total, max(window.stop - 1 - since_ms, SECOND_MS) / 1000)
 
-    def ever(self, endpoint_id: str) -> Pulse | None:
-        """Since the control plane started. None until a gateway has reported."""
+    def ever(self, endpoint_id: str) -> Pulse:
+        """Since the control plane started."""
         with self._lock:
             sums = self._sums.get(endpoint_id, _Sums())
-            return self._total(endpoint_id, [sums.ever]) if self._has_heard else None
+            return self._total(endpoint_id, [sums.ever])
 
     def forget_ended(self) -> None:
         live = self._pool.endpoint_ids

@@ -38,7 +38,8 @@ def endpoint_families(endpoints: Sequence[WorkloadInfo], traffic: Traffic) -> It
         for one in endpoints:
             gauge.add_metric((one.project, one.name), getattr(one, name))
         yield gauge
-    totals = [((one.project, one.name), total) for one in endpoints if (total := traffic.meter.ever(one.id))]
+    watched = endpoints if traffic.has_watched() else ()
+    totals = [((one.project, one.name), traffic.meter.ever(one.id)) for one in watched]
     for name, meaning in (("in_flight", "Requests at a replica."), ("queued", "Requests that wait for one.")):
         gauge = GaugeMetricFamily(f"gpupool_endpoint_{name}_requests", meaning, labels=_LABELS)
         for labels, total in totals if traffic.has_gateway() else ():

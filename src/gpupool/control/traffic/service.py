@@ -23,8 +23,9 @@ class Traffic:
     """A `TrafficSink`. Any thread may call any method, with or without the pool's lock."""
 
     def __init__(self, pool: Pool, has_gateway: Callable[[], bool] = lambda: True) -> None:
-        """`has_gateway` tells one that has gone from one with nothing open, which pulses do not."""
+        """A gateway with nothing to carry sends no pulses, so only `has_gateway` tells it from none."""
         self.has_gateway = has_gateway
+        self._had_gateway = False
         self._pool = pool
         self._intake = Intake(pool)
         self.meter = Meter(pool)
@@ -37,13 +38,17 @@ class Traffic:
         self._chore.close()
 
     def take_pulses(self, gateway: str, by_endpoint_id: dict[str, Pulse]) -> None:
+        self._had_gateway = True
         self.meter.take(gateway, by_endpoint_id)
 
     def take_tallies(self, batch: TallyBatch) -> None:
         self._intake.take(batch)
 
+    def has_watched(self) -> bool:
+        return self._had_gateway or self.has_gateway()
+
     def info(self, endpoint_id: str) -> TrafficInfo:
-        info = self.meter.recent(endpoint_id)
+        info = self.meter.recent(endpoint_id) if self.has_watched() else TrafficInfo()
         return info if self.has_gateway() else replace(info, in_flight=None, queued=None)
 
     def key_usage(self) -> Mapping[str, KeyUsage]:
