@@ -54,6 +54,24 @@ groups:
         annotations:
           summary: "A {{ $labels.priority }} job of {{ $labels.team }} waits, 12 hours after it was submitted"
 
+      # Refusals, such as 429, are no errors.
+      - alert: GpupoolEndpointErrors
+        expr: >
+          sum by (instance, project, endpoint) (rate(gpupool_endpoint_requests_total{status=~"5.."}[5m]))
+          / sum by (instance, project, endpoint) (rate(gpupool_endpoint_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.endpoint }} of {{ $labels.project }} fails {{ $value | humanizePercentage }} of its requests"
+
+      # Longer than a replica may take to get ready, by default.
+      - alert: GpupoolEndpointShort
+        expr: gpupool_endpoint_replicas - gpupool_endpoint_ready_replicas > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.endpoint }} of {{ $labels.project }} lacks {{ $value }} of its replicas. `gpupool show` says why"
+
       # By the day that notice is due, or else by its end.
       - alert: GpupoolRenewalDue
         expr: >

@@ -30,6 +30,15 @@ tests:
       - {series: 'gpupool_commitment_end_timestamp_seconds{commitment="ending"}', values: 1728000x40}
       - {series: 'gpupool_commitment_end_timestamp_seconds{commitment="long"}', values: 8640000x40}
       - {series: 'gpupool_commitment_end_timestamp_seconds{commitment="over"}', values: 60x40}
+      - {series: 'gpupool_endpoint_requests_total{project="chat",endpoint="broken",status="2xx"}', values: 0+90x40}
+      - {series: 'gpupool_endpoint_requests_total{project="chat",endpoint="broken",status="502"}', values: 0+10x40}
+      - {series: 'gpupool_endpoint_requests_total{project="chat",endpoint="full",status="429"}', values: 0+99x40}
+      - {series: 'gpupool_endpoint_requests_total{project="chat",endpoint="full",status="5xx"}', values: 0+1x40}
+      - {series: 'gpupool_endpoint_requests_total{project="chat",endpoint="quiet",status="5xx"}', values: 7x40}
+      - {series: 'gpupool_endpoint_replicas{project="chat",endpoint="broken"}', values: 4x40}
+      - {series: 'gpupool_endpoint_ready_replicas{project="chat",endpoint="broken"}', values: 1x40}
+      - {series: 'gpupool_endpoint_replicas{project="chat",endpoint="full"}', values: 2x20 4x20}
+      - {series: 'gpupool_endpoint_ready_replicas{project="chat",endpoint="full"}', values: 2x40}
     alert_rule_test:
       - eval_time: 40m
         alertname: GpupoolDown
@@ -71,6 +80,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, team: t, priority: high}
             exp_annotations: {summary: "A high job of t waits, 12 hours after it was submitted"}
+      - eval_time: 40m
+        alertname: GpupoolEndpointErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, project: chat, endpoint: broken}
+            exp_annotations: {summary: "broken of chat fails 10% of its requests"}
+      - eval_time: 40m
+        alertname: GpupoolEndpointShort
+        exp_alerts:
+          - exp_labels: {severity: warning, project: chat, endpoint: broken}
+            exp_annotations: {summary: "broken of chat lacks 3 of its replicas. `gpupool show` says why"}
       - eval_time: 40m
         alertname: GpupoolRenewalDue
         exp_alerts:

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.e2e.work import Caller, endpoint
 from tests.support.fetching import debian_programs
 from tests.support.waiting import eventually
 
@@ -76,6 +77,10 @@ def test_prometheus_scrapes_the_pool_and_every_query_finds_data(stubbed):
     pool.stub.change(f"GPU-{busy}", utilization=90, sm_activity=60)
     pool.stub.change("GPU-0", processes={1: 100})
     pool.gpu(busy, utilization=0.9, sm_activity=0.6)
+    pool.apply(endpoint("chat", project="llm", gpus=0))
+    caller = Caller(pool, "chat")
+    assert all(caller.answer()["pid"] for _ in range(3))
+    eventually(lambda: pool.client.show("chat").traffic.requests == 3, "the gateway's pulse")
     url = pool.client.status().url
     token = pool.gpupool("token", "create", "--user", "prometheus", "--role", "viewer").stdout.strip()
     assert httpx.get(f"{url}/metrics", trust_env=False).status_code == 401
@@ -90,6 +95,12 @@ def test_prometheus_scrapes_the_pool_and_every_query_finds_data(stubbed):
         assert query("sum(gpupool_gpus)")[0]["value"][1] == "4"
         firing = eventually(lambda: query('ALERTS{alertstate="firing"}'), "an alert")
         assert [one["metric"]["alertname"] for one in firing] == ["GpupoolGuaranteeBreached"]
+        assert (
+            query('sum(gpupool_endpoint_requests_total{endpoint="chat",status="2xx"})')[0]["value"][1] == "3"
+        )
+        (slowest,) = query("histogram_quantile(1, gpupool_endpoint_latency_seconds_bucket)")
+        assert 1 <= float(slowest["value"][1]) / pool.client.show("chat").traffic.latency.p99_s < 2
+        eventually(lambda: query("rate(gpupool_endpoint_retries_total[5m])"), "a second scrape")
         dashboard = json.loads((MONITORING / "grafana-dashboard.json").read_text())
         expressions = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
         assert len(expressions) >= len(dashboard["panels"]) > 0
