@@ -40,6 +40,8 @@ _AGENTS_RETURN_WITHIN_MS = 2500
 _KEYS_ARE_FETCHED_WITHIN_MS = 10_000
 _AGENT_SILENCE_MS = 35_000
 _TERMS_EVERY_MS = 20_000
+_SLOW_FAILURE_S = 5.0
+_FAILURE_STANDS_S = 1.0
 
 
 class SlurmEngine:
@@ -63,6 +65,7 @@ class SlurmEngine:
         self._watching_since_ms: int | None = None
         self._watched_until_ms: int | None = None
         self._last_look_ms: int | None = None
+        self._failure, self._failure_stands_until = "", 0.0
         self._accounts = AccountKeeper(commands)
         self._holdings = Holdings(commands, self.inbox.seats)
         self._foreign = ForeignView(commands)
@@ -89,15 +92,26 @@ class SlurmEngine:
 
     def observe(self) -> Observation:
         began = time.monotonic()
+        if began < self._failure_stands_until:
+            raise Unavailable(self._failure)
         try:
             observation = self._observe()
         except (Unavailable, Refused) as error:
             self._watching_since_ms, self._watched_until_ms = None, self._last_look_ms
+            # Slurm's commands try for many seconds. Whoever looks right afterwards need not wait again.
+            if time.monotonic() - began > _SLOW_FAILURE_S:
+                self._failure, self._failure_stands_until = (
+                    error.message,
+                    time.monotonic() + _FAILURE_STANDS_S,
+                )
             raise Unavailable(error.message) from None
         self._ticker.note_look(time.monotonic() - began)
         return observation
 
     def _observe(self) -> Observation:
+        # Before the site, which takes twice as long to fail while slurmctld is down.
+        if self._watching_since_ms is None or now_ms() >= self._terms_due_ms:
+            self._terms, self._terms_due_ms = read_terms(self._commands, now_ms()), now_ms() + _TERMS_EVERY_MS
         if self._watching_since_ms is None:
             site = self._site = read_site(self._commands)
             if self._name not in (None, site.cluster):
@@ -105,8 +119,6 @@ class SlurmEngine:
                     f"this pool is on cluster {self._name}, and Slurm's commands reach {site.cluster}"
                 )
             self._info = replace(self._info, isolation="enforced" if site.confines_devices else "advisory")
-        if self._watching_since_ms is None or now_ms() >= self._terms_due_ms:
-            self._terms, self._terms_due_ms = read_terms(self._commands, now_ms()), now_ms() + _TERMS_EVERY_MS
         spools = self._runs.read_spools()
         reading_nodes = self._side_reader.submit(read_node_rows, self._commands)
         try:
