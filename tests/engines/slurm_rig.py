@@ -39,7 +39,7 @@ _FRESH_FOR_S = 0.1
 
 @contextlib.contextmanager
 def slurm_rig(lab):
-    """Leaves the lab as it was. Enter the lab to use it."""
+    """Enter the lab to use it. Its accounts stay: on 22.05 they take longer to remove than a lab to start."""
     with lab.entered():
         rig = Rig(lab)
     try:
@@ -49,11 +49,10 @@ def slurm_rig(lab):
             rig.start_agents()
         yield rig
     finally:
+        lab.is_spent = True
         for node in list(rig.agents):
             rig.stop_agent(node)
-        with lab.entered(), contextlib.closing(rig.launcher):
-            lab.reset()
-            rig.keep_to(None)
+        rig.launcher.close()
 
 
 class Rig:

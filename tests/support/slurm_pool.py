@@ -1,5 +1,6 @@
 """A real, shared pool on a Slurm test cluster, with an agent on each node. The lab must be entered."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from gpupool import Client
+from gpupool.domain.errors import PoolError
 from tests.support.live_pool import BIN, FREE_PORTS, LivePool
 from tests.support.slurm.lab import DAEMONS
 from tests.support.waiting import eventually
@@ -96,4 +98,6 @@ class SlurmPool(LivePool):
         """pytest shows it if the test has failed."""
         print(self.lab.run(["squeue", "-o", "%i %j %u %q %T %r %N %b %y %n"]).stdout)
         print(self.lab.run(["sinfo", "-N", "-O", "NodeList,StateComplete,GresUsed:40"]).stdout)
-        print(self.gpupool("events", "--limit", 60, status=None).stdout)
+        with contextlib.suppress(PoolError):
+            for event in self.client.events(limit=60):
+                print(event)

@@ -69,6 +69,8 @@ class Lab:
         self.logs = self.folder / "logs"
         self.conf = self.folder / "etc" / "slurm.conf"
         self.started_at = time.time()
+        self.is_spent = False
+        """Set by a user that leaves it unfit for the next."""
         self._daemons = {}
 
     def home(self, user):
