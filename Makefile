@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm quick check bench bench-usage bench-slurm
+.PHONY: setup demo demo-slurm test slurm quick check bench bench-serving bench-usage bench-slurm
 
 setup: .venv/.product
 
@@ -31,6 +31,10 @@ check: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+
+bench-serving: .venv/.dev
+	$(BIN)/python -m benchmarks.gateway
+	$(BIN)/python -m benchmarks.serving
 
 bench-usage: .venv/.dev
 	$(BIN)/python -m benchmarks.files

@@ -11,6 +11,7 @@ ANSWERS = {
     *("CommitmentInfo", "OverheadItem", "Repricing", "UsageDay", "UsedHours"),
     *("Efficiency", "GpuSnapshot", "LiveGpu", "ProcessInfo"),
     *("GatewayInfo", "KeyUsage", "LogTail", "Percentiles", "SecretInfo", "TrafficInfo"),
+    *("EndpointRow", "KeyRow", "Served"),
 }
 
 

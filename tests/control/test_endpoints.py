@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpupool.control.endpoints.load_watch import LoadWatch
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from tests.simulation.world import World, make_nodes
@@ -144,3 +145,18 @@ def test_two_endpoints_with_one_model_name_get_a_warning():
     green = {"kind": "endpoint", "name": "green", "command": "serve", "models": ["m"]}
     assert "endpoint 'blue' also serves the model 'm'" in world.apply(green).warnings[0]
     assert world.apply(green | {"models": ["n"]}).warnings == []
+
+
+def test_only_a_load_that_needs_another_count_of_replicas_wakes_the_loop():
+    world = World(make_nodes(1, 4))
+    chat, watch = world.endpoint("chat", **SCALING), LoadWatch(world.pool, world.gateway)
+
+    def wakes(load):
+        world.gateway.load = {chat.id: load} if load else {}
+        return watch.has_news()
+
+    assert [load for load in (1, 9, 10, 11, 20, 3, 0, 40, 400) if wakes(load)] == [1, 11, 3, 0, 40]
+    world.endpoint("chat", **SCALING | {"target_concurrency": 100})
+    assert [wakes(399), wakes(398)] == [True, False]
+    world.gateway.failing_runs = {"some-run"}
+    assert wakes(398)

@@ -43,7 +43,7 @@ class ControlPlane:
         self.gateway = gateway
         self.settle = settle
         self.telemetry = Telemetry(pool, settle)
-        self.traffic = Traffic(pool)
+        self.traffic = Traffic(pool, lambda: gateway.loads() is not None)
 
     def submit(self, caller: Caller, spec: JobSpec, inherited_env: Mapping[str, str]) -> WorkloadInfo:
         pool, owner = self.pool, self.engine.info.owner

@@ -44,6 +44,7 @@ class GatewayLink:
         self._closed = False
 
         self._loop = asyncio.new_event_loop()
+        self._chores: list[asyncio.Task[None]] = []
         self._task = self._loop.create_task(self._stay_connected())
         self._thread = threading.Thread(target=self._run, name="gateway-link", daemon=True)
         self._thread.start()
@@ -89,7 +90,8 @@ class GatewayLink:
 
     def run(self, work: Coroutine[object, object, None]) -> None:
         """On the link's thread, until it ends or the link closes."""
-        asyncio.run_coroutine_threadsafe(work, self._loop)
+        # A loop holds its tasks only weakly.
+        self._loop.call_soon_threadsafe(lambda: self._chores.append(self._loop.create_task(work)))
 
     async def converse(
         self, name: str | None, url: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter

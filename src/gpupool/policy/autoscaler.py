@@ -3,6 +3,12 @@
 from gpupool.domain.specs.endpoint import EndpointSpec
 
 
+def needed_for(spec: EndpointSpec, load: int) -> int:
+    # Below the target, a replica's limit would leave requests queued with nothing started for them.
+    each = min(spec.target_concurrency, spec.concurrency_limit)
+    return min(-(-load // each), spec.replicas.max)
+
+
 class Autoscaler:
     """Wants the most replicas that the load needed at any moment of the last `scale_down_after`."""
 
@@ -17,9 +23,7 @@ class Autoscaler:
             self._needed = max([self._needed, *self._last_needed_ms])
             self._last_needed_ms = {}
         else:
-            # Below the target, a replica's limit would leave requests queued with nothing started for them.
-            each = min(spec.target_concurrency, spec.concurrency_limit)
-            needed = min(-(-load // each), spec.replicas.max)
+            needed = needed_for(spec, load)
             self._last_needed_ms[self._needed] = now_ms
             self._needed = needed
             self._last_needed_ms = {

@@ -27,6 +27,7 @@ class GatewayKeeper:
     ) -> None:
         self._folder = folder
         self._wake = wake
+        self.calls_for_cycle: Callable[[], bool] = lambda: True
         self._has_news = threading.Event()
         self._is_closed = threading.Event()
         self.problem: str | None = None
@@ -50,7 +51,8 @@ class GatewayKeeper:
 
     def _on_change(self) -> None:
         self._has_news.set()
-        self._wake()
+        if self.calls_for_cycle():
+            self._wake()
 
     def _keep(self) -> None:
         while not self._is_closed.is_set():

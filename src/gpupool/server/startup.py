@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from gpupool.control import accounting, policy_change, stewarding
 from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control.endpoints.load_watch import LoadWatch
 from gpupool.control.loop import ControlLoop
 from gpupool.control.loop_thread import LoopThread
 from gpupool.control.plane import ControlPlane
@@ -89,6 +90,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     stack.callback(store.close)
     pool = Pool(store, _clock_ms, secrets.token_hex, engine.info.owner, Vault(home.secrets_key))
     is_new = not pool.nodes
+    keeper.calls_for_cycle = LoadWatch(pool, keeper.link).has_news
     agent_contact = footing.attach(pool, request, stack)
     if footing.nodes is not None and set(pool.nodes.values()) != set(footing.nodes):
         # Catching up puts these nodes on record, so the next start must find them whatever follows.

@@ -1,0 +1,116 @@
+"""Replays Azure's chat requests on real pools, in turn with and without a flood of training.
+
+A request is within the guarantee if, had none ever waited, it would have found a free place in it.
+"""
+
+import argparse
+import asyncio
+import heapq
+import statistics
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.arguments import positive_int
+from benchmarks.figures import describe_machine, markdown_table, spread_of
+from benchmarks.replay.traces import REQUESTS, SOURCES, Request, read_requests
+from benchmarks.scratch_pool import scratch_pool
+from benchmarks.serving.flood import flood
+from benchmarks.serving.playback import Answer, play
+from benchmarks.serving.scale_up import delays_s
+from tests.e2e.streaming import chat_endpoint
+from tests.support.needs import SHARED_DATA
+
+GUARANTEED = 4
+PLACES = 20
+TRACE_TOKEN_S = 0.04
+EVENT_S = 0.05
+POLICY = f"""
+kind: pool
+teams:
+  product: {{projects: [chat], max_priority: serving}}
+  research: {{projects: [llm], quota: 4, max_priority: high}}
+guarantees:
+  prod: {{project: chat, gpus: {GUARANTEED}}}
+"""
+
+
+class Round(NamedTuple):
+    answers: list[Answer]
+    evictions: int
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.serving", description=__doc__)
+    parser.add_argument("--data", type=Path, default=SHARED_DATA, help=f"holds {REQUESTS}")
+    parser.add_argument("--speed", type=positive_int, default=20, help="times the trace's; default: 20")
+    parser.add_argument("--rounds", type=positive_int, default=2, help="of each kind; default: 2")
+    options = parser.parse_args()
+    if not (options.data / REQUESTS).is_dir():
+        raise SystemExit(f"{options.data / REQUESTS} must hold {SOURCES[REQUESTS]}")
+    print(describe_machine(), flush=True)
+    # A stream lasts as long as its tokens would take, in fewer events.
+    requests = [
+        Request(
+            one.sent_s / options.speed, max(1, round(one.tokens * TRACE_TOKEN_S / options.speed / EVENT_S))
+        )
+        for one in read_requests(options.data / REQUESTS)
+    ]
+    within = _within_guarantee(requests)
+    print(f"{sum(within):,} of {len(requests):,} requests are within the guarantee.", flush=True)
+    rows = [
+        _row("flood" if floods else "none", _play_round(requests, options.speed, floods), within)
+        for _ in range(options.rounds)
+        for floods in (False, True)
+    ]
+    header = ("Training", "Median", "95th", "99th", "Worst", "99th of the rest", "Failed", "Evictions")
+    print(markdown_table(header, rows), flush=True)
+    spread = spread_of(delays_s(20))
+    print(
+        f"A burst to the next replica's start: median {spread.median:.2f} s, worst {spread.max:.2f} s (target: 1 s)."
+    )
+
+
+def _within_guarantee(requests: Sequence[Request]) -> list[bool]:
+    ends_s: list[float] = []
+    within = []
+    for request in requests:
+        while ends_s and ends_s[0] <= request.sent_s:
+            heapq.heappop(ends_s)
+        within.append(len(ends_s) < GUARANTEED * PLACES)
+        heapq.heappush(ends_s, request.sent_s + request.tokens * EVENT_S)
+    return within
+
+
+def _play_round(requests: Sequence[Request], speed: int, floods: bool) -> Round:
+    spec = chat_endpoint(
+        guarantee="prod",
+        env={"TOKEN_S": EVENT_S},
+        replicas={"min": 1, "max": 2 * GUARANTEED},
+        target_concurrency=PLACES * 4 // 5,
+        max_concurrency=PLACES,
+        scale_down_after=f"{120_000 // speed}ms",
+    )
+    with scratch_pool("2x4", POLICY) as pool:
+        pool.apply(spec)
+        pool.until("chat", state="ready")
+        url, key = pool.client.status().gateway_url, pool.client.create_key("chat").secret
+        with flood(pool.client) if floods else nullcontext():
+            answers = asyncio.run(play(url, key, requests))
+        return Round(
+            answers, sum("evicted by chat" in one.message for one in pool.client.events(limit=10_000))
+        )
+
+
+def _row(label: str, played: Round, within: Sequence[bool]) -> tuple[object, ...]:
+    inside = [one.wait_s for one, is_within in zip(played.answers, within, strict=True) if is_within]
+    outside = [one.wait_s for one, is_within in zip(played.answers, within, strict=True) if not is_within]
+    cuts = statistics.quantiles(inside, n=100)
+    waits_s = cuts[49], cuts[94], cuts[98], max(inside), statistics.quantiles(outside, n=100)[98]
+    failed = sum(not one.is_whole for one in played.answers)
+    return label, *(f"{wait_s * 1000:.1f} ms" for wait_s in waits_s), failed, played.evictions
+
+
+if __name__ == "__main__":
+    main()
