@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests.support.live_pool import is_alive
-from tests.support.slurm import programs
+from tests.support.slurm import backing, programs
 from tests.support.slurm.config import Node
 from tests.support.slurm.lab import chosen_versions, slurm_lab
 from tests.support.waiting import eventually
@@ -72,6 +72,18 @@ def test_reset_mends_everything_that_a_test_can_break(slurm):
     assert slurm.run(["squeue", "--noheader"]).stdout == ""
     job = slurm.sbatch("bob", "--nodes=4", "--gres=gpu:8", script="echo $(srun printenv SLURM_STEP_GPUS)")
     assert first_line(slurm, "bob", job).split() == ["0,1,2,3,4,5,6,7"] * 4
+
+
+def test_sreport_covers_a_job_that_began_in_the_hour_before():
+    with slurm_lab(chosen_versions()[-1], nodes=[Node("solo")]) as lab:
+        lab.sbatch("alice", "--gres=gpu:2", "--wait", script="true")
+        eventually(
+            lambda: lab.run(["sacct", "-anXP", "-sCD", "-Snow-1hour", "-Enow+1hour"]).stdout, "its record"
+        )
+        earlier = ",".join(f"time_{name} = time_end - 3600" for name in ("submit", "eligible", "start"))
+        backing.query(lab, f"UPDATE slurm_acct_db.lab_job_table SET {earlier}")
+        backing.query(lab, "UPDATE slurm_acct_db.lab_event_table SET time_start = time_start - 3600")
+        assert lab.sreport_gpu_seconds() == {("llm", "alice"): 2 * 3600}
 
 
 def test_sreport_covers_the_unfinished_hour(slurm):

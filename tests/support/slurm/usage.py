@@ -1,7 +1,9 @@
 """Slurm's own account of GPU time, as sreport gives it."""
 
+import itertools
 import re
 import time
+from collections import Counter
 
 from tests.support.slurm import backing
 from tests.support.slurm.config import CLUSTER
@@ -17,17 +19,22 @@ _HALF_STORED = (
 
 def sreport_gpu_seconds(lab):
     eventually(lambda: _is_stored(lab), "slurmdbd to hold every run in full")
-    # A roll-up that begins in an hour before the cluster was registered finds nothing at all.
     submitted = lab.run(["sacct", "-anXPD", "-Snow-1days", "-oSubmit"], env={"SLURM_TIME_FORMAT": "%s"})
-    start = _whole_hour(min(map(int, submitted.stdout.split()), default=time.time()))
+    now = int(time.time())
+    first = min(map(int, submitted.stdout.split()), default=now)
+    hours = [_whole_hour(moment) for moment in range(first, now + 2 * _HOUR, _HOUR)]
     # It may end in the future, which brings in the unfinished hour.
-    end = _whole_hour(time.time() + 2 * _HOUR)
-    lab.run(["sacctmgr", "--immediate", "rollup", start, end])
+    lab.run(["sacctmgr", "--immediate", "rollup", hours[0], hours[-1]])
+    # sreport leaves out the unfinished hour, unless it is asked for that one alone.
+    return dict(sum((_of_hour(lab, *edges) for edges in itertools.pairwise(hours)), Counter()))
+
+
+def _of_hour(lab, start, end):
     report = ["cluster", "AccountUtilizationByUser", f"Start={start}", f"End={end}"]
     lines = lab.run(["sreport", "-nP", "-Tgres/gpu", "-tseconds", *report, "Format=Account,Login,Used"])
     rows = (line.split("|") for line in lines.stdout.splitlines())
     # Rows without a user repeat the sum of those below them.
-    return {(account.strip(), user): int(used) for account, user, used in rows if user and int(used)}
+    return Counter({(account.strip(), user): int(used) for account, user, used in rows if user})
 
 
 def _whole_hour(moment):
