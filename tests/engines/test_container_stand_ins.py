@@ -56,7 +56,8 @@ def told(tmp_path):
         container = container_in(tmp_path, "example.com#trial:1", runtime, program)
         launch = bench.start(("true",), gpus=(1, 3), container=container, secrets={"TOKEN": "hush"})
         assert bench.ended(launch).exit_code == 0
-        assert "hush" not in (calls := (tmp_path / "recorder.calls").read_text())
+        calls = (tmp_path / "recorder.calls").read_text()
+        assert "hush" not in calls
         (call,) = (line for line in calls.splitlines() if line.endswith(" true"))
         return call.split(), set(bench.lines("recorder.env"))
 
@@ -65,8 +66,8 @@ def told(tmp_path):
 
 
 def test_enroot_imports_starts_stops_and_removes(local, enroot):
-    script = """trap 'exit 5' TERM; echo "$TOKEN"; pwd; ls -d /work/root /hosts-etc; touch /work/new 2>&1; echo up
-        while :; do sleep 600 & wait; done"""
+    script = """trap 'exit 5' TERM; echo "$TOKEN"; pwd; ls -d /work/root /hosts-etc; touch /work/new
+        echo up; sleep 600 & wait"""
     launch = local.start(script, container=enroot, secrets=SECRETS)
     local.until(launch, lambda _: "\nup\n" in local.log(launch))
     local.stop(launch)

@@ -68,7 +68,7 @@ class Runtime(ABC):
         """None of them is the run's to choose, so a run cannot redirect the runtime."""
         variables = own_variables()
         # Its helpers may lie beside it, as in a module or a conda environment.
-        return variables | {"PATH": f"{os.path.dirname(self.program)}:{variables['PATH']}"}
+        return variables | {"PATH": f"{variables['PATH']}:{os.path.dirname(self.program)}"}
 
     def start_failure(self, output: str) -> CannotStart | None:
         if not (found := self.complaint.findall(output)):
