@@ -82,18 +82,18 @@ class TestDiscovery:
             "",
             False,
         )
-        assert devices == (GpuDevice("0", 5), GpuDevice("1", 0))
+        assert devices == (GpuDevice("0", 5, "GPU-a"), GpuDevice("1", 0, "GPU-b"))
 
     def test_a_display_card_is_left_out_but_still_counts_for_cuda(self, discover):
         display = StubGpu("GPU-d", bus=1, minor=0, name="NVIDIA T400", memory_gib=4, mig=NOT_SUPPORTED)
         node, devices = discover(display, StubGpu("GPU-a", bus=2, minor=1))
-        assert (node.gpu_ids, devices) == (("GPU-a",), (GpuDevice("1", 1),))
+        assert (node.gpu_ids, devices) == (("GPU-a",), (GpuDevice("1", 1, "GPU-a"),))
         assert "GPU 0 is left out: it is t400" in node.reason
 
     def test_lost_and_partitioned_gpus_are_left_out_and_the_rest_go_by_uuid(self, discover):
         lost, partitioned = StubGpu("GPU-l", 1, 0, error=GPU_IS_LOST), StubGpu("GPU-m", 2, 1, mig=1)
         node, devices = discover(lost, partitioned, StubGpu("GPU-a", 3, NOT_SUPPORTED))
-        assert devices == (GpuDevice("GPU-a", None),)
+        assert devices == (GpuDevice("GPU-a", None, "GPU-a"),)
         assert node.reason == "GPU 0 is left out: GPU is lost; GPU 1 is left out: MIG is enabled"
 
     @pytest.mark.parametrize(
