@@ -67,9 +67,7 @@ def main() -> None:
     header = ("Training", "Median", "95th", "99th", "Worst", "99th of the rest", "Failed", "Evictions")
     print(markdown_table(header, rows), flush=True)
     spread = spread_of(delays_s(20))
-    print(
-        f"A burst to the next replica's start: median {spread.median:.2f} s, worst {spread.max:.2f} s (target: 1 s)."
-    )
+    print(f"A burst to a replica's start: median {spread.median:.2f} s, worst {spread.max:.2f} s.")
 
 
 def _within_guarantee(requests: Sequence[Request]) -> list[bool]:

@@ -61,3 +61,10 @@ def test_asking_about_an_unknown_project_says_so_unless_it_once_ran_work():
     for ask in (lambda: world.plane.workloads(0, "lm"), lambda: world.plane.show(ADMIN, "train", "lm")):
         with pytest.raises(InvalidInput, match=r"unknown project 'lm'\. Did you mean 'llm'\?"):
             ask()
+
+
+def test_a_mount_of_live_work_cannot_be_withdrawn():
+    world = World(make_nodes(1, 1), {"containers": {"allowed_mounts": ["/data"]}})
+    world.job("train", image="trainer", mounts=["/data/set"])
+    with pytest.raises(Conflict, match=r"job 'train' is live.*/data/set may only be read"):
+        world.apply({"kind": "pool", "containers": {"allowed_mounts": ["/data:ro"]}})

@@ -136,3 +136,17 @@ def test_a_job_may_set_a_port_and_the_variables_that_have_defaults():
     env = {"PORT": 80, "PET_SHUTDOWN_TIMEOUT": 5, "GPUPOOL_URL": "x"}
     job = {"kind": "job", "name": "train", "command": "train", "env": env}
     assert World(make_nodes(1, 1)).apply(job).action == "created"
+
+
+def test_work_whose_image_fails_to_come_after_a_while_evicts_only_once():
+    world = World(make_nodes(1, 1))
+    world.job("train")
+    world.job("broken", priority="high", retries=100)
+    for _ in range(10):
+        world.advance(10_000)
+        for process in world.engine.live:
+            if process.launch.name == "broken":
+                process.task = replace(
+                    process.task, ended_ms=world.now_ms, exit_code=127, problem="no such image"
+                )
+    assert (len(world.events("evicted")), world.states()["train"]) == (1, "running")

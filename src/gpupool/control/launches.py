@@ -13,15 +13,14 @@ from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.engines.protocol import Launch, Service, Wish
-
-_CANNOT_RUN = 126
+from gpupool.policy.outcome import CANNOT_RUN
 
 
 def fail_unlaunchable(pool: Pool, reports: Mapping[str, RunReport]) -> None:
     """A run whose secrets cannot be read ends like one whose program is missing."""
     for run in list(pool.runs.values()) if pool.unreadable_secrets else ():
         if run.id not in reports and (problem := secrets.why_unusable(pool, pool.workloads[run.workload_id])):
-            failure = TaskReport(ended_ms=pool.now_ms, exit_code=_CANNOT_RUN, problem=problem)
+            failure = TaskReport(ended_ms=pool.now_ms, exit_code=CANNOT_RUN, problem=problem)
             runs.take_report(pool, run, RunReport((failure,)))
 
 

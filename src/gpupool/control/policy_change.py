@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, closing, foreign, waiting
+from gpupool.control import admission, blocks, closing, containers, foreign, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.priorities import capped_priority
 from gpupool.control.rights import unix_user_for
@@ -56,6 +56,7 @@ def check_fits(
 
 def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     """Raises why the spec cannot be put in force, or returns warnings."""
+    containers.check_runtime(spec, engine.owner)
     staying = blocks.survivors(pool, spec)
     usable = [node for node in pool.nodes.values() if node.is_managed or not pool.stewardship.manages]
     trial = check_fits(spec, engine.name, usable, staying)
@@ -64,6 +65,7 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
         try:
             admission.team_for(spec, workload.project)
             admission.check_guarantee_exists(spec, guarantee)
+            containers.check_container(spec, workload.spec, engine.owner)
             if guarantee is not None:
                 admission.check_suits_guarantee(spec, trial, workload, guarantee)
             if unix_user_for(spec, workload.user, guarantee, engine.owner) != workload.unix_user:

@@ -15,7 +15,7 @@ from gpupool.domain.units import SECOND_MS, count_of, format_duration
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import EvictionFact, LossFact, RunFact
 from gpupool.policy.demand import Holding
-from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, pause_after_ms
+from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, never_began, pause_after_ms
 
 _LOSSES: dict[Outcome | None, Loss] = {Outcome.EVICTED: "eviction", Outcome.LOST: "fault"}
 
@@ -185,7 +185,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     _record_loss(pool, run, ended_ms)
     pool.state.remove(run.demand_id, ended_ms)
     workload = _count_setback(pool, pool.workloads[run.workload_id], run, ended_ms)
-    if outcome is Outcome.FAILED and telling.started_ms is None and run.revision == workload.revision:
+    if outcome is Outcome.FAILED and never_began(telling) and run.revision == workload.revision:
         workload = replace(workload, could_not_start=True)
         for demand_id in workload.demand_ids:
             waiting.withdraw(pool, demand_id)

@@ -5,6 +5,7 @@ from gpupool.domain.run import Outcome, StopCause
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
 
 MAX_PAUSE_MS = 5 * MINUTE_MS
+CANNOT_RUN, NOT_FOUND = 126, 127
 
 _INTERRUPTIONS = {
     StopCause.EVICTED: Outcome.EVICTED,
@@ -31,6 +32,12 @@ def judge(report: RunReport, cause: StopCause | None) -> tuple[Outcome, TaskRepo
     if failed and cause is not StopCause.NODE_FAULT and not any(task.lost for task in tasks):
         return Outcome.FAILED, min(failed, key=_exit_ms)
     return _INTERRUPTIONS.get(cause, Outcome.LOST) if cause else Outcome.LOST, tasks[0]
+
+
+def never_began(task: TaskReport) -> bool:
+    """Also one that is billed for the time in which its image could not be fetched."""
+    gave_up = task.exited_ms is None and task.exit_code in (CANNOT_RUN, NOT_FOUND) and bool(task.problem)
+    return task.started_ms is None or gave_up
 
 
 def is_broken(report: RunReport) -> bool:

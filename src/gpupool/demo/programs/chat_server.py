@@ -22,9 +22,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for word in request["messages"][-1]["content"].split():
+        words = request["messages"][-1]["content"].split()
+        for word in words:
             self._send(f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': word}}]})}\n\n")
             time.sleep(WORD_S)
+        if request.get("stream_options", {}).get("include_usage"):
+            usage = {"prompt_tokens": len(words), "completion_tokens": len(words)}
+            self._send(f"data: {json.dumps({'choices': [], 'usage': usage})}\n\n")
         self._send("data: [DONE]\n\n")
         self._send("")
 

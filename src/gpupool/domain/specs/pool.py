@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, parse_zone
+from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNCOMMITTED
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.containers import Containers
@@ -134,7 +135,7 @@ class Idle(Section):
 
 
 class Commitment(Section):
-    gpus: int = Field(ge=1, le=1_000_000)
+    gpus: int = Field(ge=1, le=MAX_GPUS_IN_POOL)
     gpu_type: GpuType | None = None
     start: Instant
     end: Instant
