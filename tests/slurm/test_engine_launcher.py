@@ -45,6 +45,7 @@ def test_work_runs_only_as_an_ordinary_user(program, user):
         ("scontrol reconfigure", "scontrol reboot n1"),
         ("scontrol show config", "scontrol write batch_script 7 copy.sh"),
         ("scontrol update JobId=7 Nice=0 ReqNodeList=", "scontrol update JobId=7 Nice=0 StdOut=out.txt"),
+        ("scontrol update JobId=7 ExcNodeList=n1,n2", "scontrol update JobId=7 ExcNodeList=n1 UserId=0"),
         ("scontrol delete ReservationName=gpupool-fence-n1", "scontrol delete ReservationName=upkeep"),
         ("sacctmgr --noheader show qos", "sacctmgr dump lab file=dump.txt"),
         ("sacctmgr --immediate add user bob Account=a", "sacctmgr --immediate add user bob AdminLevel=admin"),
