@@ -15,7 +15,7 @@ def hasty_rig(folder, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "from gpupool.gateway import limits\nlimits.BODY_TIMEOUT_S = limits.STALLED_CLIENT_TIMEOUT_S = 0.3\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with Rig(folder) as rig:
         yield rig
     assert (folder / "gateway.log").read_text() == ""
@@ -28,8 +28,7 @@ def test_a_body_that_stalls_or_breaks_midway_is_refused(hasty_rig):
     hasty_rig.catch_up()
     broken.sendall(b"not a size\r\n")
     assert error_of(read_response(stalled)) == (408, "body_timeout")
-    # aiohttp's C parser does not tell a reader that the framing broke: the body just never ends.
-    assert error_of(read_response(broken)) == (408, "body_timeout")
+    assert error_of(read_response(broken)) == (400, "invalid_body")
     assert replica.calls == []
 
 

@@ -4,7 +4,7 @@ import time
 
 from gpupool.domain.routes import EndpointRoute
 from gpupool.gateway.clients.bodies import HeldBody
-from gpupool.gateway.clients.connections import Client
+from gpupool.gateway.clients.client import Client
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.clients.openai_request import Api
 from gpupool.gateway.clients.reply import Reply
@@ -37,14 +37,14 @@ class Call:
     )
 
     def __init__(
-        self, client: Client, key: Key, endpoint: EndpointRoute, body: HeldBody, reply: Reply
+        self, client: Client, key: Key, endpoint: EndpointRoute, body: HeldBody, reply: Reply, api: Api | None
     ) -> None:
         self.client = client
         self.key = key
         self.endpoint = endpoint
         self.body = body
         self.reply = reply
-        self.api: Api | None = None
+        self.api = api
         self.hides_usage = False
         self.admitted_s = time.monotonic()
         self.queue_wait_s: float | None = None

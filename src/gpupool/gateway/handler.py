@@ -1,18 +1,15 @@
 """The gateway's URLs, and who may call them."""
 
 import re
-from typing import cast
 from urllib.parse import unquote
-
-import msgspec
-from aiohttp import web
 
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.routes import KeyRoute
 from gpupool.gateway import refusals
 from gpupool.gateway.admission import Admission
-from gpupool.gateway.call import CLIENT_LEFT
-from gpupool.gateway.clients.connections import Client
+from gpupool.gateway.clients.client import Client
+from gpupool.gateway.clients.reply import Reply
+from gpupool.gateway.clients.request import Request
 from gpupool.gateway.routing_table import RoutingTable
 
 _MODELS_PATH = re.compile(r"/v1/models(?:/(?P<model>[^?]*))?(?:\?.*)?")
@@ -25,75 +22,54 @@ class Handler:
         self._table = table
         self._admission = admission
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        transport = request.transport
-        if transport is None or transport.is_closing():
-            return web.Response(status=CLIENT_LEFT)
-        client = cast(Client, transport.get_protocol())
-        client.begin_request()
+    async def handle(self, request: Request, client: Client) -> None:
+        target, name = request.target, None
         try:
-            return await self._route(request, client)
-        except refusals.Refusal as refusal:
-            response = _json_response(refusal.body(), refusal.status)
-            response.headers.update(refusal.headers())
-            if not request.content.is_eof():
-                # The client may or may not send the rest, so the connection cannot be used again.
-                response.force_close()
-            return response
-        except ConnectionError:
-            # Nobody is left to read this; raising would only put a traceback in the log.
-            return web.Response(status=CLIENT_LEFT)
-        finally:
-            client.end_request()
-
-    async def _route(self, request: web.BaseRequest, client: Client) -> web.StreamResponse:
-        target, method, name = request.raw_path, request.method, None
-        if target == "/healthz" or target.startswith("/healthz?"):
-            return self._describe_health(client)
-        if not self._table.has_routes:
-            raise refusals.no_routes()
-        secret = _bearer_secret(request)
-        key = self._table.authenticate(digest_of(secret))
-        if method == "CONNECT":
-            raise refusals.unknown_path()
-        if method in _READING_METHODS and (match := _MODELS_PATH.fullmatch(target)):
-            return self._describe_models(key.route, match["model"])
-        if not target.startswith("/v1/"):
-            if not (match := _ENDPOINT_TARGET.fullmatch(target)):
+            if request.refusal:
+                raise request.refusal
+            if target == "/healthz" or target.startswith("/healthz?"):
+                health = self._health(client)
+                Reply(request, client).send_json({"status": health}, 200 if health == "ok" else 503)
+                return
+            if not self._table.has_routes:
+                raise refusals.no_routes()
+            secret = _bearer_secret(request)
+            key = self._table.authenticate(digest_of(secret))
+            if request.method in _READING_METHODS and (match := _MODELS_PATH.fullmatch(target)):
+                Reply(request, client).send_json(self._describe_models(key.route, match["model"]))
+                return
+            if request.method == "CONNECT":
                 raise refusals.unknown_path()
-            name, target = unquote(match["name"]), "/" + match["rest"]
-        reply = await self._admission.serve(request, client, key, secret, name, target)
-        if client.unsent_bytes:
-            # Or a client that pipelines requests and reads nothing could pile up answers here.
-            await request.writer.drain()
-        return reply
+            if not target.startswith("/v1/"):
+                if not (match := _ENDPOINT_TARGET.fullmatch(target)):
+                    raise refusals.unknown_path()
+                name, target = unquote(match["name"]), "/" + match["rest"]
+            await self._admission.serve(request, client, key, secret, name, target)
+        except refusals.Refusal as refusal:
+            # It may be the request's own, and its frames would then keep the request from being freed.
+            refusal.__traceback__ = None
+            Reply(request, client).send_json(refusal.body(), refusal.status, refusal.headers())
 
-    def _describe_health(self, client: Client) -> web.Response:
-        if client.clients.is_draining:
-            return _json_response({"status": "draining"}, 503)
-        if not self._table.has_routes:
-            return _json_response({"status": "no routes"}, 503)
-        return _json_response({"status": "ok"})
+    def _health(self, client: Client) -> str:
+        if client.connections.is_draining:
+            return "draining"
+        return "ok" if self._table.has_routes else "no routes"
 
-    def _describe_models(self, key: KeyRoute, quoted_model: str | None) -> web.Response:
+    def _describe_models(self, key: KeyRoute, quoted_model: str | None) -> object:
         # OpenAI's clients require `created`, which the routes do not know.
         described = {
             model: {"id": model, "object": "model", "created": 0, "owned_by": key.project}
             for model in self._table.models_of(key)
         }
         if not quoted_model:
-            return _json_response({"object": "list", "data": list(described.values())})
+            return {"object": "list", "data": list(described.values())}
         if (model := unquote(quoted_model)) not in described:
             raise refusals.unknown_model(model, described)
-        return _json_response(described[model])
+        return described[model]
 
 
-def _bearer_secret(request: web.BaseRequest) -> str:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
+def _bearer_secret(request: Request) -> str:
+    scheme, _, secret = request.authorization.partition(b" ")
+    if scheme.lower() != b"bearer":
         raise refusals.bad_key()
-    return secret.strip()
-
-
-def _json_response(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
+    return secret.strip().decode("utf-8", "surrogateescape")

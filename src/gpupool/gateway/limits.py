@@ -12,7 +12,9 @@ MAX_BUFFERED_BYTES = 8 * MIB
 MAX_BODY_BYTES = 32 * MIB
 # Less than the whole, so that one endpoint's long cold start cannot shut out the others.
 MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB
+MAX_REQUEST_HEAD_BYTES = 32 * KIB
 MAX_REQUEST_HEADERS = 100
+MAX_PIPELINED_REQUESTS = 16
 MAX_RESPONSE_HEAD_BYTES = 64 * KIB
 READ_BYTES = 32 * KIB
 
@@ -20,6 +22,7 @@ BODY_TIMEOUT_S = 120.0
 STALLED_CLIENT_TIMEOUT_S = 120.0
 # Longer than a load balancer's usual ten minutes, so that it is the one to close.
 IDLE_CLIENT_TIMEOUT_S = 620.0
+LINGER_S = 10.0
 TLS_HANDSHAKE_TIMEOUT_S = 10.0
 CONNECT_TIMEOUT_S = 5.0
 # A dead replica's connections fail before its lifeline says so: its runner looks once a second.

@@ -72,6 +72,15 @@ def rate_limited(allowance: str, wait_s: int) -> Refusal:
     return Refusal(429, "rate_limit_exceeded", message, retry_after_s=wait_s)
 
 
+def malformed_request() -> Refusal:
+    return Refusal(400, "invalid_request", "The request is not valid HTTP/1.1.")
+
+
+def head_too_large() -> Refusal:
+    size = f"{limits.MAX_REQUEST_HEAD_BYTES // limits.KIB} KiB or {limits.MAX_REQUEST_HEADERS} headers"
+    return Refusal(431, "headers_too_large", f"The URL and headers are over {size}.")
+
+
 def malformed_body(cause: str) -> Refusal:
     return Refusal(400, "invalid_body", f"The body cannot be read: {cause}.")
 

@@ -12,13 +12,11 @@ import time
 from pathlib import Path
 
 import uvloop
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from gpupool.gateway import limits, messages
 from gpupool.gateway.admission import Admission
 from gpupool.gateway.clients.certificate import Certificate
-from gpupool.gateway.clients.connections import Clients
+from gpupool.gateway.clients.connections import Connections
 from gpupool.gateway.clients.listener import Listener
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.counting.recorder import Recorder
@@ -38,7 +36,7 @@ LAST_CUTS_S = 1.0
 class Worker:
     def __init__(self, folder: GatewayFolder) -> None:
         peers = Peers()
-        self._clients = Clients()
+        self._connections = Connections()
         self._table = RoutingTable(lambda run_ids: peers.send(messages.Failing(run_ids)))
         self._outbox = Outbox(Spool(folder.spool), peers)
         self._recorder = Recorder(peers, self._outbox, self._table.queued)
@@ -54,37 +52,28 @@ class Worker:
         await self._link.listen()
         # After a restart the backlog may hold more requests than a queue does, for replicas that are ready.
         await self._table.wait_for_first_contact(FIRST_CONTACT_TIMEOUT_S)
-        http = web.Server(
-            Handler(self._table, Admission(self._table, self._recorder)).handle,
-            handler_cancellation=True,
-            access_log=None,
-            auto_decompress=False,
-            keepalive_timeout=limits.IDLE_CLIENT_TIMEOUT_S,
-            max_headers=limits.MAX_REQUEST_HEADERS,
-            # aiohttp stops reading at twice this.
-            read_bufsize=limits.READ_BYTES // 4,
-        )
-        listener = Listener(listening, self._clients, http, certificate)
+        handler = Handler(self._table, Admission(self._table, self._recorder))
+        listener = Listener(listening, self._connections, handler.handle, certificate)
         await self._must_end.wait()
         listener.close()
         await self._cut_requests()
         await self._outbox.close()
 
     def _begin_drain(self) -> None:
-        if not self._clients.is_draining:
-            self._clients.is_draining = True
+        if not self._connections.is_draining:
+            self._connections.is_draining = True
             self._end_when_quiet(time.monotonic())
 
     def _end_when_quiet(self, began_s: float) -> None:
         quiet_s = time.monotonic() - max(began_s, self._recorder.last_end_s)
-        if self._clients.are_idle and quiet_s >= limits.DRAIN_QUIET_S:
+        if self._connections.are_idle and quiet_s >= limits.DRAIN_QUIET_S:
             self._must_end.set()
         else:
             asyncio.get_running_loop().call_later(DRAIN_POLL_S, self._end_when_quiet, began_s)
 
     async def _cut_requests(self) -> None:
         """Rather than just exiting, so that their tokens are counted."""
-        for client in list(self._clients.open):
+        for client in list(self._connections.open):
             client.drop()
         deadline_s = time.monotonic() + LAST_CUTS_S
         while self._recorder.meter.current and time.monotonic() < deadline_s:
@@ -97,20 +86,15 @@ async def _serve(folder: GatewayFolder, listening: socket.socket, tls: list[Path
     os._exit(0)
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Malformed requests stay out of the log: they may quote a key, and anyone could fill the disk."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
-
-
 def main(root: Path, listener: int, tls: list[Path]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     # Each stream takes two descriptors, and the usual soft limit is 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Keeps the imported modules out of every later collection, which would stall all streams.
     gc.freeze()
+    # Requests leave few cycles behind, so the usual 700 only spends time on those that are in flight.
+    gc.set_threshold(10_000)
     uvloop.run(_serve(GatewayFolder(root), socket.socket(fileno=listener), tls))
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 
-from aiohttp import HttpVersion11, web
-from aiohttp.http import HttpProcessingError
-
 from gpupool.gateway import limits, refusals
-from gpupool.gateway.clients.connections import Client
+from gpupool.gateway.clients.client import Client
+from gpupool.gateway.clients.request import Request
 
 
 class BodyBudget:
@@ -37,37 +35,40 @@ class BodyBudget:
 class HeldBody:
     """Charged as it arrives, so that merely stating a length reserves nothing."""
 
-    __slots__ = ("_account", "_budget", "_charged_bytes", "data")
+    __slots__ = ("_account", "_budget", "_charged_bytes", "_client", "data")
 
-    def __init__(self, budget: BodyBudget, account: str) -> None:
+    def __init__(self, budget: BodyBudget, account: str, client: Client) -> None:
         self.data = bytearray()
+        self._client = client
         self._budget = budget
         self._account = account
         self._charged_bytes = 0
 
-    async def read(self, request: web.BaseRequest, client: Client) -> None:
-        content = request.content
+    def take_early_part(self, request: Request) -> None:
+        """As a rule that is all of it."""
+        if request.content_length > limits.MAX_BODY_BYTES:
+            raise refusals.body_too_large()
+        if not request.is_complete:
+            self._budget.check_room(self._account, request.content_length)
+        if request.early_body:
+            self._append(request.early_body)
+            request.early_body = b""
+
+    async def read_rest(self, request: Request) -> None:
+        if request.expects_continue and request.is_http_11:
+            self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        loop = asyncio.get_running_loop()
+        request.ended = loop.create_future()
+        request.on_body = self._append
+        self._client.resume_reading()
+        timer = loop.call_later(limits.BODY_TIMEOUT_S, lambda: request.end(refusals.body_timeout()))
         try:
-            if content.is_eof():
-                # The usual case, and it needs no timer.
-                self._append(content.read_nowait(), client)
-                return
-            stated_bytes = request.content_length or 0
-            if stated_bytes > limits.MAX_BODY_BYTES:
-                raise refusals.body_too_large()
-            self._budget.check_room(self._account, stated_bytes)
-            if (
-                request.version == HttpVersion11
-                and request.headers.get("Expect", "").lower() == "100-continue"
-            ):
-                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            async with asyncio.timeout(limits.BODY_TIMEOUT_S):
-                while piece := await content.readany():
-                    self._append(piece, client)
-        except TimeoutError:
-            raise refusals.body_timeout() from None
-        except (web.RequestPayloadError, HttpProcessingError):
-            raise refusals.malformed_body("its HTTP framing is broken") from None
+            await request.ended
+        finally:
+            timer.cancel()
+            request.on_body = None
+        if request.refusal:
+            raise request.refusal
 
     def move_to(self, account: str) -> None:
         if account != self._account and (size_bytes := self._charged_bytes):
@@ -82,11 +83,11 @@ class HeldBody:
             self._charged_bytes = 0
             self.data = bytearray()
 
-    def _append(self, piece: bytes, client: Client) -> None:
+    def _append(self, piece: bytes) -> None:
         if size_bytes := len(piece):
             if self._charged_bytes + size_bytes > limits.MAX_BODY_BYTES:
                 raise refusals.body_too_large()
             self._budget.take(self._account, size_bytes)
             self._charged_bytes += size_bytes
             self.data += piece
-            client.hand_over(size_bytes)
+            self._client.hand_over(size_bytes)

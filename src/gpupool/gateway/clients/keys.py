@@ -12,17 +12,13 @@ class Bucket:
 
     def __init__(self, per_minute: float, now_s: float) -> None:
         self._per_minute = per_minute
-        self._level = self._capacity
-        self._filled_s = now_s
-
-    @property
-    def _capacity(self) -> float:
         # A gateway's share may be under one a minute, and must still let that one through.
-        return max(self._per_minute, 1.0)
+        self._level = self._capacity = max(per_minute, 1.0)
+        self._filled_s = now_s
 
     def change_rate(self, per_minute: float, now_s: float) -> None:
         self._fill(now_s)
-        self._per_minute = per_minute
+        self._per_minute, self._capacity = per_minute, max(per_minute, 1.0)
         self._level = min(self._level, self._capacity)
 
     def wait_s(self, now_s: float) -> float:

@@ -3,11 +3,11 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable
 
 from gpupool.gateway import limits
 from gpupool.gateway.clients.certificate import Certificate
-from gpupool.gateway.clients.connections import Client, Clients
+from gpupool.gateway.clients.client import Client, Handle
+from gpupool.gateway.clients.connections import Connections
 
 FULL_PAUSE_S = 0.05
 # A crowd of newcomers, with their handshakes, must not hold up the streams.
@@ -18,13 +18,13 @@ class Listener:
     def __init__(
         self,
         listening: socket.socket,
-        clients: Clients,
-        make_http: Callable[[], asyncio.Protocol],
+        connections: Connections,
+        handle: Handle,
         certificate: Certificate | None,
     ) -> None:
         self._socket = listening
-        self._clients = clients
-        self._make_http = make_http
+        self._connections = connections
+        self._handle = handle
         self._certificate = certificate
         self._max_connections = limits.MAX_TLS_CONNECTIONS if certificate else limits.MAX_CONNECTIONS
         self._loop = asyncio.get_running_loop()
@@ -48,9 +48,9 @@ class Listener:
         self._loop.call_later(FULL_PAUSE_S, self._watch)
 
     def _accept(self) -> None:
-        if len(self._clients.open) >= self._max_connections:
-            self._clients.drop_longest_idle()
-        room = self._max_connections - len(self._clients.open)
+        if len(self._connections.open) >= self._max_connections:
+            self._connections.drop_longest_idle()
+        room = self._max_connections - len(self._connections.open)
         if room <= 0:
             self._pause()
         for _ in range(min(room, ACCEPTS_A_TURN)):
@@ -60,7 +60,7 @@ class Listener:
                 return
             except OSError:
                 # Out of descriptors, most likely.
-                self._clients.drop_longest_idle()
+                self._connections.drop_longest_idle()
                 self._pause()
                 return
             self._adopt(connection, address[0])
@@ -70,10 +70,10 @@ class Listener:
         if self._certificate and context is None:
             connection.close()
             return
-        client = Client(self._clients, self._make_http(), host)
-        client.handshake = self._loop.create_task(self._connect(client, connection, context))
+        client = Client(self._connections, host)
+        client.task = self._loop.create_task(self._serve(client, connection, context))
 
-    async def _connect(self, client: Client, connection: socket.socket, tls: ssl.SSLContext | None) -> None:
+    async def _serve(self, client: Client, connection: socket.socket, tls: ssl.SSLContext | None) -> None:
         timeout_s = limits.TLS_HANDSHAKE_TIMEOUT_S if tls else None
         try:
             await self._loop.connect_accepted_socket(
@@ -81,6 +81,6 @@ class Listener:
             )
         except OSError:
             # Not logged: anyone could fill the disk.
-            client.forget()
-        finally:
-            client.handshake = None
+            client.drop()
+        else:
+            await client.serve(self._handle)

@@ -14,7 +14,7 @@ from gpupool.gateway.counting.usage import HasUsage, Usage, UsageScanner
 MAX_EVENT_BYTES = 8 << 10
 
 # In every usage, and not in the `"usage":null` that SGLang puts in each event.
-_USAGE_MARK = b't_tokens"'
+USAGE_MARK = b't_tokens"'
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _LONGEST_EVENT_END = 4
 _DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
@@ -31,25 +31,25 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 class StreamCounter:
     __slots__ = (
-        "_events",
         "_has_final_usage",
         "_hides_usage",
         "_last",
         "_long_event",
         "_of_responses",
         "_pending",
-        "_token_mark",
         "_tokens",
+        "events",
+        "token_mark",
     )
 
     def __init__(self, of_responses: bool, hides_usage: bool) -> None:
         """`hides_usage` leaves out the event that the gateway asked for and the client did not."""
         self._of_responses = of_responses
-        self._token_mark = b'.delta"' if of_responses else b'"choices"'
+        self.token_mark = b'.delta"' if of_responses else b'"choices"'
         self._hides_usage = hides_usage
         self._tokens: tuple[int, int] | None = None
         self._has_final_usage = False
-        self._events = 0
+        self.events = 0
         """Those with output since the last usage."""
         self._pending = b""
         self._long_event: UsageScanner | None = None
@@ -61,10 +61,14 @@ class StreamCounter:
             return self._tokens is not None
         return self._last.rstrip().endswith(b"[DONE]")
 
+    @property
+    def is_between_events(self) -> bool:
+        return not self._pending
+
     def feed(self, piece: bytes, is_last: bool) -> bytes:
-        if not (self._pending or is_last) and piece[-2:] == b"\n\n" and piece.find(_USAGE_MARK) < 0:
-            # Nearly every piece: whole events, with nothing to read in them.
-            self._events += piece.count(self._token_mark)
+        if not (self._pending or is_last) and piece[-2:] == b"\n\n" and piece.find(USAGE_MARK) < 0:
+            # Whole events, with nothing to read in them.
+            self.events += piece.count(self.token_mark)
             self._last = piece[-10:]
             return piece
         kept = self._split(self._pending + piece, is_last)
@@ -75,7 +79,7 @@ class StreamCounter:
         if self._tokens and (self._has_final_usage or self.saw_the_end):
             return *self._tokens, False
         input_tokens, output_tokens = self._tokens or (0, 0)
-        return input_tokens, output_tokens + self._events, True
+        return input_tokens, output_tokens + self.events, True
 
     def _split(self, data: bytes, is_last: bool) -> bytes:
         kept, start = [], 0
@@ -92,7 +96,7 @@ class StreamCounter:
             passed, self._pending = self._pending[:-_LONGEST_EVENT_END], self._pending[-_LONGEST_EVENT_END:]
             if self._long_event is None:
                 self._long_event = UsageScanner()
-                self._events += self._token_mark in passed
+                self.events += self.token_mark in passed
             self._long_event.feed(passed)
             kept.append(passed)
         return b"".join(kept)
@@ -105,8 +109,8 @@ class StreamCounter:
             scanner.feed(event)
             self._note(scanner.tokens)
             return event
-        self._events += self._token_mark in event
-        if _USAGE_MARK not in event:
+        self.events += self.token_mark in event
+        if USAGE_MARK not in event:
             return event
         try:
             fields = _decode_event(b"\n".join(_DATA_LINE.findall(event)))
@@ -123,4 +127,4 @@ class StreamCounter:
 
     def _note(self, tokens: tuple[int, int] | None) -> None:
         if tokens:
-            self._tokens, self._events = tokens, 0
+            self._tokens, self.events = tokens, 0

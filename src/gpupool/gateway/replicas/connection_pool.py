@@ -3,14 +3,12 @@
 import asyncio
 from typing import Protocol, cast
 
-from gpupool.gateway import limits
-
-# Shared, since each read is parsed before the next. It also caps what a slow client leaves waiting.
-_read_buffer = memoryview(bytearray(limits.READ_BYTES))
+from gpupool.gateway import limits, reading
+from gpupool.gateway.replicas.shortcut import Shortcut
 
 
 class Receiver(Protocol):
-    def data_received(self, data: memoryview) -> None: ...
+    def data_received(self, data: bytes) -> None: ...
 
     def connection_lost(self, error: Exception | None) -> None: ...
 
@@ -18,25 +16,28 @@ class Receiver(Protocol):
 class Connection(asyncio.BufferedProtocol):
     """Hands what the replica sends to the request that is using the connection."""
 
+    __slots__ = ("_idle", "loop", "receiver", "shortcut", "transport")
     transport: asyncio.Transport
+    get_buffer = staticmethod(reading.get_buffer)
 
     def __init__(self, idle: dict["Connection", None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.receiver: Receiver | None = None
+        self.shortcut: Shortcut | None = None
         self._idle = idle
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return _read_buffer
-
     def buffer_updated(self, nbytes: int) -> None:
+        data = reading.BUFFER[:nbytes].tobytes()
+        if self.shortcut is not None and self.shortcut.relay(data):
+            return
         if self.receiver is None:
             # Nobody asked for this, and the next caller must not get it as an answer.
             self.close()
         else:
-            self.receiver.data_received(_read_buffer[:nbytes])
+            self.receiver.data_received(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._idle.pop(self, None)
@@ -44,7 +45,7 @@ class Connection(asyncio.BufferedProtocol):
             self.receiver.connection_lost(exc)
 
     def close(self) -> None:
-        self.receiver = None
+        self.receiver = self.shortcut = None
         self._idle.pop(self, None)
         self.transport.abort()
 

@@ -6,8 +6,10 @@ from typing import Protocol
 
 from gpupool.gateway import limits
 from gpupool.gateway.call import Call
+from gpupool.gateway.counting.events import StreamCounter
 from gpupool.gateway.replicas.connection_pool import Connection, ConnectionPool
 from gpupool.gateway.replicas.response_reader import ResponseReader
+from gpupool.gateway.replicas.shortcut import Shortcut
 
 
 class Outcome(Enum):
@@ -51,32 +53,37 @@ class Exchange:
             self._end(Outcome.SILENT)
             return
         self._connection.receiver = self
+        self._call.client.source = transport
         if len(body) <= limits.READ_BYTES:
             transport.write(head + body)
         else:
             transport.writelines((head, body))
 
     def close(self, pool: ConnectionPool) -> None:
-        self._call.client.on_caught_up = None
+        self._call.client.source = None
+        transport = self._connection.transport
         self._response.close()
         # A replica may answer before it has read the whole request.
-        if (
-            self._response.leaves_connection_reusable
-            and not self._connection.transport.get_write_buffer_size()
-        ):
+        if self._response.leaves_connection_reusable and not transport.get_write_buffer_size():
+            # Its last piece may have put the client behind, and so paused it.
+            if not transport.is_closing():
+                transport.resume_reading()
             pool.give_back(self._connection)
         else:
             # When the client has left, this is what makes the replica stop generating.
             self._connection.close()
 
-    def data_received(self, data: memoryview) -> None:
+    def data_received(self, data: bytes) -> None:
         self._has_spoken = True
+        self._connection.shortcut = None
         response = self._response
         piece = response.feed(data)
         if response.is_broken:
             self._fail()
         elif piece or response.is_complete:
             self._relay(piece, response.is_complete)
+        if response.is_between_chunks and self._connection.receiver:
+            self._take_shortcut()
 
     def connection_lost(self, error: Exception | None) -> None:
         if error is None and self._response.ends_at_close:
@@ -93,6 +100,8 @@ class Exchange:
                 self._end(Outcome.FAILED)
         elif self._has_spoken or self._call.client.unsent_bytes or not unready_s:
             self._has_spoken, self._heard_s = False, unready_s
+            # Or the next chunk would pass unheard.
+            self._connection.shortcut = None
         elif unready_s - self._heard_s >= limits.UNREADY_SILENCE_S:
             self._fail()
 
@@ -106,13 +115,15 @@ class Exchange:
         call.send(piece, is_last)
         if is_last:
             self._end(Outcome.RELAYED)
-        elif call.client.unsent_bytes:
-            self._connection.transport.pause_reading()
-            call.client.on_caught_up = self._resume
 
-    def _resume(self) -> None:
-        if not self._connection.transport.is_closing():
-            self._connection.transport.resume_reading()
+    def _take_shortcut(self) -> None:
+        call = self._call
+        if (
+            isinstance(call.counter, StreamCounter)
+            and call.counter.is_between_events
+            and call.reply.sends_chunks
+        ):
+            self._connection.shortcut = Shortcut(call.counter, call.client.transport)
 
     def _fail(self) -> None:
         if self._call.has_begun:
@@ -122,7 +133,7 @@ class Exchange:
             self._end(Outcome.FAILED if self._has_spoken else Outcome.SILENT)
 
     def _end(self, outcome: Outcome) -> None:
-        self._connection.receiver = None
+        self._connection.receiver = self._connection.shortcut = None
         # It is cancelled already if the client has just left.
         if not self.outcome.done():
             self.outcome.set_result(outcome)

@@ -35,7 +35,7 @@ class Forwarding:
         self._call = call
         self._endpoint = endpoint
         self._method = method
-        self._request_line = f"{method} {target} HTTP/1.1\r\n".encode(errors="surrogateescape")
+        self._request_line = f"{method} {target} HTTP/1.1\r\n".encode("utf-8", "surrogateescape")
         self._header_lines = header_lines
         self._failed: tuple[ConnectionPool, ...] = ()
         self._suspects: tuple[Lease, ...] = ()

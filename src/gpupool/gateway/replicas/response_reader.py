@@ -3,9 +3,7 @@
 import httptools
 
 from gpupool.gateway import limits
-from gpupool.gateway.headers import HOP_BY_HOP, lines_without, named_in
-
-_READ_HEADERS = HOP_BY_HOP | {b"content-type", b"content-encoding"}
+from gpupool.gateway.headers import HOP_BY_HOP, without_named
 
 
 class ResponseReader:
@@ -17,6 +15,7 @@ class ResponseReader:
         self.has_body = not answers_head_request
         self.is_complete = False
         self.is_broken = False
+        self.is_between_chunks = False
         self.leaves_connection_reusable = False
         self._forget_head()
         self._head_bytes = 0
@@ -29,9 +28,10 @@ class ResponseReader:
 
     def header_lines(self) -> bytes:
         """Those that go on to the client."""
-        return lines_without(self._headers, self._hop_by_hop)
+        lines = b"".join(self._lines)
+        return without_named(lines, self._connection) if self._connection else lines
 
-    def feed(self, data: memoryview) -> bytes:
+    def feed(self, data: bytes) -> bytes:
         """The part of the body that was in `data`, without its framing."""
         try:
             self._parser.feed_data(data)
@@ -41,6 +41,8 @@ class ResponseReader:
         if not self.status:
             self._head_bytes += len(data)
             self.is_broken |= self._head_bytes > limits.MAX_RESPONSE_HEAD_BYTES
+        # Otherwise the next chunk's size line has begun.
+        self.is_between_chunks &= data[-1:] == b"\n"
         body = b"".join(self._pieces)
         self._pieces.clear()
         return body
@@ -55,8 +57,8 @@ class ResponseReader:
         self.is_event_stream = False
         self.is_encoded = False
         self._is_chunked = False
-        self._headers: list[tuple[bytes, bytes]] = []
-        self._hop_by_hop = HOP_BY_HOP
+        self._lines: list[bytes] = []
+        self._connection = b""
 
     def on_message_begin(self) -> None:
         # If this is a second answer to one request, the connection is out of step.
@@ -69,10 +71,9 @@ class ResponseReader:
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.status:
             return  # A trailer.
-        self._headers.append((name, value))
-        if (name := name.lower()) not in _READ_HEADERS:
-            return
-        match name:
+        if (lowered := name.lower()) not in HOP_BY_HOP:
+            self._lines += (name, b": ", value, b"\r\n")
+        match lowered:
             case b"content-length":
                 self.content_length = int(value)
             case b"content-type":
@@ -82,7 +83,7 @@ class ResponseReader:
             case b"content-encoding":
                 self.is_encoded = value.lower().strip() != b"identity"
             case b"connection" if value != b"keep-alive":
-                self._hop_by_hop |= named_in(value)
+                self._connection += b"," + value
 
     def on_headers_complete(self) -> None:
         if self.status:
@@ -99,6 +100,12 @@ class ResponseReader:
     def on_body(self, piece: bytes) -> None:
         if not self.is_complete:
             self._pieces.append(piece)
+
+    def on_chunk_header(self) -> None:
+        self.is_between_chunks = False
+
+    def on_chunk_complete(self) -> None:
+        self.is_between_chunks = True
 
     def on_message_complete(self) -> None:
         if self.status and not self.is_complete:

@@ -1,0 +1,170 @@
+"""One caller's connection: its requests are served in turn, and neither side can outrun the other."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import cast
+
+from gpupool.gateway import limits, reading
+from gpupool.gateway.clients.connections import Connections
+from gpupool.gateway.clients.request import Request
+from gpupool.gateway.clients.request_reader import RequestReader
+
+Handle = Callable[[Request, "Client"], Awaitable[None]]
+"""Writes the answer, and clears the request's `keeps_connection` if the connection must end with it."""
+
+log = logging.getLogger(__name__)
+
+
+class Client(asyncio.BufferedProtocol):
+    transport: asyncio.Transport
+    get_buffer = staticmethod(reading.get_buffer)
+
+    def __init__(self, connections: Connections, host: str) -> None:
+        self.forwarded_for = b"X-Forwarded-For: %b\r\n" % host.encode()
+        self.connections = connections
+        self.unread_bytes = 0
+        """Heads, and the parts of bodies that no held body has taken over."""
+        self.unsent_bytes = 0
+        """Above 0 while the caller is behind."""
+        self.source: asyncio.Transport | None = None
+        """Where its answer is coming from, to be paused while it is behind."""
+        self.task: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._reader = RequestReader()
+        self._is_connected = self._is_paused = False
+        self._is_open = True
+        self._wake_up: asyncio.Future[None] | None = None
+        self._stall_timer: asyncio.TimerHandle | None = None
+        connections.add(self)
+
+    async def serve(self, handle: Handle) -> None:
+        """Cancelled when the caller leaves, which is what makes a replica stop generating."""
+        requests, idle_since_s = self._reader.requests, self.connections.idle_since_s
+        while True:
+            while not requests:
+                self._wake_up = self._loop.create_future()
+                await self._wake_up
+            request = requests[0]
+            idle_since_s.pop(self, None)
+            try:
+                await handle(request, self)
+            except Exception:
+                log.exception("A request failed in the gateway.")
+                self.drop()
+            # Or a client that pipelines requests and reads nothing could pile up answers here.
+            while self.unsent_bytes:
+                self._wake_up = self._loop.create_future()
+                await self._wake_up
+            if not self._is_open:
+                return
+            idle_since_s[self] = self._loop.time()
+            del requests[0]
+            if not (request.keeps_connection and request.is_complete):
+                self._close(may_still_be_sending=bool(requests) or not request.is_complete)
+                return
+            del request
+            if not requests:
+                self.hand_over(self.unread_bytes)
+                if self._is_paused:
+                    self.resume_reading()
+
+    def write(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(data)
+
+    def resume_reading(self) -> None:
+        self._is_paused = False
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+
+    def hand_over(self, size_bytes: int) -> None:
+        """That much is done with, or has become part of a held body, which has its own budget."""
+        if size_bytes > self.unread_bytes:
+            size_bytes = self.unread_bytes
+        self.unread_bytes -= size_bytes
+        self.connections.buffered_bytes -= size_bytes
+
+    def drop(self) -> None:
+        self._forget()
+        if self._is_connected:
+            self.transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._is_connected = True
+        # The kernel's buffer is enough: a caller is behind as soon as anything has to wait here.
+        self.transport.set_write_buffer_limits(high=1, low=0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._forget()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        reader = self._reader
+        if reader.is_stopped:
+            return
+        self.unread_bytes += nbytes
+        self.connections.buffered_bytes += nbytes
+        reader.feed(reading.BUFFER[:nbytes].tobytes())
+        if requests := reader.requests:
+            self._wake()
+            if len(requests) > 1 or (requests[0].early_body and not requests[0].is_complete):
+                self._is_paused = True
+                self.transport.pause_reading()
+        if self.connections.buffered_bytes > limits.MAX_BUFFERED_BYTES:
+            self.connections.shed()
+
+    def pause_writing(self) -> None:
+        if not self._is_open:
+            return
+        if self.source and not self.source.is_closing():
+            self.source.pause_reading()
+        self.unsent_bytes = max(self.transport.get_write_buffer_size(), 1)
+        self.connections.buffered_bytes += self.unsent_bytes
+        self._stall_timer = self._loop.call_later(limits.STALLED_CLIENT_TIMEOUT_S, self.drop)
+        if self.connections.buffered_bytes > limits.MAX_BUFFERED_BYTES:
+            # Not from within a write.
+            self._loop.call_soon(self.connections.shed)
+
+    def resume_writing(self) -> None:
+        self._clear_unsent()
+        self._wake()
+        if self.source and not self.source.is_closing():
+            self.source.resume_reading()
+
+    def _wake(self) -> None:
+        if wake_up := self._wake_up:
+            self._wake_up = None
+            if not wake_up.done():
+                wake_up.set_result(None)
+
+    def _close(self, may_still_be_sending: bool) -> None:
+        self._reader.close()
+        self._reader.requests.clear()
+        self.hand_over(self.unread_bytes)
+        if self.transport.is_closing() or not may_still_be_sending:
+            self.transport.close()
+            return
+        # Closing with bytes unread resets the connection, and the caller might never see its answer.
+        self.resume_reading()
+        if self.transport.can_write_eof():
+            self.transport.write_eof()
+        self._stall_timer = self._loop.call_later(limits.LINGER_S, self.drop)
+
+    def _forget(self) -> None:
+        self._is_open = False
+        self._reader.close()
+        self.connections.open.discard(self)
+        self.connections.idle_since_s.pop(self, None)
+        self.hand_over(self.unread_bytes)
+        self._clear_unsent()
+        if task := self.task:
+            self.task = None
+            task.cancel()
+
+    def _clear_unsent(self) -> None:
+        self.connections.buffered_bytes -= self.unsent_bytes
+        self.unsent_bytes = 0
+        if self._stall_timer:
+            self._stall_timer.cancel()
+            self._stall_timer = None
