@@ -1,5 +1,6 @@
 """A real gateway process, with the test in the control plane's seat."""
 
+import dataclasses
 import http.client
 import json
 import secrets
@@ -14,6 +15,7 @@ from gpupool.domain.routes import EndpointRoute, KeyRoute, Routes
 from gpupool.gateway.link import GatewayLink
 from gpupool.gateway.process import ensure_gateway
 from gpupool.runner.lifeline_protocol import READY
+from tests.gateway.observer import Observer
 from tests.gateway.stand_ins import Replica
 from tests.support.waiting import eventually
 
@@ -54,11 +56,12 @@ def error_of(response):
 class Rig(ExitStack):
     """Serves one endpoint, `chat`, that `KEY` opens. Closing it leaves the gateway running."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=None):
         super().__init__()
         self.folder = folder
-        self.gateway = ensure_gateway(folder, "127.0.0.1", 0)
+        self.gateway = ensure_gateway(folder, "127.0.0.1", 0, tls)
         self.endpoint_id = secrets.token_hex(4)
+        self.key = dataclasses.replace(key_route(KEY), id=secrets.token_hex(4))
         self.load_history = []
         self.link = None
         self.link = self.own(GatewayLink(folder, self._note_load))
@@ -68,20 +71,23 @@ class Rig(ExitStack):
                 headers={"Authorization": f"Bearer {KEY}"},
                 timeout=20,
                 trust_env=False,
-                verify=False,  # Nothing here uses TLS, and loading the certificates is slow.
+                verify=False,  # Loading the certificates is slow.
             )
         )
 
     def own(self, thing):
         return self.enter_context(closing(thing))
 
+    def observer(self, books=True):
+        return self.own(Observer(self.folder, books))
+
     def replica(self, name="one", answer=None, state=READY):
         return self.own(Replica(name, answer, state))
 
-    def endpoint(self, *replicas, max_queue=16, queue_timeout_ms=15_000):
+    def endpoint(self, *replicas, max_queue=16, queue_timeout_ms=15_000, **more):
         routes = tuple(replica.route for replica in replicas)
         return EndpointRoute(
-            self.endpoint_id, "chat", "product", (MODEL,), routes, max_queue, queue_timeout_ms
+            self.endpoint_id, "chat", "product", (MODEL,), routes, max_queue, queue_timeout_ms, **more
         )
 
     def publish(self, endpoints, keys):
@@ -89,7 +95,7 @@ class Rig(ExitStack):
         assert self.link.wait_applied(30)
 
     def serve(self, *replicas, **queue):
-        self.publish([self.endpoint(*replicas, **queue)], [key_route(KEY)])
+        self.publish([self.endpoint(*replicas, **queue)], [self.key])
         eventually(lambda: all(replica.lifeline.is_held for replica in replicas), "the lifelines")
         self.catch_up()
 

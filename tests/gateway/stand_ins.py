@@ -23,6 +23,32 @@ def whole(body):
     return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
+def sends(data, then_hangs_up=False):
+    def answer(call):
+        call.send(data)
+        if then_hangs_up:
+            call.hang_up()
+
+    return answer
+
+
+def error(status, body=b"sorry"):
+    return b"HTTP/1.1 %d Error\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)
+
+
+def event(**fields):
+    return b"data: %b\n\n" % json.dumps(fields, separators=(",", ":")).encode()
+
+
+def usage(prompt_tokens, completion_tokens):
+    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
+    return {**counts, "prompt_tokens_details": {"cached_tokens": 0}}
+
+
+def whole_with_usage(*tokens):
+    return whole(json.dumps({"choices": [], "usage": usage(*tokens)}).encode())
+
+
 class Server:
     """A thread for each connection, on loopback."""
 

@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import httpx
@@ -9,7 +10,7 @@ import openai
 import pytest
 
 from gpupool.runner.lifeline_protocol import READY
-from tests.gateway.rig import KEY, MODEL
+from tests.gateway.rig import KEY, MODEL, key_route
 from tests.gateway.stand_ins import Lifeline, route_to
 from tests.support.llama import chat_model, llama_server
 from tests.support.waiting import eventually
@@ -17,9 +18,10 @@ from tests.support.waiting import eventually
 pytestmark = [pytest.mark.slow, pytest.mark.programs, pytest.mark.timeout(1200)]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def llama_port():
     command = [llama_server(), "-m", chat_model(), "--offline", "-t", "1", "-c", "2048", "-np", "2"]
+    command += ["--embeddings", "--pooling", "mean"]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
@@ -58,3 +60,49 @@ def test_llama_server_answers_streamed_and_not(rig, llama_port):
     assert len(pieces) > 1
     assert "Paris" in "".join(pieces)
     assert events[-1].choices[0].finish_reason is not None
+
+
+def test_token_counts_equal_llama_servers_own(rig, llama_port):
+    """Each call has a key of its own. A stream that asks for no usage is held against one that does."""
+    chat = {"messages": [{"role": "user", "content": "Count to ten."}], "max_tokens": 3}
+    completion = {"prompt": "One, two,", "max_tokens": 3}
+    response = {"input": "Count to ten.", "max_output_tokens": 3}
+    with_usage = {"stream": True, "stream_options": {"include_usage": True}}
+    names = [
+        *(f"{route}-{way}" for route in ("chat", "completion") for way in ("whole", "asked", "unasked")),
+        *("response-whole", "response-streamed", "embedding-whole"),
+    ]
+    lifeline = rig.own(Lifeline("secret", READY))
+    endpoint = rig.endpoint(SimpleNamespace(route=route_to(llama_port, lifeline)))
+    rig.publish([endpoint], [replace(key_route(f"key-{name}"), id=rig.key.id + name) for name in names])
+    observer = rig.observer()
+    client = rig.own(openai.OpenAI(base_url=f"{rig.gateway.url}/v1", api_key=KEY, max_retries=0))
+
+    def ask(name, **options):
+        keyed, route = client.with_options(api_key=f"key-{name}"), name.partition("-")[0]
+        if route == "embedding":
+            return keyed.embeddings.create(model=MODEL, **options)
+        api = {"chat": keyed.chat.completions, "completion": keyed.completions, "response": keyed.responses}
+        return api[route].create(model=MODEL, extra_body={"temperature": 0}, **options)
+
+    own = {}
+    for route, question in (("chat", chat), ("completion", completion)):
+        whole = ask(f"{route}-whole", **question).usage
+        *_, last = ask(f"{route}-asked", **question, **with_usage)
+        assert all(each.choices for each in ask(f"{route}-unasked", **question, stream=True))
+        own[f"{route}-whole"] = whole.prompt_tokens, whole.completion_tokens
+        own[f"{route}-asked"] = own[f"{route}-unasked"] = (
+            last.usage.prompt_tokens,
+            last.usage.completion_tokens,
+        )
+    whole = ask("response-whole", **response).usage
+    *_, last = ask("response-streamed", **response, stream=True)
+    own["response-whole"] = whole.input_tokens, whole.output_tokens
+    own["response-streamed"] = last.response.usage.input_tokens, last.response.usage.output_tokens
+    # Long enough to arrive in several reads.
+    embedded = ask("embedding-whole", input=["One, two"] * 4, encoding_format="float")
+    own["embedding-whole"] = embedded.usage.prompt_tokens, 0
+
+    assert all(input_tokens > 0 for input_tokens, _ in own.values())
+    counted = {name: observer.wait_for_totals(rig.key.id + name, 1) for name in names}
+    assert counted == {name: (1, 0, 0, *own[name]) for name in names}

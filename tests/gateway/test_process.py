@@ -15,7 +15,7 @@ import pytest
 from gpupool.domain.errors import Unavailable
 from gpupool.gateway.process import RunningGateway, ensure_gateway, running_gateway, stop_gateway
 from tests.gateway.rig import raw_request, read_response
-from tests.gateway.stand_ins import HeldStream
+from tests.gateway.stand_ins import HeldStream, sends, whole
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -121,3 +121,33 @@ def test_the_control_planes_modules_do_not_load_the_server():
 )
 def test_the_url_can_be_connected_to(host, url):
     assert RunningGateway(1, host, 80).url == url
+
+
+def test_a_drain_fails_healthz_serves_on_and_ends_once_it_is_quiet(own_rig):
+    rig, stream = own_rig, HeldStream()
+    replica = rig.serve_one(stream)
+    observer, response = rig.observer(), rig.open_stream()
+    processes = [psutil.Process(rig.gateway.pid), rig.worker()]
+    with ThreadPoolExecutor() as threads:
+        stopped = threads.submit(stop_gateway, rig.folder, 100)
+        eventually(lambda: rig.client.get("/healthz").status_code == 503, "the drain")
+        assert running_gateway(rig.folder) == rig.gateway
+        replica.answer = sends(whole(b"late"))
+        late = rig.ask()
+        assert (late.text, late.headers["Connection"]) == ("late", "close")
+        stream.release()
+        assert response.read() == b"last"
+        stopped.result(timeout=60)
+    assert all(map(is_gone, processes))
+    assert observer.wait_for_totals(rig.key.id, 2)[:2] == (2, 0)
+    assert (rig.folder / "gateway.log").read_text() == ""
+
+
+def test_a_drain_that_runs_out_cuts_what_is_left(own_rig):
+    own_rig.serve_one(HeldStream())
+    observer, response = own_rig.observer(), own_rig.open_stream()
+    stop_gateway(own_rig.folder, drain_s=0.1)
+    assert running_gateway(own_rig.folder) is None
+    with pytest.raises(http.client.IncompleteRead):
+        response.read()
+    assert observer.wait_for_totals(own_rig.key.id, 1)[0] == 1

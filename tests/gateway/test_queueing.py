@@ -1,6 +1,7 @@
-"""Requests that arrive while no replica is ready."""
+"""Requests that arrive while no replica is ready, or none has room."""
 
 import dataclasses
+import threading
 import time
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from gpupool.gateway import limits
 from gpupool.runner.lifeline_protocol import READY, UNREADY
 from tests.gateway.rig import KEY, error_of, key_route, raw_request, read_response
+from tests.gateway.stand_ins import HeldStream, whole
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -71,6 +73,46 @@ def test_a_key_revoked_while_its_request_waits_is_refused(rig):
     rig.publish([rig.endpoint(replica)], [])
     assert error_of(read_response(waiting)) == (401, "invalid_api_key")
     assert replica.calls == []
+
+
+def test_revoking_a_key_ends_its_waiting_requests_at_once_and_no_others(rig):
+    rig.publish([rig.endpoint(queue_timeout_ms=600_000)], [key_route(KEY), key_route("other")])
+    revoked, other = enqueue(rig), rig.send(raw_request().replace(KEY.encode(), b"other"))
+    rig.wait_for_load(2)
+    rig.publish([rig.endpoint()], [key_route("other")])
+    assert error_of(read_response(revoked)) == (401, "invalid_api_key")
+    rig.publish([rig.endpoint(rig.replica())], [key_route("other")])
+    assert read_response(other).read() == b"one"
+
+
+def test_a_full_replica_is_given_the_next_in_line_each_time_it_finishes_one(rig):
+    may_answer = threading.Semaphore(0)
+    replica = rig.replica(answer=lambda call: may_answer.acquire(timeout=60) and call.send(whole(b"done")))
+    rig.serve(replica, max_concurrency=2, max_queue=3)
+    waiting = [enqueue(rig, f"/endpoints/chat/{index}") for index in range(5)]
+    refused = rig.ask()
+    assert (error_of(refused), refused.headers["Retry-After"]) == ((429, "queue_full"), "1")
+    for given in range(2, 6):
+        eventually(lambda given=given: len(replica.calls) >= given)
+        rig.catch_up()
+        assert len(replica.calls) == given
+        may_answer.release()
+    may_answer.release()
+    assert [read_response(connection).read() for connection in waiting] == [b"done"] * 5
+    assert [call.target for call in replica.calls[2:]] == ["/2", "/3", "/4"]
+
+
+def test_a_new_replica_takes_the_queue_and_a_client_that_leaves_frees_its_place(rig):
+    stream = HeldStream()
+    first, second = rig.replica(answer=stream), rig.replica(answer=stream)
+    rig.serve(first, max_concurrency=2)
+    waiting = [enqueue(rig) for _ in range(5)]
+    rig.serve(first, second, max_concurrency=2)
+    eventually(lambda: (len(first.calls), len(second.calls)) == (2, 2), "the new replica to fill")
+    waiting[0].close()
+    assert read_response(waiting[4]).read(5) == b"first"
+    assert (len(first.calls), len(second.calls)) == (3, 2)
+    stream.release()
 
 
 def test_a_request_whose_only_replica_dies_waits_for_the_restart(rig):

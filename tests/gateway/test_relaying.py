@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import re
 import socket
 import struct
 import threading
@@ -12,19 +13,10 @@ import pytest
 from gpupool.gateway import limits
 from gpupool.runner.lifeline_protocol import replica_key
 from tests.gateway.rig import error_of, raw_request, read_response, read_to_end
-from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, whole
+from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, sends, whole
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-
-
-def sends(data, then_hangs_up=False):
-    def answer(call):
-        call.send(data)
-        if then_hangs_up:
-            call.hang_up()
-
-    return answer
 
 
 WHOLE_ANSWERS = {
@@ -106,12 +98,70 @@ def test_expect_100_continue_is_answered_by_the_gateway(rig):
     [
         b"GET /\x01 HTTP/1.1\r\n\r\n",
         raw_request("POST", headers=["Transfer-Encoding: chunked"], body=b"z\r\n"),
+        raw_request("POST", headers=["Transfer-Encoding: chunked", "Content-Length: 5"], body=LAST_CHUNK),
+        raw_request("POST", headers=["Transfer-Encoding: gzip, chunked"], body=LAST_CHUNK),
+        raw_request("POST", headers=["Content-Length: 1", "Content-Length: 2"], body=b"ab"),
+        raw_request(headers=["X-One: 1\nX-Two: 2"]),
+        raw_request(headers=["X-One : 1"]),
     ],
 )
 def test_broken_http_is_a_400(rig, broken):
     replica = rig.serve_one()
-    assert read_response(rig.send(broken)).status == 400
+    assert error_of(read_response(rig.send(broken)))[0] == 400
     assert replica.calls == []
+
+
+@pytest.mark.parametrize(
+    "headers", [["X-Long: " + "x" * limits.MAX_REQUEST_HEAD_BYTES], ["X-Many: 1"] * 101], ids=["long", "many"]
+)
+def test_too_large_a_head_is_a_431(rig, headers):
+    rig.serve_one()
+    assert error_of(read_response(rig.send(raw_request(headers=headers)))) == (431, "headers_too_large")
+
+
+def test_a_header_that_never_ends_is_refused_while_it_is_being_sent(rig):
+    connection = rig.send(b"GET / HTTP/1.1\r\nX-Endless: " + b"x" * limits.MIB)
+    assert error_of(read_response(connection)) == (431, "headers_too_large")
+
+
+@pytest.mark.parametrize(
+    ("framing", "body"),
+    [("Content-Length: 4", b"body"), ("Transfer-Encoding: chunked", chunk(b"body") + LAST_CHUNK)],
+)
+def test_an_offer_to_upgrade_is_passed_over_and_the_body_is_kept(rig, framing, body):
+    replica = rig.serve_one()
+    offer = ["Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA", framing]
+    connection = rig.send(b"")
+    for _ in range(2):
+        connection.sendall(raw_request("POST", headers=offer, body=body))
+        assert read_response(connection).read() == b"one"
+    seen = [(call.body, call.headers["Upgrade"], call.headers["HTTP2-Settings"]) for call in replica.calls]
+    assert seen == [(b"body", None, None)] * 2
+
+
+def test_pipelined_requests_are_answered_in_order_up_to_a_limit(rig):
+    rig.serve_one(lambda call: call.send(whole(b"<%b>" % call.body)))
+    bodies = [b"%02d" % number for number in range(limits.MAX_PIPELINED_REQUESTS + 1)]
+    requests = [raw_request("POST", headers=["Content-Length: 2"], body=body) for body in bodies]
+    answers = read_to_end(rig.send(b"".join(requests)))
+    assert re.findall(rb"<(..)>", answers) == bodies[:-1]
+    assert answers.count(b"Connection: close") == 1
+
+
+def test_a_request_may_arrive_a_byte_at_a_time(rig):
+    replica = rig.serve_one()
+    connection = rig.send(b"")
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    headers = ["Transfer-Encoding: chunked", "X-Empty:", "X-Kept: 1"]
+    for byte in raw_request(
+        "PUT", "/endpoints/chat/path", headers, chunk(b"body") + b"0\r\nX-Late: 1\r\n\r\n"
+    ):
+        connection.sendall(bytes([byte]))
+        time.sleep(0.001)
+    assert read_response(connection).read() == b"one"
+    [call] = replica.calls
+    assert (call.target, call.body) == ("/path", b"body")
+    assert [call.headers[name] for name in ("X-Empty", "X-Kept", "X-Late")] == ["", "1", None]
 
 
 def test_an_http_10_client_gets_a_stream_without_chunks(rig):
@@ -164,7 +214,8 @@ def test_replicas_that_refuse_connections_use_up_no_tries(rig):
 
 
 @pytest.mark.parametrize("count", [1, 5])
-def test_a_request_that_fails_everywhere_is_a_502_after_a_few_tries(rig, count):
+def test_a_request_that_fails_everywhere_is_a_502_after_a_few_tries(hasty_rig, count):
+    rig = hasty_rig
     replicas = [rig.replica(answer=EARLY_FAILURES["no answer"]) for _ in range(count)]
     rig.serve(*replicas)
     assert error_of(rig.ask()) == (502, "replica_failed")

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 from gpupool.gateway import limits
-from gpupool.runner.lifeline_protocol import UNREADY
+from gpupool.runner.lifeline_protocol import UNREADY, replica_key
 from tests.gateway.rig import CHAT, KEY, MODEL, QUESTION, error_of, key_route, raw_request, read_response
 from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk
 
@@ -114,6 +114,7 @@ def test_the_key_never_reaches_a_replica(rig):
     rig.ask(headers={"X-Api-Key": KEY, "X-Trace": "7"}, params={"api_key": KEY})
     [call] = replica.calls
     assert KEY not in f"{call.target} {call.headers}"
+    assert call.headers.get_all("Authorization") == [f"Bearer {replica_key(replica.route.secret)}"]
     assert call.headers["X-Trace"] == "7"
 
 

@@ -3,22 +3,11 @@
 import pytest
 
 from gpupool.gateway import limits
-from tests.gateway.rig import Rig, error_of, raw_request, read_response
+from tests.gateway.rig import error_of, raw_request, read_response
 from tests.gateway.stand_ins import STREAM_HEAD, chunk
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def hasty_rig(folder, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "from gpupool.gateway import limits\nlimits.BODY_TIMEOUT_S = limits.STALLED_CLIENT_TIMEOUT_S = 0.3\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    with Rig(folder) as rig:
-        yield rig
-    assert (folder / "gateway.log").read_text() == ""
 
 
 def test_a_body_that_stalls_or_breaks_midway_is_refused(hasty_rig):

@@ -15,8 +15,8 @@ MAX_EVENT_BYTES = 8 << 10
 
 # In every usage, and not in the `"usage":null` that SGLang puts in each event.
 USAGE_MARK = b't_tokens"'
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
-_LONGEST_EVENT_END = 4
+_EVENT_END = re.compile(rb"\n\r?\n")
+_LONGEST_EVENT_END = 3
 _DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
 
 
