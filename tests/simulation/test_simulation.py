@@ -90,6 +90,10 @@ def end_runs_when_they_are_noticed(patch):
     )
 
 
+LAST_CAUGHT_BY = {never_reclaim: 15, start_before_the_victim_has_gone: 21}
+"""The seed to try first. It only saves time, and goes stale when the scenario changes."""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("plant", "complaint"),
@@ -104,7 +108,7 @@ def end_runs_when_they_are_noticed(patch):
 )
 def test_a_planted_bug_is_caught(monkeypatch, plant, complaint):
     plant(monkeypatch)
-    for seed in SEEDS:
+    for seed in sorted(SEEDS, key=lambda seed: seed != LAST_CAUGHT_BY.get(plant)):
         try:
             Scenario(seed).play()
         except (AssertionError, RuntimeError) as failure:
