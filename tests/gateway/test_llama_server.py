@@ -62,6 +62,7 @@ def test_llama_server_answers_streamed_and_not(rig, llama_port):
     assert events[-1].choices[0].finish_reason is not None
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI's client says so of completions.
 def test_token_counts_equal_llama_servers_own(rig, llama_port):
     """Each call has a key of its own. A stream that asks for no usage is held against one that does."""
     chat = {"messages": [{"role": "user", "content": "Count to ten."}], "max_tokens": 3}
@@ -83,7 +84,7 @@ def test_token_counts_equal_llama_servers_own(rig, llama_port):
         if route == "embedding":
             return keyed.embeddings.create(model=MODEL, **options)
         api = {"chat": keyed.chat.completions, "completion": keyed.completions, "response": keyed.responses}
-        return api[route].create(model=MODEL, extra_body={"temperature": 0}, **options)
+        return api[route].create(model=MODEL, temperature=0, **options)
 
     own = {}
     for route, question in (("chat", chat), ("completion", completion)):

@@ -62,3 +62,18 @@ def test_every_budget_filled_at_once_stays_under_200_mb(own_rig):
     # Other endpoints could hold the rest of the bodies' budget.
     unused_bytes = limits.MAX_HELD_BYTES - limits.MAX_HELD_BYTES_PER_ENDPOINT
     assert peak_bytes(rig.worker()) + peak_bytes(psutil.Process(rig.gateway.pid)) + unused_bytes < 200e6
+
+
+def test_a_burst_of_long_prompts_is_not_taken_for_slow_callers(rig):
+    rig.serve(max_queue=1000)
+    body = bytes(limits.READ_BYTES - 1000)
+    callers = [rig.send(b"") for _ in range(limits.MAX_BUFFERED_BYTES // len(body) + 50)]
+    assert read_response(rig.send(raw_request(target="/healthz"))).status == 200
+    worker = rig.worker()
+    worker.suspend()
+    try:
+        for caller in callers:
+            caller.sendall(raw_request("POST", headers=[f"Content-Length: {len(body)}"], body=body))
+    finally:
+        worker.resume()
+    rig.wait_for_load(len(callers))

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from gpupool.domain.errors import InvalidInput
 from gpupool.gateway import limits
 from gpupool.gateway.process import TlsFiles, ensure_gateway, running_gateway
-from tests.gateway.rig import Rig, raw_request, read_response, read_to_end
-from tests.gateway.stand_ins import HeldStream, whole
+from tests.gateway.rig import Rig, error_of, raw_request, read_response, read_to_end
+from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, sends, whole
 from tests.support.waiting import eventually
 
 
@@ -69,7 +69,7 @@ def test_a_renewal_cuts_no_stream_and_a_bad_one_keeps_the_old_certificate(folder
 
     def connect():
         plain = socket.create_connection(("127.0.0.1", rig.gateway.port), timeout=20)
-        return rig.own(trust.wrap_socket(plain, server_hostname="localhost"))
+        return rig.own(trust.wrap_socket(plain, server_hostname="localhost", suppress_ragged_eofs=False))
 
     def name_shown():
         with connect() as connection:
@@ -84,6 +84,13 @@ def test_a_renewal_cuts_no_stream_and_a_bad_one_keeps_the_old_certificate(folder
         replica = rig.serve_one(lambda call: call.send(whole(call.body)))
         assert rig.client.put("/endpoints/chat/", content=large).content == large
         assert not read_to_end(rig.send(raw_request())).startswith(b"HTTP")
+
+        assert error_of(rig.client.put("/endpoints/chat/", content=large * 5)) == (413, "body_too_large")
+
+        replica.answer = sends(STREAM_HEAD + chunk(b"signed off") + LAST_CHUNK)
+        connection = connect()
+        connection.sendall(raw_request(version="1.0"))
+        assert read_to_end(connection).endswith(b"signed off")
 
         replica.answer = stream
         connection = connect()

@@ -32,12 +32,12 @@ class Admission:
         known_name = key.route.endpoint if name is None else name
         endpoint = None if known_name is None else self._table.endpoint_named(key.route, known_name)
         api = api_of(target.partition("?")[0]) if request.method == "POST" else None
-        body = HeldBody(self._budget, endpoint.route.id if endpoint else f"/{key.route.project}", client)
+        body = HeldBody(self._budget, endpoint.route.id if endpoint else f"/{key.route.project}")
         call = None
         try:
             body.take_early_part(request)
             if not request.is_complete:
-                await body.read_rest(request)
+                await body.read_rest(request, client)
             parsed = _parse(body, is_required=bool(api) and name is None) if api or name is None else None
             if name is None:
                 endpoint = self._by_model(request, key, body, parsed, api) or endpoint

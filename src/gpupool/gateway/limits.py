@@ -5,7 +5,7 @@ MIB = 1 << 20
 
 # The gateway's memory is its program, its connections, held bodies and buffers. These keep it under 200 MB.
 MAX_CONNECTIONS = 3072
-MAX_TLS_CONNECTIONS = 1024
+MAX_TLS_CONNECTIONS = 1280
 MAX_HELD_BYTES = 64 * MIB
 MAX_BUFFERED_BYTES = 8 * MIB
 
@@ -23,7 +23,6 @@ STALLED_CLIENT_TIMEOUT_S = 120.0
 # Longer than a load balancer's usual ten minutes, so that it is the one to close.
 IDLE_CLIENT_TIMEOUT_S = 620.0
 LINGER_S = 10.0
-TLS_HANDSHAKE_TIMEOUT_S = 10.0
 CONNECT_TIMEOUT_S = 5.0
 # A dead replica's connections fail before its lifeline says so: its runner looks once a second.
 LIFELINE_LAG_S = 1.5

@@ -35,11 +35,10 @@ class BodyBudget:
 class HeldBody:
     """Charged as it arrives, so that merely stating a length reserves nothing."""
 
-    __slots__ = ("_account", "_budget", "_charged_bytes", "_client", "data")
+    __slots__ = ("_account", "_budget", "_charged_bytes", "data")
 
-    def __init__(self, budget: BodyBudget, account: str, client: Client) -> None:
+    def __init__(self, budget: BodyBudget, account: str) -> None:
         self.data = bytearray()
-        self._client = client
         self._budget = budget
         self._account = account
         self._charged_bytes = 0
@@ -54,13 +53,13 @@ class HeldBody:
             self._append(request.early_body)
             request.early_body = b""
 
-    async def read_rest(self, request: Request) -> None:
+    async def read_rest(self, request: Request, client: Client) -> None:
         if request.expects_continue and request.is_http_11:
-            self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         loop = asyncio.get_running_loop()
         request.ended = loop.create_future()
         request.on_body = self._append
-        self._client.resume_reading()
+        client.resume_reading()
         timer = loop.call_later(limits.BODY_TIMEOUT_S, lambda: request.end(refusals.body_timeout()))
         try:
             await request.ended
@@ -90,4 +89,3 @@ class HeldBody:
             self._budget.take(self._account, size_bytes)
             self._charged_bytes += size_bytes
             self.data += piece
-            self._client.hand_over(size_bytes)

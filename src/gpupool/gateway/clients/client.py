@@ -24,7 +24,7 @@ class Client(asyncio.BufferedProtocol):
         self.forwarded_for = b"X-Forwarded-For: %b\r\n" % host.encode()
         self.connections = connections
         self.unread_bytes = 0
-        """Heads, and the parts of bodies that no held body has taken over."""
+        """Heads and pipelined requests. The body of the request being served has a budget of its own."""
         self.unsent_bytes = 0
         """Above 0 while the caller is behind."""
         self.source: asyncio.Transport | None = None
@@ -65,7 +65,7 @@ class Client(asyncio.BufferedProtocol):
                 return
             del request
             if not requests:
-                self.hand_over(self.unread_bytes)
+                self._clear_unread()
                 if self._is_paused:
                     self.resume_reading()
 
@@ -77,13 +77,6 @@ class Client(asyncio.BufferedProtocol):
         self._is_paused = False
         if not self.transport.is_closing():
             self.transport.resume_reading()
-
-    def hand_over(self, size_bytes: int) -> None:
-        """That much is done with, or has become part of a held body, which has its own budget."""
-        if size_bytes > self.unread_bytes:
-            size_bytes = self.unread_bytes
-        self.unread_bytes -= size_bytes
-        self.connections.buffered_bytes -= size_bytes
 
     def drop(self) -> None:
         self._forget()
@@ -100,12 +93,15 @@ class Client(asyncio.BufferedProtocol):
         self._forget()
 
     def buffer_updated(self, nbytes: int) -> None:
+        self.receive(reading.BUFFER[:nbytes].tobytes())
+
+    def receive(self, data: bytes) -> None:
         reader = self._reader
         if reader.is_stopped:
             return
-        self.unread_bytes += nbytes
-        self.connections.buffered_bytes += nbytes
-        reader.feed(reading.BUFFER[:nbytes].tobytes())
+        held_bytes = reader.feed(data)
+        self.unread_bytes += held_bytes
+        self.connections.buffered_bytes += held_bytes
         if requests := reader.requests:
             self._wake()
             if len(requests) > 1 or (requests[0].early_body and not requests[0].is_complete):
@@ -141,14 +137,13 @@ class Client(asyncio.BufferedProtocol):
     def _close(self, may_still_be_sending: bool) -> None:
         self._reader.close()
         self._reader.requests.clear()
-        self.hand_over(self.unread_bytes)
+        self._clear_unread()
         if self.transport.is_closing() or not may_still_be_sending:
             self.transport.close()
             return
         # Closing with bytes unread resets the connection, and the caller might never see its answer.
         self.resume_reading()
-        if self.transport.can_write_eof():
-            self.transport.write_eof()
+        self.transport.write_eof()
         self._stall_timer = self._loop.call_later(limits.LINGER_S, self.drop)
 
     def _forget(self) -> None:
@@ -156,11 +151,15 @@ class Client(asyncio.BufferedProtocol):
         self._reader.close()
         self.connections.open.discard(self)
         self.connections.idle_since_s.pop(self, None)
-        self.hand_over(self.unread_bytes)
+        self._clear_unread()
         self._clear_unsent()
         if task := self.task:
             self.task = None
             task.cancel()
+
+    def _clear_unread(self) -> None:
+        self.connections.buffered_bytes -= self.unread_bytes
+        self.unread_bytes = 0
 
     def _clear_unsent(self) -> None:
         self.connections.buffered_bytes -= self.unsent_bytes

@@ -8,6 +8,7 @@ from gpupool.gateway import limits
 from gpupool.gateway.clients.certificate import Certificate
 from gpupool.gateway.clients.client import Client, Handle
 from gpupool.gateway.clients.connections import Connections
+from gpupool.gateway.clients.encryption import Encryption
 
 FULL_PAUSE_S = 0.05
 # A crowd of newcomers, with their handshakes, must not hold up the streams.
@@ -74,13 +75,10 @@ class Listener:
         client.task = self._loop.create_task(self._serve(client, connection, context))
 
     async def _serve(self, client: Client, connection: socket.socket, tls: ssl.SSLContext | None) -> None:
-        timeout_s = limits.TLS_HANDSHAKE_TIMEOUT_S if tls else None
+        protocol = Encryption(client, tls) if tls else client
         try:
-            await self._loop.connect_accepted_socket(
-                lambda: client, connection, ssl=tls, ssl_handshake_timeout=timeout_s
-            )
+            await self._loop.connect_accepted_socket(lambda: protocol, connection)
         except OSError:
-            # Not logged: anyone could fill the disk.
             client.drop()
         else:
             await client.serve(self._handle)

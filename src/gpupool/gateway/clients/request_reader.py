@@ -32,9 +32,15 @@ class RequestReader:
         self._is_in_body = False
         self._target = self._connection = b""
         self._lines: list[bytes] = []
-        self._bytes_without_progress = 0
+        self._bytes_without_progress = self._served_bytes = 0
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes) -> int:
+        """Gives how much of `data` was not the body of the request being served."""
+        self._served_bytes = 0
+        self._parse(data)
+        return len(data) - self._served_bytes
+
+    def _parse(self, data: bytes) -> None:
         self._bytes_without_progress += len(data)
         try:
             self._parser.feed_data(data)
@@ -118,6 +124,8 @@ class RequestReader:
     def on_body(self, piece: bytes) -> None:
         self._bytes_without_progress = 0
         request = self._request
+        if request is self.requests[0]:
+            self._served_bytes += len(piece)
         if request.on_body:
             request.on_body(piece)
         else:
@@ -139,7 +147,7 @@ class RequestReader:
         if request.is_chunked:
             framing = b"Transfer-Encoding: chunked"
         self._parser = httptools.HttpRequestParser(self)
-        self.feed(b"POST / HTTP/1.1\r\n%b\r\n\r\n%b" % (framing, rest))
+        self._parse(b"POST / HTTP/1.1\r\n%b\r\n\r\n%b" % (framing, rest))
 
     def _refuse(self, refusal: refusals.Refusal) -> None:
         self.is_stopped = True
