@@ -1,8 +1,11 @@
 """Clients that stall, against a gateway whose patience is shortened."""
 
+import asyncio
+
 import pytest
 
 from gpupool.gateway import limits
+from gpupool.gateway.clients.connections import Connections
 from tests.gateway.rig import error_of, raw_request, read_response
 from tests.gateway.stand_ins import STREAM_HEAD, chunk
 from tests.support.waiting import eventually
@@ -31,3 +34,29 @@ def test_a_client_that_stops_reading_loses_its_place_on_the_replica(hasty_rig):
     hasty_rig.send(raw_request())
     eventually(lambda: replica.calls and not replica.open, "the replica's connection to close")
     hasty_rig.wait_for_load(0)
+
+
+def test_only_connections_that_are_idle_time_out(monkeypatch):
+    class Caller:
+        def drop(self):
+            connections.open.remove(self)
+            del connections.idle_since_s[self]
+
+    async def play():
+        nonlocal connections
+        connections = Connections()
+        idle, busy, late = Caller(), Caller(), Caller()
+        connections.add(idle)
+        connections.add(busy)
+        del connections.idle_since_s[busy]
+        await asyncio.sleep(0.02)
+        connections.add(late)
+        async with asyncio.timeout(30):
+            while connections.open != {busy}:
+                await asyncio.sleep(0.01)
+        await asyncio.sleep(0.1)
+        assert connections.open == {busy}
+
+    connections = None
+    monkeypatch.setattr(limits, "IDLE_CLIENT_TIMEOUT_S", 0.05)
+    asyncio.run(play())

@@ -58,4 +58,6 @@ class Connections:
             pass
         self._is_sweep_planned = bool(self.open)
         if self.open:
-            self._loop.call_later(limits.IDLE_CLIENT_TIMEOUT_S / 10, self._sweep)
+            now_s = self._loop.time()
+            idle_s = now_s - next(iter(self.idle_since_s.values()), now_s)
+            self._loop.call_later(limits.IDLE_CLIENT_TIMEOUT_S - idle_s, self._sweep)
