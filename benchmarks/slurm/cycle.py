@@ -16,6 +16,7 @@ from gpupool.control.loop import ControlLoop
 from gpupool.control.pool import Pool
 from gpupool.domain.routes import Routes
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.engines.slurm.commands import DirectCommands
 from gpupool.engines.slurm.engine import SlurmEngine
 from gpupool.store.store import Store
@@ -54,8 +55,8 @@ class _NoGateway:
     def loads(self) -> Mapping[str, int]:
         return {}
 
-    def failing(self) -> frozenset[str]:
-        return frozenset()
+    def health(self) -> ReplicaHealth:
+        return ReplicaHealth()
 
 
 def measure(version: str, pending: int, samples: int, profile: cProfile.Profile | None = None) -> Cycles:

@@ -12,6 +12,7 @@ from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
 from gpupool.control.pool_views import Whereabouts
 from gpupool.domain.role import Role
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.engines.local.inventory import virtual_nodes
 from gpupool.engines.protocol import EngineInfo, LogPiece, Observation
 from gpupool.store.store import Store
@@ -41,7 +42,7 @@ class Api:
         self._pool = Pool(self.store, lambda: self.now_ms, secrets.token_hex)
         engine = self._engine()
         gateway = SimpleNamespace(
-            publish=lambda routes: None, wait_applied=lambda seconds: True, loads=dict, failing=set
+            publish=lambda routes: None, wait_applied=lambda seconds: True, loads=dict, health=ReplicaHealth
         )
         process = SimpleNamespace(
             whereabouts=lambda: Whereabouts(1, "http://127.0.0.1:1", "http://127.0.0.1:2", None, self.linked),

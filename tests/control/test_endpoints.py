@@ -139,12 +139,15 @@ def test_a_replica_that_goes_on_failing_is_replaced_in_its_own_room_unless_all_f
     assert [run.state for run in world.show("chat").runs] == runs
 
 
-def test_two_endpoints_with_one_model_name_get_a_warning():
+def test_a_model_name_that_is_taken_and_a_schedule_that_is_past_get_a_warning():
     world = World(make_nodes(1, 2))
     world.endpoint("blue", models=["m"])
     green = {"kind": "endpoint", "name": "green", "command": "serve", "models": ["m"]}
     assert "endpoint 'blue' also serves the model 'm'" in world.apply(green).warnings[0]
-    assert world.apply(green | {"models": ["n"]}).warnings == []
+    past = {"launch": {"from": "2025-01-01", "to": "2025-01-02", "min": 1}}
+    assert world.apply(green | {"models": ["n"], "schedules": past}).warnings == [
+        "schedule 'launch' is in the past"
+    ]
 
 
 def test_only_a_load_that_needs_another_count_of_replicas_wakes_the_loop():

@@ -59,7 +59,9 @@ def test_requests_within_the_guarantee_wait_no_longer_while_training_floods_the_
     assert any("evicted by chat" in event.message for event in world.events("evicted"))
     assert world.verify().passed
 
-    # The same measure does tell: without a guarantee, replicas wait for their victims to save.
     first = requests[:3000]
+    assert replay(first, most_replicas=4, floods=True)[0] == alone[: len(first)]
+
+    # The same measure does tell: without a guarantee, replicas wait for their victims to save.
     unguarded, _ = replay(first, most_replicas=8, floods=True, guarantee=None)
     assert longer(unguarded, than=alone[: len(first)]) > 100

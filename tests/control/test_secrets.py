@@ -41,6 +41,8 @@ def test_a_run_gets_the_present_value_of_its_own_projects_secret_if_it_names_it(
         ({"project": "b", "secrets": ["TOKEN"]}, "project 'b' has no secret TOKEN"),
         ({"project": "a", "secrets": ["TOKENS"]}, "Did you mean 'TOKEN'"),
         ({"project": "a", "secrets": ["TOKEN"], "env": {"TOKEN": "x"}}, "both `env` and `secrets`"),
+        ({"project": "a", "secrets": ["PORT"]}, "PORT is set by the pool"),
+        ({"project": "a", "secrets": ["GPUPOOL_REPLICA_KEY"]}, "is set by the pool"),
     ],
 )
 def test_work_is_refused_a_secret_that_it_cannot_have(spec, words):

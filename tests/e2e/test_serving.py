@@ -1,6 +1,7 @@
 """Under steady streaming load, whatever happens to an endpoint, its callers do not notice."""
 
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,11 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-POLICY = "kind: pool\nguarantees: {prod: {gpus: 4, block: 2}}"
+POLICY = """
+kind: pool
+teams: {product: {projects: [default], max_priority: serving}, research: {projects: [llm]}}
+guarantees: {prod: {gpus: 4, block: 2}}
+"""
 GUARANTEED = {"guarantee": "prod", "gpus": 2}
 
 
@@ -40,18 +45,27 @@ def test_a_burst_spills_and_evicts_and_the_way_down_cuts_no_stream(pool):
     assert [run.standing for run in shown.runs if run.standing] == ["guaranteed"]
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
-def test_updates_on_a_full_pool_fail_no_request_whether_or_not_they_work(pool, replicas):
+@pytest.mark.parametrize(
+    ("replicas", "broken", "cause", "logged"),
+    [
+        (1, ["/no/such/server"], "cannot run /no/such/server", "gpupool: cannot run"),
+        (2, "echo no such model; exit 3", "the command exited with status 3", "no such model"),
+    ],
+    ids=["one replica, and a typo", "two, and a crash"],
+)
+def test_updates_on_a_full_pool_fail_no_request_whether_or_not_they_work(
+    pool, replicas, broken, cause, logged
+):
     first = chat_endpoint(gpus=2 // replicas, replicas=replicas, env={"VERSION": "1"})
     hold(pool, "training", gpus=2, priority="high")
     pool.apply(first)
     pool.until("chat", state="ready")
-    pool.submit("queued", "sleep 600", gpus=1)
+    # Its team has used less, so it is first in line.
+    pool.submit("queued", "sleep 600", gpus=1, project="llm")
     with Load(pool) as load:
-        pool.apply(first | {"command": "echo no such model; exit 3"})
+        pool.apply(first | {"command": broken})
         failed = pool.gpupool("wait", "chat", status=1).stderr
-        assert "crashed 2 times: the command exited with status 3" in failed
-        assert "  no such model\n" in failed
+        assert re.search(rf"crashed \d times: {cause}.*\nThe last lines of replica \d:\n  {logged}", failed)
         assert versions(load.go_on()) == {"1"}
 
         pool.apply(first | {"env": {"VERSION": "2"}})
@@ -65,7 +79,7 @@ def test_a_version_that_passes_its_probe_and_fails_requests_is_undone_and_restar
     first = chat_endpoint(**GUARANTEED, env={"VERSION": "1"})
     pool.apply(first)
     with Load(pool) as load:
-        pool.apply(first | {"env": {"FAULT": "errors"}, "settle_time": "30s"})
+        pool.apply(first | {"env": {"FAULT": "errors"}})
         assert "failed requests that other replicas answered" in pool.gpupool("wait", "chat", status=1).stderr
         pool.apply(first | {"env": {"VERSION": "2"}})
         pool.until("chat", state="ready")

@@ -1,5 +1,6 @@
 """A second listener on a gateway's link, which sees its messages as they are sent."""
 
+import itertools
 import socket
 import threading
 from contextlib import suppress
@@ -52,7 +53,9 @@ class Observer:
         return [each[endpoint_id] for each in by_endpoint_ids if endpoint_id in each]
 
     def failing(self):
-        return [set(each.run_ids) for each in self.of(messages.Failing)]
+        """Each change of the set."""
+        told = [set(), *(set(each.replicas.failing) for each in self.of(messages.Health))]
+        return [after for before, after in itertools.pairwise(told) if after != before]
 
     def _listen(self):
         with suppress(OSError), self._socket.makefile("rb") as lines:

@@ -64,6 +64,7 @@ class Rig(ExitStack):
         self.key = dataclasses.replace(key_route(KEY), id=secrets.token_hex(4))
         self.load_history = []
         self.link = None
+        self._loads = None
         self.link = self.own(GatewayLink(folder, self._note_load))
         self.client = self.enter_context(
             httpx.Client(
@@ -135,5 +136,7 @@ class Rig(ExitStack):
         return worker
 
     def _note_load(self):
-        if self.link:
+        # The link also calls when only a replica's health has changed.
+        if self.link and (loads := self.link.loads()) != self._loads:
+            self._loads = loads
             self.load_history.append(self.load())

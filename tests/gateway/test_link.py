@@ -9,6 +9,7 @@ import pytest
 from gpupool.domain.routes import Routes
 from gpupool.gateway.link import GatewayLink
 from gpupool.gateway.load_meter import WINDOW_S
+from gpupool.gateway.messages import Pulses
 from gpupool.gateway.process import ensure_gateway, stop_gateway
 from tests.gateway.rig import KEY, error_of, key_route, raw_request, read_response
 from tests.support.waiting import eventually
@@ -77,6 +78,7 @@ def test_a_new_control_plane_learns_the_present_load(rig):
 
 def test_short_requests_are_reported_once_and_then_nothing_runs(rig):
     rig.serve_one()
+    observer = rig.observer()
     connection = rig.send(b"")
     started = time.monotonic()
     for _ in range(50):
@@ -85,6 +87,8 @@ def test_short_requests_are_reported_once_and_then_nothing_runs(rig):
     windows = (time.monotonic() - started) / WINDOW_S
     eventually(lambda: rig.load_history[-2:] == [1, 0], "the load to rise and fall")
     assert rig.load_history.count(1) <= 1 + windows
+
+    eventually(lambda: observer.batches() and observer.of(Pulses)[-1] == Pulses({}), "the last pulse")
 
     def wakeups():
         link_thread = psutil.Process(rig.link._thread.native_id)

@@ -1,36 +1,17 @@
 """Serving HTTPS, and renewing the certificate meanwhile."""
 
-import datetime
 import socket
 import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.gateway import limits
 from gpupool.gateway.process import TlsFiles, ensure_gateway, running_gateway
 from tests.gateway.rig import Rig, error_of, raw_request, read_response, read_to_end
 from tests.gateway.stand_ins import LAST_CHUNK, STREAM_HEAD, HeldStream, chunk, sends, whole
+from tests.support.certificates import issue
 from tests.support.waiting import eventually
-
-
-def issue(name, passphrase=None):
-    """A certificate for localhost that signs itself, and its key."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-    encryption = (
-        serialization.BestAvailableEncryption(passphrase) if passphrase else serialization.NoEncryption()
-    )
-    return (
-        builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM),
-        key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption),
-    )
 
 
 def write(folder, certificate, key):

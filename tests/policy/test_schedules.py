@@ -54,6 +54,7 @@ def test_the_highest_of_overlapping_schedules_holds():
     ("change", "words"),
     [
         ({"days": "fir"}, "'fir' is not a day. Did you mean 'fri'?"),
+        ({"days": "mon-"}, "is not a day"),
         ({"from": "9am"}, "neither a time of day"),
         ({"from": "25:00"}, "neither a time of day"),
         ({"to": "22:00"}, "covers no time"),

@@ -81,6 +81,8 @@ class SimulatedEngine:
             self.processes[launch.run_id] = self.history[launch.run_id] = process
             if any(self.nodes[placement.node].state is NodeState.DOWN for placement in launch.placements):
                 self.lose(process)
+            elif "CANNOT_START" in launch.env and launch.service and launch.service.keeps_room:
+                process.task = replace(process.task, crashes=2, problem="no such program")
             elif "CANNOT_START" in launch.env:
                 process.task = TaskReport(ended_ms=self.clock(), exit_code=127, problem="no such program")
         self.step("after start")
@@ -142,14 +144,14 @@ class SimulatedEngine:
                 events.append((process.finishes_ms, "finished"))
             if launch.time_limit_ms is not None:
                 events.append((task.started_ms + launch.time_limit_ms, "timed out"))
-            if launch.service and not task.ready and "NEVER_READY" not in launch.env:
+            if launch.service and not task.ready and not {"NEVER_READY", "CANNOT_START"} & launch.env.keys():
                 events.append(((process.restarted_ms or task.started_ms) + READY_AFTER_MS, "ready"))
         return min(events, default=None)
 
     def _happen(self, process, at_ms, what):
         task, workload_id = process.task, process.launch.workload_id
         if what == "ready":
-            process.task = replace(task, ready=True)
+            process.task = replace(task, ready=True, startup_ms=READY_AFTER_MS)
             return
         # A victim's exit status says nothing, so it is sometimes 0 and sometimes not.
         status = {"killed": 137, "saved": at_ms % 2, "timed out": 143}.get(what, process.setting("EXIT") or 0)

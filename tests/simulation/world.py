@@ -11,6 +11,7 @@ from gpupool.domain.node import Node
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.routes import Routes
 from gpupool.domain.specs.parsing import parse_spec
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.ledger.question import Question
 from gpupool.store.store import Store
 from tests.simulation.engine import SimulatedEngine
@@ -42,7 +43,7 @@ class SimulatedGateway:
     def __init__(self, step):
         self.routes = Routes()
         self.load = {}
-        self.failing_runs = set()
+        self.answering_runs, self.suspected_runs, self.failing_runs = set(), set(), set()
         self.step = step
 
     def publish(self, routes):
@@ -55,8 +56,8 @@ class SimulatedGateway:
     def loads(self):
         return self.load
 
-    def failing(self):
-        return self.failing_runs
+    def health(self):
+        return ReplicaHealth(*map(frozenset, (self.answering_runs, self.suspected_runs, self.failing_runs)))
 
 
 class InterruptibleStore(Store):

@@ -82,6 +82,10 @@ def create_gateway_token(
     pool: Pool, actor: str, name: str, contact: AgentContact, expires: str | None
 ) -> TokenInfo:
     """Its `secret` is the whole line that `gpupool gateway` needs."""
+    if name in gateway_names(pool):
+        raise Conflict(
+            f"gateway {name} has a credential. Revoke that first, or choose another name", ("gateway",)
+        )
     token = create_token(pool, actor, name, Role.GATEWAY, expires)
     return replace(token, secret=GatewayCredential(contact, name, token.secret or "").line)
 

@@ -63,7 +63,9 @@ def _launch(pool: Pool, workload: Workload, run_id: str, secret: str, earlier_ru
         restarts, time_limit_ms, service = earlier_runs, spec.time_limit_ms, None
     else:
         restarts, time_limit_ms = 0, None
-        service = Service(spec.ready, spec.ready_timeout_ms, spec.drain_timeout_ms, secret)
+        service = Service(
+            spec.ready, spec.ready_timeout_ms, spec.drain_timeout_ms, secret, workload.is_on_trial
+        )
     return Launch(
         run_id=run_id,
         workload_id=workload.id,

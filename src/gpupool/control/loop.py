@@ -119,7 +119,7 @@ class ControlLoop:
 
     def _decide(self) -> list[int | None]:
         pool = self._pool
-        pool.failing_runs = frozenset(self._gateway.failing())
+        pool.replica_health = self._gateway.health()
         due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
         if self._engine.cluster is None:
             return [*due, scheduling.schedule(pool), self._keeper.note_verdicts(pool)]

@@ -60,7 +60,7 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     staying = blocks.survivors(pool, spec)
     usable = [node for node in pool.nodes.values() if node.is_managed or not pool.stewardship.manages]
     trial = check_fits(spec, engine.name, usable, staying)
-    for workload in pool.workloads.values():
+    for workload in (version for one in pool.workloads.values() for version in one.live_versions):
         guarantee = workload.spec.guarantee
         try:
             admission.team_for(spec, workload.project)

@@ -21,6 +21,7 @@ from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import Entry, Fact, subject_of
 from gpupool.ledger.terms import ClosedMonth, Tariff, Terms, terms_of
@@ -50,8 +51,7 @@ class Pool:
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()
-        self.failing_runs: frozenset[str] = frozenset()
-        """Replicas that fail requests which others answer."""
+        self.replica_health = ReplicaHealth()
         self.random_hex = random_hex
         self.now_ms = 0
         self.engine_problem: str | None = None

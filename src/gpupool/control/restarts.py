@@ -39,6 +39,7 @@ def roll_back(pool: Pool, caller: Caller, endpoint: Workload) -> None:
     version = endpoint.rollout.good if endpoint.is_on_trial else endpoint.rollout.earlier
     if version is None:
         raise Conflict(f"endpoint '{endpoint.name}' has no earlier version that served")
+    _check_may_choose_code(pool, caller, endpoint)
     _admit_again(pool, endpoint, version.spec)
     revisions.put_in_force(
         pool, endpoint, revisions.restored(pool, endpoint, version), caller.user, "rollback"
@@ -47,9 +48,7 @@ def roll_back(pool: Pool, caller: Caller, endpoint: Workload) -> None:
 
 def _revive(pool: Pool, caller: Caller, ended: Workload) -> None:
     """Under its own id, and so with its checkpoints and logs."""
-    if caller.role is not Role.ADMIN and caller.user != ended.user and ended.spec.guarantee is None:
-        raise Forbidden(f"'{ended.name}' would run as {ended.user}, so only they or an admin may restart it")
-    require_trusted_with_owner(caller, pool.owner)
+    _check_may_choose_code(pool, caller, ended)
     admitted = _admit_again(pool, ended, ended.spec)
     kept = {name: getattr(ended, name) for name in ("id", "name", "attempts", "next_slot")}
     revived = replace(admitted, **kept, revision=ended.revision)
@@ -71,6 +70,12 @@ def _admit_again(pool: Pool, workload: Workload, spec: JobSpec | EndpointSpec) -
             f"{admitted.unix_user}. Apply it anew"
         )
     return replace(admitted, spec=spec)
+
+
+def _check_may_choose_code(pool: Pool, caller: Caller, workload: Workload) -> None:
+    if caller.role is not Role.ADMIN and caller.user != workload.user and workload.spec.guarantee is None:
+        raise Forbidden(f"'{workload.name}' runs as {workload.user}, so only they or an admin may do that")
+    require_trusted_with_owner(caller, pool.owner)
 
 
 def _check_not_stopping(workload: Workload) -> None:

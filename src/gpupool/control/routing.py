@@ -1,11 +1,12 @@
 """What the control plane needs of a gateway, and what it tells one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Protocol
 
 from gpupool.control.pool import Pool
 from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaRoute, Routes
 from gpupool.domain.specs.endpoint import EndpointSpec
+from gpupool.domain.traffic import ReplicaHealth
 
 
 class Gateway(Protocol):
@@ -16,8 +17,7 @@ class Gateway(Protocol):
     def loads(self) -> Mapping[str, int] | None:
         """Requests in flight and queued, by endpoint id. None while no gateway can be reached."""
 
-    def failing(self) -> Collection[str]:
-        """The run ids of replicas that fail requests which others answer."""
+    def health(self) -> ReplicaHealth: ...
 
 
 def publish_routes(pool: Pool, gateway: Gateway) -> None:

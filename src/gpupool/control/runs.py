@@ -57,10 +57,11 @@ def create(pool: Pool, holding: Holding) -> Run:
     return pool.save_run(run)
 
 
-def begin_stop(pool: Pool, run: Run, cause: StopCause, detail: str) -> None:
-    """With its whole grace. A run that is already stopping keeps its cause and its deadline."""
+def begin_stop(pool: Pool, run: Run, cause: StopCause, detail: str, within_ms: int | None = None) -> None:
+    """With its whole grace, unless told. A run that is already stopping keeps its cause and its deadline."""
     if run.stop_cause is None:
-        deadline_ms = pool.now_ms + pool.state.holdings[run.demand_id].demand.ask.grace_ms
+        grace_ms = pool.state.holdings[run.demand_id].demand.ask.grace_ms
+        deadline_ms = pool.now_ms + (grace_ms if within_ms is None else min(grace_ms, within_ms))
         pool.save_run(
             replace(run, stop_cause=cause, detail=detail, stop_ms=pool.now_ms, deadline_ms=deadline_ms)
         )
@@ -111,14 +112,14 @@ def take_report(pool: Pool, run: Run, report: RunReport) -> None:
         workload = pool.save_workload(replace(workload, stopped_by="scancel"))
         run = pool.save_run(replace(run, stop_cause=StopCause.STOPPED, detail="stopped by scancel"))
     _announce_replica_news(pool, workload, run, report)
-    was_seen, pool.reports[run.id] = run.id in pool.reports, report
+    pool.reports[run.id] = report
     if report.address != run.address:
         run = pool.save_run(replace(run, address=report.address))
     starts = [task.started_ms for task in report.tasks if task.started_ms is not None]
     if starts and run.started_ms is None:
         run = _note_start(pool, workload, run, min(max(min(starts), run.decided_ms), pool.now_ms))
-    if report.tasks[0].ready and run.ready_ms is None:
-        run = pool.save_run(replace(run, ready_ms=pool.now_ms if was_seen else run.started_ms or pool.now_ms))
+    if run.startup_ms is None and report.tasks[0].startup_ms is not None:
+        run = pool.save_run(replace(run, startup_ms=report.tasks[0].startup_ms))
     if checkpoints := [task.checkpoint_ms for task in report.tasks if task.checkpoint_ms is not None]:
         pool.state.note_checkpoint(run.demand_id, min(max(checkpoints), pool.now_ms))
     if report.ended:
@@ -217,7 +218,7 @@ def _count_setback(pool: Pool, workload: Workload, run: Run, ended_ms: int) -> W
         return replace(workload, evictions=workload.evictions + 1, has_given_way=True)
     if run.outcome not in (Outcome.FAILED, Outcome.LOST):
         return workload
-    ran_well = run.ready_ms is not None or ended_ms - (run.started_ms or ended_ms) > MAX_PAUSE_MS
+    ran_well = run.startup_ms is not None or ended_ms - (run.started_ms or ended_ms) > MAX_PAUSE_MS
     setbacks = 1 if ran_well else workload.setbacks + 1
     failures = workload.failures + (run.outcome is Outcome.FAILED)
     not_before_ms = pool.now_ms + pause_after_ms(setbacks)

@@ -99,13 +99,11 @@ def _names(pool: Pool, project: str) -> list[str]:
 
 
 def _users(pool: Pool, secret: Secret) -> list[Workload]:
-    """An update that is still on trial may yet go back to a version that needs it."""
     return [
         workload
         for workload in pool.workloads.values()
         if workload.project == secret.project
-        if secret.name in workload.spec.secrets
-        or (workload.rollout.good and secret.name in workload.rollout.good.spec.secrets)
+        if any(secret.name in version.spec.secrets for version in workload.live_versions)
     ]
 
 

@@ -14,6 +14,7 @@ from gpupool.domain.role import Caller
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of
 from gpupool.domain.workload import Workload
+from gpupool.policy.schedules import has_passed
 
 MAX_LIVE_WORKLOADS = 100_000
 
@@ -67,7 +68,12 @@ def warnings(pool: Pool, workload: Workload) -> list[str]:
     if workload.kind != "endpoint":
         return []
     others = (pool.workloads[one] for one in pool.endpoint_ids if one != workload.id)
-    return [
+    past = [
+        f"schedule '{name}' is in the past"
+        for name, schedule in workload.serving.schedules.items()
+        if has_passed(schedule, pool.spec.zone, pool.now_ms)
+    ]
+    return past + [
         f"endpoint '{other.name}' also serves the model '{min(shared)}'. "
         "A key for the whole project reaches the older of the two under that name"
         for other in others

@@ -25,6 +25,8 @@ class TaskReport:
     checkpoint_ms: int | None = None
     ready: bool = False
     """A replica that answers its readiness probe and is not draining."""
+    startup_ms: int | None = None
+    """How long a replica's command took to become ready, the first time that it did."""
     crashes: int = 0
     """How often a replica's command was restarted in place."""
     problem: str = ""

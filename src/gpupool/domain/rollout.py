@@ -11,6 +11,8 @@ class Version:
     spec: EndpointSpec
     inherited_env: Mapping[str, str]
     revision: int
+    startup_ms: int = 0
+    """How long its slowest replica took to become ready."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +21,8 @@ class Rollout:
     """The last version that served by itself. While it is not the one in force, an update is on trial."""
     earlier: Version | None = None
     """The good version before that."""
-    give_up_ms: int | None = None
-    """The last replica has made way, so requests wait. If none is ready by then, the update has failed."""
+    guaranteed: int = 0
+    """How many replicas were in the guarantee before the change. Until they are again, it goes first."""
     failure: str = ""
     """Why the last update was undone."""
     failed_attempt: int | None = None

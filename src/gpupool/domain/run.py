@@ -43,8 +43,8 @@ class Run:
     """A replica's, for its lifeline."""
     address: ReplicaAddress | None = None
     started_ms: int | None = None
-    ready_ms: int | None = None
-    """When a replica first became ready, or its start if that went unseen."""
+    startup_ms: int | None = None
+    """How long a replica took to become ready. None until it has."""
     holder_id: str | None = None
     """On a cluster, the job that holds its block. It is then a step of that job."""
     is_vacated: bool = False

@@ -78,3 +78,20 @@ class TrafficSink(Protocol):
 
     def take_tallies(self, batch: TallyBatch) -> None:
         """Returns once the batch is on disk, now or from before. Raises `Unavailable` if it cannot be."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaHealth:
+    """What requests have shown of replicas, by run id."""
+
+    answering: frozenset[str] = frozenset()
+    """They have answered a request properly."""
+    suspected: frozenset[str] = frozenset()
+    """They have failed a request through their own fault, and answered none since."""
+    failing: frozenset[str] = frozenset()
+    """They have done so often enough to be set aside."""
+
+    def __or__(self, other: "ReplicaHealth") -> "ReplicaHealth":
+        return ReplicaHealth(
+            self.answering | other.answering, self.suspected | other.suspected, self.failing | other.failing
+        )

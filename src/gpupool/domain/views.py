@@ -50,7 +50,6 @@ class ClusterChange:
 @dataclass(frozen=True, kw_only=True)
 class GatewayInfo:
     name: str
-    """Of its credential, which several may share."""
     connected: bool
     url: str | None
 

@@ -1,7 +1,7 @@
 """A job or an endpoint, as the pool keeps it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpupool.domain.priority import Priority
 from gpupool.domain.rollout import Rollout
@@ -43,6 +43,8 @@ class Workload:
     slots: tuple[int, ...] = ()
     """A number for each replica that an endpoint should have."""
     next_slot: int = 1
+    wanted_replicas: int | None = None
+    """What its load and schedules last called for. It has a slot more while a replica is replaced."""
     moving_slot: int | None = None
     """A spilled replica that is being replaced by one in the guarantee."""
     serving_slots: tuple[int, ...] = ()
@@ -68,6 +70,12 @@ class Workload:
     @property
     def is_on_trial(self) -> bool:
         return self.rollout.good is not None and self.rollout.good.revision != self.revision
+
+    @property
+    def live_versions(self) -> list["Workload"]:
+        """Itself, and during a trial also as it would be if the update were undone."""
+        good = self.rollout.good
+        return [self, replace(self, spec=good.spec)] if good and self.is_on_trial else [self]
 
     def demand_id(self, slot: int) -> str:
         return f"{self.id}:{slot}"

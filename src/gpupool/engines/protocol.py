@@ -32,6 +32,8 @@ class Service:
     ready_timeout_ms: int
     drain_timeout_ms: int
     secret: str = field(repr=False)
+    keeps_room: bool = False
+    """A command that cannot start then counts as a crash, so that nothing else gets its GPUs meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)

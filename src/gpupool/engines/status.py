@@ -15,6 +15,7 @@ class Status(msgspec.Struct, frozen=True):
     checkpoint_ms: _Time | None = None
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
     crashes: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    startup_ms: Annotated[int, msgspec.Meta(ge=0, lt=2**40)] | None = None
     timed_out: bool = False
     ready: bool = False
     finished: bool = False

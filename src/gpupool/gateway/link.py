@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
 from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import TrafficSink
+from gpupool.domain.traffic import ReplicaHealth, TrafficSink
 from gpupool.gateway import messages
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.link_peer import Peer
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 
 class _View(NamedTuple):
     loads: Mapping[str, int] | None = None
-    failing: frozenset[str] = frozenset()
+    health: ReplicaHealth = ReplicaHealth()
     reaches_own: bool = False
 
 
@@ -77,8 +79,8 @@ class GatewayLink:
         """Requests in flight plus queued, by endpoint id; absent means 0. None while none is connected."""
         return self._view.loads
 
-    def failing(self) -> frozenset[str]:
-        return self._view.failing
+    def health(self) -> ReplicaHealth:
+        return self._view.health
 
     @property
     def reaches_own(self) -> bool:
@@ -143,8 +145,8 @@ class GatewayLink:
     def _take_stock(self) -> None:
         heard = [peer for peer in self._peers if peer.loads is not None]
         loads = sum((Counter(peer.loads) for peer in heard), Counter[str]())
-        failing = frozenset(run_id for peer in heard for run_id in peer.failing)
-        view = _View(dict(loads) if heard else None, failing, any(peer.name is None for peer in heard))
+        health = reduce(or_, (peer.health for peer in heard), ReplicaHealth())
+        view = _View(dict(loads) if heard else None, health, any(peer.name is None for peer in heard))
         with self._state:
             changed, self._view = view != self._view, view
             self._state.notify_all()

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from gpupool.domain.errors import PoolError
-from gpupool.domain.traffic import TallyBatch, TrafficSink
+from gpupool.domain.traffic import ReplicaHealth, TallyBatch, TrafficSink
 from gpupool.gateway import messages
 
 _BOOKING_RETRY_S = 5.0
@@ -31,7 +31,7 @@ class Peer:
         self.url = url
         self.applied_serial = 0
         self.loads: Mapping[str, int] | None = None
-        self.failing: frozenset[str] = frozenset()
+        self.health = ReplicaHealth()
         self.has_unsent = asyncio.Event()
         self._latest = latest
         self._sink = sink
@@ -62,8 +62,8 @@ class Peer:
                 self.applied_serial = serial
             case messages.Loads(by_endpoint_id):
                 self.loads = by_endpoint_id
-            case messages.Failing(run_ids):
-                self.failing = run_ids
+            case messages.Health(replicas):
+                self.health = replicas
             case messages.Pulses(by_endpoint_id):
                 if sink := self._sink():
                     sink.take_pulses(self._label, by_endpoint_id)

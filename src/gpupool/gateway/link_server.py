@@ -9,6 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from gpupool.domain.routes import Routes
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.gateway import messages
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.folder import GatewayFolder
@@ -56,8 +57,8 @@ class LinkServer:
         self._peers.writers.add(peer)
         try:
             send_to(peer, messages.Loads(self._meter.reported))
-            if self._table.failing_run_ids:
-                send_to(peer, messages.Failing(self._table.failing_run_ids))
+            if self._table.health != ReplicaHealth():
+                send_to(peer, messages.Health(self._table.health))
             self._outbox.send()
             while True:
                 match messages.decode_to_gateway(await reader.readuntil()):

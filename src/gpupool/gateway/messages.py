@@ -3,7 +3,7 @@
 import msgspec
 
 from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import Pulse, TallyBatch
+from gpupool.domain.traffic import Pulse, ReplicaHealth, TallyBatch
 
 MAX_LINE_BYTES = 64 << 20
 
@@ -25,10 +25,10 @@ class Loads(msgspec.Struct, tag="loads"):
     by_endpoint_id: dict[str, int]
 
 
-class Failing(msgspec.Struct, tag="failing"):
-    """The replicas that are set aside for failing requests. Sent on change, and on connecting if any are."""
+class Health(msgspec.Struct, tag="health"):
+    """Sent on change, and on connecting if there is anything to tell."""
 
-    run_ids: frozenset[str]
+    replicas: ReplicaHealth
 
 
 class Pulses(msgspec.Struct, tag="pulses"):
@@ -49,7 +49,7 @@ class Booked(msgspec.Struct, tag="booked"):
 
 
 ToGateway = Publish | Booked
-FromGateway = Applied | Loads | Failing | Pulses | Tallies
+FromGateway = Applied | Loads | Health | Pulses | Tallies
 
 _to_gateway: msgspec.json.Decoder[ToGateway] = msgspec.json.Decoder(ToGateway)
 _from_gateway: msgspec.json.Decoder[FromGateway] = msgspec.json.Decoder(FromGateway)

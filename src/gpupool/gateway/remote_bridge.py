@@ -23,9 +23,12 @@ log = logging.getLogger(__name__)
 class Bridge:
     """`revive` starts the gateway if it is gone, and returns the URL to tell. It may block."""
 
-    def __init__(self, folder: Path, credential: GatewayCredential, revive: Callable[[], str]) -> None:
+    def __init__(
+        self, folder: Path, credential: GatewayCredential, instance: str, revive: Callable[[], str]
+    ) -> None:
         self._folder = GatewayFolder(folder)
         self._credential = credential
+        self._instance = instance
         self._revive = revive
         self._said = ""
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -68,7 +71,7 @@ class Bridge:
         certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
         if hashlib.sha256(certificate or b"").hexdigest() != self._credential.contact.fingerprint:
             raise Unavailable("its certificate is not the one in the credential, so nothing was sent")
-        remote_greeting.say(writer, remote_greeting.Hello(self._credential.secret, url))
+        remote_greeting.say(writer, remote_greeting.Hello(self._credential.secret, self._instance, url))
         async with asyncio.timeout(remote_greeting.TIMEOUT_S):
             answer = msgspec.json.decode(await reader.readuntil(), type=remote_greeting.Answer)
         if answer.refusal is not None:

@@ -22,6 +22,7 @@ class Door:
     def __init__(self, link: GatewayLink, certificate: Path, authenticate: Callable[[str], str]) -> None:
         self._link = link
         self._authenticate = authenticate
+        self._linked: dict[str, tuple[remote_greeting.Hello, asyncio.StreamWriter]] = {}
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
         self._tls.load_cert_chain(certificate)
@@ -44,6 +45,7 @@ class Door:
             async with asyncio.timeout(remote_greeting.TIMEOUT_S):
                 hello = msgspec.json.decode(await reader.readuntil(), type=remote_greeting.Hello)
             name = self._authenticate(hello.secret)
+            self._make_only_one(name, hello)
             remote_greeting.say(writer, remote_greeting.Answer())
             await self._converse(name, hello, reader, writer)
         except Unauthenticated as refusal:
@@ -53,6 +55,16 @@ class Door:
             return  # Cancelled too, which asyncio would log as a fault of this callback.
         finally:
             writer.close()
+
+    def _make_only_one(self, name: str, hello: remote_greeting.Hello) -> None:
+        """Or a revocation that one of them confirmed would pass for confirmed by both."""
+        if name in self._linked:
+            earlier, writer = self._linked[name]
+            if earlier.secret == hello.secret and earlier.instance != hello.instance:
+                raise Unauthenticated(
+                    f"the gateway at {earlier.url} is using this credential. Each needs its own"
+                )
+            writer.transport.abort()
 
     async def _converse(
         self,
@@ -67,9 +79,12 @@ class Door:
             asyncio.create_task(_pour(reader, roomy)),
             asyncio.create_task(self._hang_up_once_revoked(hello.secret, writer)),
         ]
+        self._linked[name] = hello, writer
         try:
             await self._link.converse(name, hello.url, roomy, writer)
         finally:
+            if self._linked.get(name) == (hello, writer):
+                del self._linked[name]
             for helper in helpers:
                 helper.cancel()
 

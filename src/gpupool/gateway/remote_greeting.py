@@ -20,6 +20,8 @@ _SOCKET_OPTIONS = (
 
 class Hello(msgspec.Struct):
     secret: str
+    instance: str
+    """Of the gateway's folder. It tells a return from a second gateway with the same credential."""
     url: Annotated[str, msgspec.Meta(max_length=300)]
 
 

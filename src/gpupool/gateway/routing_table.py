@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from gpupool.domain.routes import KeyRoute, Routes
+from gpupool.domain.traffic import ReplicaHealth
 from gpupool.gateway import refusals
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.replicas.endpoint import Endpoint
@@ -15,10 +16,10 @@ _Scope = tuple[str, str | None]
 
 
 class RoutingTable:
-    def __init__(self, on_failing: Callable[[frozenset[str]], None]) -> None:
+    def __init__(self, on_health: Callable[[ReplicaHealth], None]) -> None:
         self.has_routes = False
-        self.failing_run_ids: frozenset[str] = frozenset()
-        self._on_failing = on_failing
+        self.health = ReplicaHealth()
+        self._on_health = on_health
         self._is_review_planned = False
         self._keys_by_digest: dict[str, Key] = {}
         self._endpoints_by_id: dict[str, Endpoint] = {}
@@ -89,7 +90,12 @@ class RoutingTable:
 
     def _review(self) -> None:
         self._is_review_planned = False
-        failing = frozenset(each.route.run_id for each in self._replicas() if each.health.is_reported)
-        if failing != self.failing_run_ids:
-            self.failing_run_ids = failing
-            self._on_failing(failing)
+        healths = {each.route.run_id: each.health for each in self._replicas()}
+        health = ReplicaHealth(
+            answering=frozenset(run_id for run_id, one in healths.items() if one.successes),
+            suspected=frozenset(run_id for run_id, one in healths.items() if one.strikes),
+            failing=frozenset(run_id for run_id, one in healths.items() if one.is_reported),
+        )
+        if health != self.health:
+            self.health = health
+            self._on_health(health)

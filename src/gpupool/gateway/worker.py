@@ -37,7 +37,7 @@ class Worker:
     def __init__(self, folder: GatewayFolder) -> None:
         peers = Peers()
         self._connections = Connections()
-        self._table = RoutingTable(lambda run_ids: peers.send(messages.Failing(run_ids)))
+        self._table = RoutingTable(lambda health: peers.send(messages.Health(health)))
         self._outbox = Outbox(Spool(folder.spool), peers)
         self._recorder = Recorder(peers, self._outbox, self._table.queued)
         self._link = LinkServer(folder, self._table, peers, self._recorder.meter, self._outbox)

@@ -23,8 +23,17 @@ def would_fit(state: PoolState, leaver: Holding, ask: Ask) -> bool:
     return is_allowed and covers(room, space.need_of(ask))
 
 
+def holds_as_firmly(state: PoolState, leaver: Holding, ask: Ask) -> bool:
+    """Whether the successor would keep all of that room, against the same rivals."""
+    place = leaver.placements[0]
+    takes_all = covers(_space_of(state, leaver).need_of(ask), with_freed((0, 0, 0), place))
+    if not state.rules.places:
+        takes_all = ask.gpus >= len(place.gpus)  # A cluster rounds the rest in its own way.
+    return takes_all and (leaver.block is not None or ask.priority >= leaver.demand.ask.priority)
+
+
 def hand_over(state: PoolState, leaver: Holding, successor: Demand, now_ms: int) -> Holding | None:
-    """Turns the waiting successor into a claim. A block needs none: only its guarantee's work enters it."""
+    """Turns the waiting successor into a claim. Blocks take no claims."""
     if leaver.phase is not Phase.STOPPING or leaver.block is not None:
         return None
     if not would_fit(state, leaver, successor.ask):

@@ -26,6 +26,10 @@ def floor_at(spec: EndpointSpec, zone: tzinfo, now_ms: int) -> Floor:
     return Floor(replicas, reason, min(changes_ms, default=None))
 
 
+def has_passed(schedule: Schedule, zone: tzinfo, now_ms: int) -> bool:
+    return all(end_ms <= now_ms for _, end_ms in _stretches(schedule, zone, now_ms))
+
+
 def _stretches(schedule: Schedule, zone: tzinfo, now_ms: int) -> Iterator[tuple[int, int]]:
     """From yesterday's to next week's, by the clock on the wall. One over midnight is of its first day."""
     start, end = minute_of_day(schedule.start), minute_of_day(schedule.end)

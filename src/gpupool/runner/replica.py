@@ -48,12 +48,13 @@ class ReplicaTask(Task):
         self._drain_timer = self._loop.timer(self._end_drain)
         self._backoff_s = _FIRST_BACKOFF_S
         self._first_ready_at: float | None = None
+        self._began_at = 0.0
         self._crashes = 0
         self._crash_is_counted = False
 
     def _start_command(self) -> None:
         self._crash_is_counted = False
-        self._first_ready_at = None
+        self._first_ready_at, self._began_at = None, time.monotonic()
         super()._start_command()
         self._ready_timer.set(self._replica["ready_timeout_ms"] / 1000)
 
@@ -66,6 +67,9 @@ class ReplicaTask(Task):
             self._readiness.start()
 
     def _on_failure(self, failure: CannotStart) -> None:
+        if self._replica.get("keeps_room") and not self._is_stopping:
+            super()._on_start()
+            self._tick()
         if self._is_stopping or "started_ms" not in self._spool.status:
             self._ready_timer.cancel()
             self._lifelines.close()
@@ -80,6 +84,8 @@ class ReplicaTask(Task):
 
     def _on_readiness(self, is_ready: bool) -> None:
         self._lifelines.announce(READY if is_ready else UNREADY)
+        if is_ready:
+            self._spool.status.setdefault("startup_ms", round((time.monotonic() - self._began_at) * 1000))
         self._spool.update(ready=is_ready)
         if is_ready:
             self._first_ready_at = self._first_ready_at or time.monotonic()

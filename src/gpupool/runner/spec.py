@@ -11,6 +11,7 @@ class ServiceSpec(TypedDict):
     ready_timeout_ms: int
     drain_timeout_ms: int
     secret: str
+    keeps_room: bool
 
 
 class ReplicaSpec(ServiceSpec):

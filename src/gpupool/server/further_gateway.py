@@ -1,14 +1,17 @@
 """The process of `gpupool gateway`: it keeps a gateway running here, and linked to its control plane."""
 
 import asyncio
+import fcntl
 import logging
+import secrets
 import signal
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpupool.domain.errors import Unauthenticated
+from gpupool.domain.errors import Conflict, Unauthenticated
 from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.process import ensure_gateway, stop_gateway
@@ -30,6 +33,26 @@ class GatewayRequest:
 
 def serve(credential: GatewayCredential, request: GatewayRequest) -> None:
     """Until it is signalled, or its credential is refused. If it is killed, the gateway goes on."""
+    with _sole_keeper(request.folder) as instance:
+        _serve(credential, request, instance)
+
+
+@contextmanager
+def _sole_keeper(folder: Path) -> Iterator[str]:
+    """Gives the folder's lasting id."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "instance").open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict("`gpupool gateway` is already running here with this credential") from None
+        file.seek(0)
+        if not (instance := file.read()):
+            print(instance := secrets.token_hex(8), end="", file=file, flush=True)
+        yield instance
+
+
+def _serve(credential: GatewayCredential, request: GatewayRequest, instance: str) -> None:
     tls = tls_files(request.certificate, request.key, "--cert", "--key")
     running = ensure_gateway(request.folder, request.host, request.port, tls)
     if (
@@ -55,7 +78,7 @@ def serve(credential: GatewayCredential, request: GatewayRequest) -> None:
         signalled = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-        bridge = asyncio.create_task(Bridge(request.folder, credential, revive).run())
+        bridge = asyncio.create_task(Bridge(request.folder, credential, instance, revive).run())
         bridge.add_done_callback(lambda _: signalled.set())
         await signalled.wait()
         is_ending = True

@@ -60,7 +60,8 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     occupancy.refuse_if_running(home)
     chosen = settings.settle(home, request)
     service = occupancy.service_account(home, chosen.service_user) if chosen.service_user else None
-    tls = None if stop_work else _checked_tls(chosen)
+    serving = running_gateway(home.gateway)
+    tls = None if stop_work else _checked_tls(chosen, request, is_serving=serving is not None)
     footing = _footing(home, chosen, stack)
     chosen = footing.settings
     with _located(request):
@@ -82,10 +83,11 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     engine = footing.open(stack)
     loop_thread = LoopThread(_clock_ms)
     gateway_port = 0 if stop_work else chosen.gateway_port
-    was_serving = running_gateway(home.gateway) is not None
-    keeper = GatewayKeeper(home.gateway, chosen.gateway_host, gateway_port, tls, loop_thread.wake)
+    keeper = GatewayKeeper(
+        home.gateway, chosen.gateway_host, gateway_port, None if serving else tls, loop_thread.wake
+    )
     pool: Pool | None = None
-    stack.callback(lambda: keeper.close(stop=not (was_serving if pool is None else pool.endpoint_ids)))
+    stack.callback(lambda: keeper.close(stop=not (serving if pool is None else pool.endpoint_ids)))
     store = Store(home.database)
     stack.callback(store.close)
     pool = Pool(store, _clock_ms, secrets.token_hex, engine.info.owner, Vault(home.secrets_key))
@@ -139,10 +141,17 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, link_port, warnings)
 
 
-def _checked_tls(chosen: settings.Settings) -> TlsFiles | None:
+def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool) -> TlsFiles | None:
+    """A gateway that is serving has its certificate, so a file that has gone must not keep the pool down."""
     tls = tls_files(chosen.gateway_cert, chosen.gateway_key, "--gateway-cert", "--gateway-key")
-    if tls is not None:
-        load_context(tls.certificate, tls.key)
+    if tls is not None and (request.gateway_cert or not is_serving):
+        try:
+            load_context(tls.certificate, tls.key)
+        except InvalidInput as error:
+            if request.gateway_cert:
+                raise
+            cure = "An earlier `up` named it. Give --gateway-cert another file, or `off`"
+            raise InvalidInput(f"{error.message.rstrip('.')}. {cure}") from None
     return tls
 
 

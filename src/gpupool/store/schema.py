@@ -72,7 +72,7 @@ workloads = Table(
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
     *_required(Boolean, "has_given_way", "could_not_start"),
     *_optional(Text, "gpu_type", "stopped_by", "final_state", "reason_code", "reason"),
-    *_optional(BigInteger, "moving_slot", "ended_ms", "exit_code"),
+    *_optional(BigInteger, "moving_slot", "wanted_replicas", "ended_ms", "exit_code"),
     Index("workloads_by_name", "name", "submitted_ms"),
     Index("workloads_by_end", "ended_ms"),
 )
@@ -85,7 +85,7 @@ runs = Table(
     *_required(JSON, "placements", "address"),
     *_required(BigInteger, "attempt", "revision", "decided_ms"),
     *_optional(Text, "guarantee", "holder_id", "stop_cause", "outcome"),
-    *_optional(BigInteger, "started_ms", "ready_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
+    *_optional(BigInteger, "started_ms", "startup_ms", "stop_ms", "deadline_ms", "ended_ms", "exit_code"),
     *_required(Boolean, "guaranteed", "is_vacated"),
     Index("runs_by_workload", "workload_id", "attempt"),
     Index("runs_by_end", "ended_ms"),

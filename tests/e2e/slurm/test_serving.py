@@ -15,9 +15,9 @@ def test_updates_on_a_full_cluster_fail_no_request_and_let_no_waiting_job_in(slu
     options = ["--parsable", "--gres=gpu:1", "-A", "llm", "-o", "/dev/null", "--wrap", "sleep 600"]
     waiting = pool.lab.run(["sbatch", *options], "alice").stdout.strip()
     with Load(pool) as load:
-        serve(pool, **first | {"command": "echo no such model; exit 3"})
+        serve(pool, **first | {"command": ["/no/such/server"]})
         shown = pool.until("chat", 60, state="ready", reason_code="rolled_back", ready_replicas=2)
-        assert "no such model" in shown.log_tail.lines
+        assert "cannot run /no/such/server" in shown.log_tail.lines[0]
 
         serve(pool, **first | {"env": {"VERSION": "2"}})
         shown = pool.until("chat", 90, state="ready", ready_replicas=2)

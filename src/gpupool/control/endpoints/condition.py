@@ -54,7 +54,7 @@ def _trouble(pool: Pool, endpoint: Workload, replica: Replica) -> tuple[str, str
     if run.stop_cause is not None:
         return run.stop_cause, f"replica {run.attempt} is leaving: {run.detail}"
     if replica.is_ready:
-        is_failing = run.id in pool.failing_runs
+        is_failing = run.id in pool.replica_health.failing
         return ("failing", f"replica {run.attempt} fails requests, and is set aside") if is_failing else None
     report = pool.reports.get(run.id)
     if report is not None and report.tasks[0].crashes:

@@ -18,6 +18,6 @@ class LoadWatch:
             if endpoint := self._pool.workloads.get(endpoint_id):
                 # With its spec, since the same need may be news under a new one.
                 needs[endpoint_id] = needed_for(endpoint.serving, load), endpoint.spec
-        latest = loads is None, needs, frozenset(self._gateway.failing())
+        latest = loads is None, needs, self._gateway.health()
         has_news, self._last = latest != self._last, latest
         return has_news

@@ -5,17 +5,16 @@ from dataclasses import replace
 from gpupool.control.demands import ask_of
 from gpupool.control.endpoints import slots
 from gpupool.control.endpoints.replicas import Replica, of_other_versions, replicas_of, worth_keeping
+from gpupool.control.endpoints.trial import fair_start_ms, way_back_ms
 from gpupool.control.pool import Pool
 from gpupool.domain.units import SECOND_MS, format_duration
 from gpupool.domain.workload import Workload
-from gpupool.policy.handover import would_fit
+from gpupool.policy.handover import holds_as_firmly, would_fit
 from gpupool.policy.plan import Obstacle
 
 _NO_ROOM = frozenset(
     {Obstacle.CAPACITY, Obstacle.TEAM_LIMIT, Obstacle.HELD, Obstacle.MIN_RUNTIME, Obstacle.OBSERVE_MODE}
 )
-# The new version gets half of `queue_timeout`. The other half is for bringing the old one back.
-_STARTS_IN_A_QUEUE_TIMEOUT = 3
 
 
 def patience_ms(pool: Pool) -> int:
@@ -39,15 +38,10 @@ def make_way(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Workloa
     if any(one.is_placed and not one.is_outgoing and not one.is_settled for one in replicas):
         return endpoint
     leaver = _leaver(pool, endpoint, replicas) if is_blocked(pool, endpoint) else None
-    if leaver is None or leaver.run is None or _too_slow(endpoint, leaver, replicas):
+    if leaver is None or leaver.run is None or _risk(pool, endpoint, leaver, replicas):
         return endpoint
-    rollout, effect = endpoint.rollout, ""
-    if _is_last(leaver, replicas):
-        rollout = replace(rollout, give_up_ms=pool.now_ms + endpoint.serving.queue_timeout_ms // 2)
-        effect = "; requests wait in the queue meanwhile"
-    endpoint = replace(
-        endpoint, slots=tuple(slot for slot in endpoint.slots if slot != leaver.slot), rollout=rollout
-    )
+    effect = "; requests wait in the queue meanwhile" if _is_last(leaver, replicas) else ""
+    endpoint = replace(endpoint, slots=tuple(slot for slot in endpoint.slots if slot != leaver.slot))
     slots.retire(pool, endpoint, [leaver])
     pool.announce(
         "updating", endpoint, f"no GPUs are free, so replica {leaver.run.attempt} makes way{effect}"
@@ -62,7 +56,7 @@ def why_none_makes_way(pool: Pool, endpoint: Workload) -> str | None:
     leaver = _leaver(pool, endpoint, replicas)
     if leaver is None:
         return "no old replica would leave room for a new one"
-    return _too_slow(endpoint, leaver, replicas)
+    return _risk(pool, endpoint, leaver, replicas)
 
 
 def _leaver(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Replica | None:
@@ -77,15 +71,32 @@ def _is_last(leaver: Replica, replicas: list[Replica]) -> bool:
     return not any(one.is_ready for one in replicas if one.slot != leaver.slot)
 
 
-def _too_slow(endpoint: Workload, leaver: Replica, replicas: list[Replica]) -> str | None:
-    run = leaver.run
-    if run is None or run.ready_ms is None or run.started_ms is None or not _is_last(leaver, replicas):
+def _risk(pool: Pool, endpoint: Workload, leaver: Replica, replicas: list[Replica]) -> str | None:
+    """Why the old version might not get back in time, should the new one fail."""
+    is_last, spec = _is_last(leaver, replicas), endpoint.serving
+    old = pool.state.holdings[endpoint.demand_id(leaver.slot)]
+    others_wait = pool.state.queue.demands.keys() - endpoint.demand_ids
+    if (
+        endpoint.is_on_trial
+        and (is_last or others_wait)
+        and not holds_as_firmly(pool.state, old, ask_of(endpoint))
+    ):
+        return (
+            "a new replica is smaller or of lower priority, so other work could take the room of an old one "
+            "that made way. Free GPUs, or stop the endpoint and apply again"
+        )
+    if not is_last or leaver.run is None or leaver.run.startup_ms is None:
         return None
-    start_s = -(-(run.ready_ms - run.started_ms) // SECOND_MS)
-    needed_ms = _STARTS_IN_A_QUEUE_TIMEOUT * start_s * SECOND_MS
-    if needed_ms <= endpoint.serving.queue_timeout_ms:
+    startup_ms = leaver.run.startup_ms
+    leaving_ms = old.demand.ask.grace_ms
+    needed_ms = leaving_ms + fair_start_ms(startup_ms) + way_back_ms(startup_ms)
+    if needed_ms <= spec.queue_timeout_ms:
         return None
     return (
-        f"the only replica took {format_duration(start_s * SECOND_MS)} to start, so requests could time out "
-        f"if it made way. Free GPUs, or raise `queue_timeout` to {format_duration(needed_ms)}"
+        f"the only replica took {_rounded_up(startup_ms)} to start, so requests could time out if it "
+        f"made way. Free GPUs, or raise `queue_timeout` to {_rounded_up(needed_ms)}"
     )
+
+
+def _rounded_up(duration_ms: int) -> str:
+    return format_duration(-(-duration_ms // SECOND_MS) * SECOND_MS)

@@ -15,9 +15,9 @@ class Replica(NamedTuple):
     is_outgoing: bool
     """It runs an old spec, or is moving into the guarantee. It stays until its successor has settled."""
     is_settled: bool = False
-    """It has been ready for `settle_time`, and no gateway finds it failing. Only the keeper knows."""
+    """It has served for long enough to be trusted. Only `Evidence` knows."""
     is_spent: bool = False
-    """Gateways have found it failing for so long that another is to take its place. Likewise."""
+    """Gateways have doubted it for so long that another is to take its place. Likewise."""
 
     @property
     def is_placed(self) -> bool:

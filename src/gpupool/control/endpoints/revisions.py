@@ -27,10 +27,6 @@ def same_spec(revision: int, other: int) -> bool:
     return revision >> _ENV_BITS == other >> _ENV_BITS
 
 
-def version_of(endpoint: Workload) -> Version:
-    return Version(endpoint.serving, endpoint.inherited_env, endpoint.revision)
-
-
 def revise(pool: Pool, live: Workload, wanted: Workload) -> Workload:
     """The live endpoint as it is with the wanted one applied. Nothing is saved."""
     ready = [one.run.revision for one in replicas_of(pool, live) if one.run and one.is_ready]
@@ -53,14 +49,17 @@ def revise(pool: Pool, live: Workload, wanted: Workload) -> Workload:
 def restarted(pool: Pool, live: Workload) -> Workload:
     """The same spec, under a revision that none of its replicas has."""
     revision = revision_of(live.serving, {"restart": pool.random_hex(8)})
-    return restored(pool, live, replace(version_of(live), revision=revision))
+    return restored(pool, live, Version(live.serving, live.inherited_env, revision))
 
 
 def restored(pool: Pool, live: Workload, version: Version) -> Workload:
     """With this version in force. Replicas that still run it are adopted."""
     revised = replace(live, spec=version.spec, inherited_env=version.inherited_env, revision=version.revision)
     revised = replace(revised, setbacks=0, not_before_ms=0, could_not_start=False)
-    serving = tuple(one.slot for one in replicas_of(pool, live) if one.is_ready)
+    replicas = replicas_of(pool, live)
+    serving = tuple(one.slot for one in replicas if one.is_ready)
+    guaranteed = max(live.rollout.guaranteed, sum(one.is_guaranteed for one in replicas))
+    revised = replace(revised, rollout=replace(live.rollout, guaranteed=guaranteed))
     priority = capped_priority(pool.spec, live.team, version.spec)
     return _with_good_in_step(replace(revised, priority=priority, serving_slots=serving))
 
@@ -76,9 +75,10 @@ def put_in_force(pool: Pool, live: Workload, revised: Workload, user: str, cause
 def _with_good_in_step(endpoint: Workload) -> Workload:
     """A change that needs no new replicas needs no trial. Any change ends the last failure."""
     before = endpoint.rollout
-    is_good = before.good is not None and not endpoint.is_on_trial
-    rollout = Rollout(version_of(endpoint) if is_good else before.good, before.earlier, before.give_up_ms)
-    return replace(endpoint, rollout=rollout)
+    good = before.good
+    if good is not None and not endpoint.is_on_trial:
+        good = replace(good, spec=endpoint.serving, inherited_env=endpoint.inherited_env)
+    return replace(endpoint, rollout=Rollout(good, before.earlier, before.guaranteed))
 
 
 def _digest(settings: Mapping[str, object], bits: int) -> int:

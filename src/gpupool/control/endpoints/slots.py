@@ -8,10 +8,14 @@ from gpupool.control.demands import ask_of
 from gpupool.control.endpoints.replicas import Replica, replicas_of, worth_keeping
 from gpupool.control.pool import Pool
 from gpupool.domain.run import StopCause
+from gpupool.domain.units import SECOND_MS
 from gpupool.domain.workload import Workload
-from gpupool.policy.demand import Phase
+from gpupool.policy.demand import Holding, Phase
 from gpupool.policy.handover import hand_over
 from gpupool.policy.placement import choose_block
+
+UNREADY_GRACE_MS = 10 * SECOND_MS
+"""A replica that was never ready has nothing to drain or save."""
 
 
 def reconcile(pool: Pool, endpoint: Workload, replicas: list[Replica], wanted: int) -> Workload:
@@ -47,7 +51,8 @@ def retire(pool: Pool, endpoint: Workload, leavers: Iterable[Replica]) -> None:
         why = (
             "it failed requests" if replica.is_spent else "replaced" if replica.is_outgoing else "scaled down"
         )
-        runs.begin_stop(pool, replica.run, StopCause.RETIRED, why)
+        was_ready = replica.run.startup_ms is not None or replica.is_ready
+        runs.begin_stop(pool, replica.run, StopCause.RETIRED, why, None if was_ready else UNREADY_GRACE_MS)
         successor = next((queued[one] for one in endpoint.demand_ids if one in queued), None)
         leaver = pool.state.holdings[replica.run.demand_id]
         if (
@@ -56,6 +61,25 @@ def retire(pool: Pool, endpoint: Workload, leavers: Iterable[Replica]) -> None:
             and (claim := hand_over(pool.state, leaver, successor, pool.now_ms))
         ):
             claims.save(pool, claim)
+
+
+def reenter_guarantee(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
+    """The blocks that its old replicas leave go to its new ones, ahead of the guarantee's other work."""
+    if not endpoint.rollout.guaranteed:
+        return endpoint
+    replicas, state = replicas_of(pool, endpoint), pool.state
+    owed = min(endpoint.rollout.guaranteed, wanted) - sum(replica.is_guaranteed for replica in replicas)
+    for demand_id in (one for one in endpoint.demand_ids if state.knows(one) and not pool.run_for(one)):
+        if owed <= 0 or (block := choose_block(state, ask_of(endpoint))) is None:
+            break
+        demand = state.remove(demand_id, pool.now_ms)._replace(ask=ask_of(endpoint))
+        holding = Holding(demand, block.gpu_type, (block.carve(demand.ask),), Phase.RUNNING, pool.now_ms)
+        runs.create(pool, state.hold(holding))
+        owed -= 1
+    endpoint = pool.workloads[endpoint.id]
+    if owed > 0 or endpoint.is_on_trial or any(replica.is_outgoing for replica in replicas):
+        return endpoint
+    return pool.save_workload(replace(endpoint, rollout=replace(endpoint.rollout, guaranteed=0)))
 
 
 def choose_mover(pool: Pool, endpoint: Workload, wanted: int) -> Workload:

@@ -6,25 +6,33 @@ from dataclasses import replace
 from gpupool.control import waiting
 from gpupool.control.endpoints import revisions
 from gpupool.control.endpoints.replicas import Replica, of_other_versions
+from gpupool.control.endpoints.slots import UNREADY_GRACE_MS
 from gpupool.control.pool import Pool
-from gpupool.domain.rollout import Rollout
+from gpupool.domain.rollout import Rollout, Version
 from gpupool.domain.run import Run
 from gpupool.domain.units import format_duration
 from gpupool.domain.workload import Workload
 
 # One may be bad luck.
 _MOST_CRASHES = 1
+_MOST_LOSSES = 2
 
 
-def judge(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Workload:
+def fair_start_ms(startup_ms: int) -> int:
+    """How long a start may take, judged by an earlier one."""
+    return startup_ms * 3 // 2
+
+
+def way_back_ms(startup_ms: int) -> int:
+    """From giving up on a new replica until an old one serves in its place."""
+    return UNREADY_GRACE_MS + fair_start_ms(startup_ms)
+
+
+def judge(pool: Pool, endpoint: Workload, replicas: list[Replica], unserved_since_ms: int | None) -> Workload:
     rollout = endpoint.rollout
-    if rollout.give_up_ms is not None and (
-        not endpoint.is_on_trial or any(one.is_settled for one in replicas)
-    ):
-        endpoint = pool.save_workload(replace(endpoint, rollout=replace(rollout, give_up_ms=None)))
     if rollout.good is None or not endpoint.is_on_trial:
         return endpoint
-    if (failure := next(_failures(pool, endpoint, replicas), None)) is None:
+    if (failure := next(_failures(pool, endpoint, replicas, unserved_since_ms), None)) is None:
         return endpoint
     cause, attempt = failure
     restored = revisions.restored(pool, endpoint, rollout.good)
@@ -46,36 +54,64 @@ def pass_if_proven(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> W
         return endpoint
     # A restart is no step that `rollback` would want to take back.
     is_restart = good is not None and revisions.same_spec(good.revision, endpoint.revision)
-    rollout = Rollout(revisions.version_of(endpoint), endpoint.rollout.earlier if is_restart else good)
+    startup_ms = max(one.run.startup_ms or 0 for one in replicas if one.run)
+    version = Version(endpoint.serving, endpoint.inherited_env, endpoint.revision, startup_ms)
+    rollout = Rollout(version, endpoint.rollout.earlier if is_restart else good, endpoint.rollout.guaranteed)
     if good is not None:
         pool.announce("rolled_out", endpoint, "every replica is a new one")
     return pool.save_workload(replace(endpoint, rollout=rollout))
 
 
-def deadlines_ms(endpoint: Workload, replicas: list[Replica]) -> list[int | None]:
+def deadlines_ms(
+    endpoint: Workload, replicas: list[Replica], unserved_since_ms: int | None
+) -> list[int | None]:
     if not endpoint.is_on_trial:
         return []
     new_runs = _new_runs(endpoint, replicas)
-    return [endpoint.rollout.give_up_ms, *(_ready_by_ms(endpoint, run) for run in new_runs)]
+    return [
+        _give_up_ms(endpoint, new_runs, unserved_since_ms),
+        *(_ready_by_ms(endpoint, run) for run in new_runs),
+    ]
 
 
-def _failures(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Iterator[tuple[str, int | None]]:
+def _failures(
+    pool: Pool, endpoint: Workload, replicas: list[Replica], unserved_since_ms: int | None
+) -> Iterator[tuple[str, int | None]]:
     if endpoint.could_not_start:
         yield f"a new replica could not start: {endpoint.last_problem}", None
-    new_runs = _new_runs(endpoint, replicas)
+    if endpoint.setbacks > _MOST_LOSSES:
+        yield (
+            f"{endpoint.setbacks} replicas in a row were lost while starting: {endpoint.last_problem}",
+            None,
+        )
+    new_runs, spent = (
+        _new_runs(endpoint, replicas),
+        {one.run.id for one in replicas if one.run and one.is_spent},
+    )
     for run in new_runs:
         task = pool.reports[run.id].tasks[0] if run.id in pool.reports else None
         if task is not None and task.crashes > _MOST_CRASHES:
             yield f"replica {run.attempt} crashed {task.crashes} times: {task.problem}", run.attempt
-        if run.id in pool.failing_runs:
+        if run.id in pool.replica_health.failing or run.id in spent:
             yield f"replica {run.attempt} failed requests that other replicas answered", run.attempt
         if (ready_by_ms := _ready_by_ms(endpoint, run)) is not None and ready_by_ms <= pool.now_ms:
             limit = format_duration(endpoint.serving.ready_timeout_ms)
             yield f"replica {run.attempt} was not ready within {limit}", run.attempt
-    give_up_ms = endpoint.rollout.give_up_ms
-    if give_up_ms is not None and give_up_ms <= pool.now_ms and not any(one.is_ready for one in replicas):
-        cause = "no new replica was ready within half of `queue_timeout`, and requests had no other to go to"
+    if (give_up_ms := _give_up_ms(endpoint, new_runs, unserved_since_ms)) and give_up_ms <= pool.now_ms:
+        cause = "no replica was ready, and the requests in the queue would have reached `queue_timeout`"
         yield cause, new_runs[0].attempt if new_runs else None
+
+
+def _give_up_ms(endpoint: Workload, new_runs: list[Run], unserved_since_ms: int | None) -> int | None:
+    """The last moment at which the old version, which served until this update, can save waiting requests."""
+    good = endpoint.rollout.good
+    if good is None or unserved_since_ms is None or not endpoint.serving_slots or not endpoint.slots:
+        return None
+    spare_ms = endpoint.serving.queue_timeout_ms - way_back_ms(good.startup_ms)
+    if spare_ms <= 0:
+        return None
+    first_start_ms = min((run.started_ms or run.decided_ms for run in new_runs), default=unserved_since_ms)
+    return max(unserved_since_ms + spare_ms, first_start_ms + fair_start_ms(good.startup_ms))
 
 
 def _new_runs(endpoint: Workload, replicas: list[Replica]) -> list[Run]:
@@ -87,6 +123,6 @@ def _is_of(replica: Replica, revision: int) -> bool:
 
 
 def _ready_by_ms(endpoint: Workload, run: Run) -> int | None:
-    if run.started_ms is None or run.ready_ms is not None:
+    if run.started_ms is None or run.startup_ms is not None:
         return None
     return run.started_ms + endpoint.serving.ready_timeout_ms

@@ -1,6 +1,7 @@
 """Endpoints."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -51,12 +52,12 @@ class EndpointSpec(WorkSpec):
     queue_timeout_ms: DurationMs = Field(5 * MINUTE_MS, alias="queue_timeout")
     settle_time_ms: DurationMs = Field(3 * SECOND_MS, alias="settle_time")
 
-    @field_validator("env")
+    @field_validator("env", "secrets")
     @classmethod
-    def _check_port(cls, env: dict[str, str]) -> dict[str, str]:
-        if "PORT" in env:
+    def _check_port(cls, names: Collection[str]) -> Collection[str]:
+        if "PORT" in names:
             raise ValueError("PORT is set by the pool. Leave it out, and let the server listen on $PORT")
-        return env
+        return names
 
     @field_validator("ready")
     @classmethod

@@ -33,8 +33,8 @@ class Schedule(Section):
     def _spell_out(cls, written: tuple[str, ...]) -> tuple[str, ...]:
         chosen: set[int] = set()
         for part in (part for text in written for part in text.split(",")):
-            first, _, last = part.partition("-")
-            begins, ends = _day_number(first), _day_number(last or first)
+            first, dash, last = part.partition("-")
+            begins, ends = _day_number(first), _day_number(last if dash else first)
             chosen.update((begins + step) % 7 for step in range((ends - begins) % 7 + 1))
         return tuple(DAYS[number] for number in sorted(chosen))
 

@@ -65,6 +65,13 @@ class WorkSpec(Section):
             raise ValueError("the command is empty")
         return command
 
+    @field_validator("secrets")
+    @classmethod
+    def _check_secrets(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if taken := _SET_BY_THE_POOL.keys() & names:
+            raise ValueError(f"{min(taken)} is set by the pool. Give the secret another name")
+        return names
+
     @field_validator("env", mode="before")
     @classmethod
     def _check_env(cls, env: object) -> object:

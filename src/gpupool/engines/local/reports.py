@@ -58,6 +58,7 @@ def task_report(run: RunRecord, rank: int, status: Status) -> TaskReport:
         lost=lacks_result and not task.was_killed,
         checkpoint_ms=bounded(status.checkpoint_ms, 0),
         ready=status.ready and "service" in run.ports and not has_ended and run.stopped_ms is None,
+        startup_ms=status.startup_ms,
         crashes=status.crashes,
         problem=printable(problem),
     )

@@ -50,6 +50,7 @@ def service_spec(service: Service) -> ServiceSpec:
         ready_timeout_ms=service.ready_timeout_ms,
         drain_timeout_ms=service.drain_timeout_ms,
         secret=service.secret,
+        keeps_room=service.keeps_room,
     )
 
 

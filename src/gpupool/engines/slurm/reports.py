@@ -164,6 +164,7 @@ def _from_spool(status: Status, entry: Entry, now_ms: int) -> TaskReport:
         lost=status.lost,
         checkpoint_ms=status.checkpoint_ms and min(status.checkpoint_ms, now_ms),
         ready=status.ready and entry.is_service and not status.finished and entry.stopped_ms is None,
+        startup_ms=status.startup_ms,
         crashes=status.crashes,
         problem=printable(status.problem),
     )

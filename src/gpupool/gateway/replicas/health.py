@@ -11,10 +11,11 @@ class Health:
         self.successes = 0
         self.doubts = 0
         """Failures since the last success, whoever was at fault."""
+        self.strikes = 0
+        """Those of them that were its own."""
         self.is_set_aside = False
         self.is_due_a_trial = False
         self.is_reported = False
-        self._strikes = 0
         self._trial_interval_s = limits.FIRST_TRIAL_S
         self._on_change = on_change
         self._trial_timer: asyncio.TimerHandle | None = None
@@ -22,16 +23,18 @@ class Health:
 
     def succeed(self) -> None:
         self.successes += 1
-        if self.doubts:
-            was_set_aside = self.is_set_aside
+        if self.doubts or self.strikes or self.successes == 1:
+            is_news = self.strikes or self.successes == 1
             self._clear()
-            if was_set_aside:
+            if is_news:
                 self._on_change()
 
     def strike(self, may_be_set_aside: bool, was_silent: bool) -> None:
         """A failure that is known to be the replica's own."""
-        self._strikes += 1
-        if self._strikes < limits.FAILURES_UNTIL_SET_ASIDE or self.is_set_aside or not may_be_set_aside:
+        self.strikes += 1
+        if self.strikes == 1:
+            self._on_change()
+        if self.strikes < limits.FAILURES_UNTIL_SET_ASIDE or self.is_set_aside or not may_be_set_aside:
             return
         self.is_set_aside = True
         delay_s = limits.REPORT_SILENT_AFTER_S if was_silent else limits.REPORT_FAILING_AFTER_S
@@ -54,7 +57,7 @@ class Health:
             self._clear()
 
     def _clear(self) -> None:
-        self.doubts = self._strikes = 0
+        self.doubts = self.strikes = 0
         self.is_set_aside = self.is_due_a_trial = self.is_reported = False
         self._trial_interval_s = limits.FIRST_TRIAL_S
         for timer in (self._trial_timer, self._report_timer):

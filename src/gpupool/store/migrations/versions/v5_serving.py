@@ -20,4 +20,5 @@ def upgrade() -> None:
         keys.add_column(sa.Column("requests_per_minute", sa.BigInteger()))
         keys.add_column(sa.Column("tokens_per_minute", sa.BigInteger()))
     op.add_column("workloads", sa.Column("rollout", sa.JSON()))
-    op.add_column("runs", sa.Column("ready_ms", sa.BigInteger()))
+    op.add_column("workloads", sa.Column("wanted_replicas", sa.BigInteger()))
+    op.add_column("runs", sa.Column("startup_ms", sa.BigInteger()))
