@@ -12,9 +12,10 @@ demo: .venv/.product
 demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
-# Most of the time goes in waiting for Slurm, so even two cores keep three files going.
+# Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
 test: .venv/.programs slurm
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 # Where this fails, the tests that need Slurm say so themselves.
 slurm: .venv/.dev

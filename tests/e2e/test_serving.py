@@ -150,6 +150,7 @@ def test_a_replica_refuses_whoever_bypasses_the_gateway_and_has_its_own_gpus(poo
 
 def test_a_replica_that_keeps_crashing_backs_off_and_shows_its_last_lines(pool):
     pool.apply(chat_endpoint(command=r"date +%s.%N >> starts; printf '\033[2Jout of memory\n'; exit 1"))
+    assert "is being restarted" in pool.gpupool("wait", "chat", "--timeout", "3500ms", status=1).stderr
     eventually(lambda: len(pool.lines("starts")) >= 4, "four starts")
     first, second, third, fourth = map(float, pool.lines("starts")[:4])
     assert (second - first > 0.25, third - second > 0.5, fourth - third > 1) == (True, True, True)

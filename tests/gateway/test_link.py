@@ -88,7 +88,7 @@ def test_short_requests_are_reported_once_and_then_nothing_runs(rig):
     eventually(lambda: rig.load_history[-2:] == [1, 0], "the load to rise and fall")
     assert rig.load_history.count(1) <= 1 + windows
 
-    eventually(lambda: observer.batches() and observer.of(Pulses)[-1] == Pulses({}), "the last pulse")
+    eventually(lambda: observer.batches() and observer.of(Pulses)[-1:] == [Pulses({})], "the last pulse")
 
     def wakeups():
         link_thread = psutil.Process(rig.link._thread.native_id)

@@ -32,6 +32,7 @@ class ClusterScenario(Scenario):
             self._look_away: 2,
             self._change_load: 2,
             self._apply_endpoint: 2,
+            self._roll_something: 2,
             self._stop_something: 1,
             self._change_policy: 1.5,
             self._break_something: 3,

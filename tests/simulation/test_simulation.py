@@ -31,7 +31,7 @@ def test_many_seeds_keep_the_promises_and_reach_every_kind_of_moment():
             failure.add_note(f"replay it with: python -m tests.simulation.scenario {seed}")
             raise
     moments = ["evicted", "reclaimed", "requeued", "scaled", "updated", "guarantee", "succeeded", "failed"]
-    moments += ["crashed", "could not start"]
+    moments += ["crashed", "could not start", "updating", "rolled_out", "rolled_back"]
     assert [one for one in moments + [f"crash {point}" for point in CRASH_POINTS] if not seen[one]] == []
 
 

@@ -3,8 +3,10 @@ import time
 
 def eventually(probe, what="the condition", timeout_s=30):
     """Poll until `probe` gives something true, and return that."""
-    deadline = time.monotonic() + timeout_s
+    began = time.monotonic()
     while not (value := probe()):
-        assert time.monotonic() < deadline, f"gave up after {timeout_s} s waiting for {what}"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - began
+        assert waited_s < timeout_s, f"gave up after {timeout_s} s waiting for {what}"
+        # A probe can cost a process or a request, so a long wait looks less often.
+        time.sleep(min(max(0.02, waited_s / 5), 0.15))
     return value

@@ -1,5 +1,6 @@
 """The `gpupool` command. Each command imports what it needs when it runs, so that all start fast."""
 
+import gc
 import os
 import sys
 
@@ -54,6 +55,8 @@ for _command in (
 
 
 def main() -> None:
+    # By default, collecting takes a fifth of the time that `up` spends on imports.
+    gc.set_threshold(50_000)
     # Python has none when it is started with `>&-`.
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - for as long as the process lives
     # A log may hold any character, whatever the terminal's encoding.
@@ -63,6 +66,7 @@ def main() -> None:
             app(prog_name="gpupool")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # or the exit walks every object once more
     except PoolError as error:
         print(f"error: {error.message}", file=sys.stderr)
         sys.exit(error.exit_status)

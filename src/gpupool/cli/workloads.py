@@ -1,6 +1,8 @@
 """`ps`, `show`, `logs`, `wait`, `stop`, `restart` and `rollback`."""
 
+import math
 import sys
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -15,13 +17,15 @@ from gpupool.cli.terminal import (
     project_option,
     tell,
 )
-from gpupool.domain.errors import InvalidInput, PoolError
+from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
 
 if TYPE_CHECKING:
+    from gpupool.client.client import Client
     from gpupool.domain.views import WorkloadDetail
 
 _EVENTS_SHOWN = 20
 _QUICK_STOP_S = 3.0
+_TELL_EVERY_S = 3.0
 
 
 @click.command()
@@ -99,7 +103,7 @@ def wait(name: str, timeout: str | None, project: str | None, as_json: bool) -> 
     except ValueError as error:
         raise InvalidInput(f"--timeout: {error}") from None
     try:
-        workload = connect().wait(name, project=project, timeout_s=timeout_s)
+        workload = _wait_aloud(connect(), name, project, timeout_s)
     except TimeoutError as error:
         raise PoolError(f"{error} after {timeout}") from None
     if as_json:
@@ -155,6 +159,27 @@ def rollback(name: str, project: str | None, as_json: bool) -> None:
     """Undo an endpoint's update, or go back to the version before."""
     endpoint = connect().rollback(name, project=project)
     print_json(endpoint) if as_json else print(f"endpoint {endpoint.name} is rolling back")
+
+
+def _wait_aloud(
+    client: "Client", name: str, project: str | None, timeout_s: float | None
+) -> "WorkloadDetail":
+    """An endpoint can be stuck for good, as on a crash or a full pool, so its reasons are told."""
+    seen, said = client.show(name, project=project), None
+    if seen.kind != "endpoint":
+        return client.wait(name, project=project, timeout_s=timeout_s)
+    deadline_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+    while (left_s := deadline_s - time.monotonic()) > _TELL_EVERY_S:
+        with suppress(TimeoutError, Unavailable):
+            return client.wait(seen.id, timeout_s=_TELL_EVERY_S)
+        try:
+            seen = client.show(seen.id)
+        except Unavailable:
+            time.sleep(1)
+        if seen.reason_code not in (None, "starting", said):
+            tell(f"gpupool: {seen.name} is {seen.state}: {seen.reason}")
+            said = seen.reason_code
+    return client.wait(seen.id, timeout_s=max(0, left_s))
 
 
 def _confirm_stop(endpoint: "WorkloadDetail") -> None:
