@@ -4,23 +4,15 @@ import asyncio
 import hmac
 import logging
 import secrets
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 
 from gpupool.domain.routes import ReplicaRoute
+from gpupool.gateway.keepalive import notice_dead_peer
 from gpupool.runner import lifeline_protocol as protocol
 
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 1.0
-
-# A node that loses power sends no FIN. With these the kernel notices in about ten seconds.
-_KEEPALIVE_OPTIONS = (
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 4),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2),
-    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
-)
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +59,7 @@ class Lifeline:
     async def _shake_hands(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bool:
         secret, our_nonce = self._route.secret, secrets.token_hex(16).encode()
         _write_line(writer, our_nonce)
-        for option in _KEEPALIVE_OPTIONS:
-            writer.get_extra_info("socket").setsockopt(*option)
+        notice_dead_peer(writer)
         their_proof, _, their_nonce = (await reader.readuntil()).strip().partition(b" ")
         if not hmac.compare_digest(their_proof, protocol.proof(secret, protocol.RUNNER, our_nonce)):
             if not self._has_warned:
