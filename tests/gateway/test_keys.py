@@ -45,6 +45,18 @@ def test_a_projects_key_opens_all_of_its_endpoints_and_shows_no_others(rig):
 
 
 @pytest.mark.slow
+def test_the_oldest_endpoint_keeps_a_model_name_that_a_project_has_twice(rig):
+    older = rig.endpoint(rig.replica("older"))
+    newer = replace(rig.endpoint(rig.replica("newer")), id="newer", name="a-copy")
+    keys = [key_route(KEY, endpoint=None), key_route("for-the-copy", endpoint="a-copy")]
+    rig.publish([older, newer], keys)
+    assert rig.ask().text == "older"
+    assert rig.ask(headers={"Authorization": "Bearer for-the-copy"}).text == "newer"
+    rig.publish([newer], keys)
+    assert rig.ask().text == "newer"
+
+
+@pytest.mark.slow
 def test_a_call_that_needs_no_model_goes_to_the_keys_one_endpoint(rig):
     serve_project(rig, key_route(KEY))
     answers = [

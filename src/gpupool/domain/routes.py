@@ -52,6 +52,7 @@ class KeyRoute:
 @dataclass(frozen=True, slots=True)
 class Routes:
     endpoints: tuple[EndpointRoute, ...] = ()
+    """Oldest first."""
     keys: tuple[KeyRoute, ...] = ()
     gateways: int = 1
     """How many share the traffic. Each keeps to its share of a key's rates and a replica's concurrency."""

@@ -40,8 +40,11 @@ class RoutingTable:
             else:
                 endpoint = Endpoint(route, gateways, self._plan_review)
             self._endpoints_by_id[route.id] = self._endpoints_by_name[route.project, route.name] = endpoint
-            models = self._models_by_scope[route.project, route.name] = dict.fromkeys(route.models, endpoint)
-            self._models_by_scope.setdefault((route.project, None), {}).update(models)
+            self._models_by_scope[route.project, route.name] = dict.fromkeys(route.models, endpoint)
+            of_project = self._models_by_scope.setdefault((route.project, None), {})
+            for model in route.models:
+                # Endpoints come oldest first, so a new one cannot take over another's traffic.
+                of_project.setdefault(model, endpoint)
         for endpoint in before.values():
             endpoint.remove()
 
