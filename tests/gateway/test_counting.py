@@ -128,6 +128,20 @@ def test_every_way_of_ending_is_in_the_tally_and_the_pulse(rig):
     assert (timed, sum(pulse.output_tokens for pulse in pulses)) == ([4, 3, 1], 7)
 
 
+def test_a_wait_that_ends_without_a_replica_is_timed_too(rig):
+    observer = rig.observer()
+    rig.serve(queue_timeout_ms=200)
+    assert rig.ask().status_code == 503
+    rig.serve()
+    leaver = rig.send(raw_request())
+    rig.catch_up()
+    leaver.close()
+    eventually(lambda: sum(sum(each.statuses.values()) for each in observer.pulses(rig.endpoint_id)) == 2)
+    waits = [pulse.queue_wait for pulse in observer.pulses(rig.endpoint_id)]
+    assert sum(sum(each.steps.values()) for each in waits) == 2
+    assert sum(each.total_ms for each in waits) > 190
+
+
 def test_pulses_tell_of_open_requests_and_end_with_an_empty_one(rig):
     observer, stream = rig.observer(), HeldStream()
     rig.serve(rig.replica("bad", sends(error(503))), rig.replica(answer=stream), max_concurrency=1)

@@ -35,9 +35,12 @@ def never_answers(call):
         ("POST", f"/endpoints/chat{CHAT}", 500, True),
         ("GET", "/endpoints/chat/", 500, True),
         ("POST", "/endpoints/chat/", 500, False),
-        ("POST", "/endpoints/chat/", 502, True),
+        ("POST", "/endpoints/chat/", 502, False),
         ("POST", "/endpoints/chat/", 503, True),
-        ("POST", "/endpoints/chat/", 504, True),
+        ("PATCH", "/endpoints/chat/", 504, False),
+        ("PUT", "/endpoints/chat/", 502, True),
+        ("POST", CHAT, 502, True),
+        ("POST", CHAT, 504, True),
         ("POST", CHAT, 501, False),
         ("POST", CHAT, 429, False),
     ],
@@ -73,6 +76,18 @@ def test_a_retry_waits_for_room_ahead_of_the_queue(rig):
     assert len(busy.calls) == 1
     stream.release()
     assert (held.read(), read_response(retried).read()) == (b"last", b"firstlast")
+
+
+def test_a_held_error_is_passed_on_when_no_other_replica_has_room_in_time(rig):
+    stream = HeldStream()
+    busy, bad = rig.replica("busy", stream), rig.replica("bad", sends(error(503)))
+    rig.serve(busy, bad, max_concurrency=1, queue_timeout_ms=100)
+    rig.open_stream()
+    began_s = time.monotonic()
+    answer = rig.ask()
+    assert (answer.status_code, answer.text) == (503, "sorry")
+    assert time.monotonic() - began_s > 0.09
+    stream.release()
 
 
 def test_a_failing_replica_is_set_aside_tried_singly_and_reported_until_it_answers(rig):

@@ -12,7 +12,8 @@ from gpupool.gateway.replicas.replica import Lease
 from gpupool.gateway.replicas.response_reader import ResponseReader
 
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE"})
-_ALWAYS_RETRIED = frozenset({502, 503, 504})
+# After these a request may have had its effect. A 503 says that it was not taken on.
+_RETRIED_IF_REPEATABLE = frozenset({500, 502, 504})
 _OUR_OWN_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EADDRNOTAVAIL})
 
 
@@ -49,8 +50,11 @@ class Forwarding:
         if lease := endpoint.lease_now():
             call.queue_wait_s = 0.0
         else:
-            lease = await endpoint.lease_in_turn(call.key)
-            call.queue_wait_s = time.monotonic() - call.admitted_s
+            try:
+                lease = await endpoint.lease_in_turn(call.key)
+            finally:
+                # The waits that end without a replica are the longest.
+                call.queue_wait_s = time.monotonic() - call.admitted_s
         while lease:
             self._lease = lease
             try:
@@ -89,7 +93,7 @@ class Forwarding:
 
     def _may_retry(self, status: int) -> bool:
         is_repeatable = self._call.api is not None or self._method in _IDEMPOTENT_METHODS
-        return status in _ALWAYS_RETRIED or (status == 500 and is_repeatable)
+        return status == 503 or (is_repeatable and status in _RETRIED_IF_REPEATABLE)
 
     def _has_alternative(self) -> bool:
         return bool(self._endpoint.replicas.untried((*self._failed, self._lease.pool)))
