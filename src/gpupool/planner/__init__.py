@@ -1,0 +1,1 @@
+"""How many GPUs a history would have needed, in separate pools and in one."""
