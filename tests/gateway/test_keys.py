@@ -1,6 +1,7 @@
 """Keys that open a whole project, and the rates that keys are held to."""
 
 import asyncio
+import json
 import time
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.refusals import Refusal
 from gpupool.gateway.routing_table import RoutingTable
 from gpupool.runner.lifeline_protocol import READY
-from tests.gateway.rig import CHAT, KEY, MODEL, error_of, key_route
+from tests.gateway.rig import CHAT, KEY, MODEL, QUESTION, error_of, key_route
 from tests.gateway.stand_ins import Replica, sends, whole_with_usage
 
 
@@ -95,6 +96,17 @@ def test_tokens_are_charged_once_they_are_known(rig):
     assert error_of(refused) == (429, "rate_limit_exceeded")
     assert "60 tokens a minute" in refused.text
     assert 280 < int(refused.headers["Retry-After"]) <= 301
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("body_bytes", "tokens"), [(4000, 1000), (400_000, 8192)])
+def test_a_prompt_whose_usage_never_came_is_charged_to_the_rate_and_not_tallied(rig, body_bytes, tokens):
+    rig.key = replace(rig.key, tokens_per_minute=60)
+    observer = rig.observer()
+    rig.serve_one()
+    assert rig.client.post(CHAT, content=json.dumps(QUESTION).ljust(body_bytes)).status_code == 200
+    assert tokens - 80 < int(rig.ask().headers["Retry-After"]) <= tokens - 59
+    assert observer.wait_for_totals(rig.key.id, 1) == (1, 0, 1, 0, 0)
 
 
 def wait_s(key, now_s):

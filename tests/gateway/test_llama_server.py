@@ -1,5 +1,6 @@
 """The official OpenAI client, through the gateway, to a real model server."""
 
+import json
 import socket
 import subprocess
 from dataclasses import replace
@@ -107,3 +108,35 @@ def test_token_counts_equal_llama_servers_own(rig, llama_port):
     assert all(input_tokens > 0 for input_tokens, _ in own.values())
     counted = {name: observer.wait_for_totals(rig.key.id + name, 1) for name in names}
     assert counted == {name: (1, 0, 0, *own[name]) for name in names}
+
+
+def test_every_usage_that_llama_server_reports_for_several_choices_is_counted(rig, llama_port):
+    questions = {
+        "chat/completions": {"messages": [{"role": "user", "content": "Hi"}], "n": 2, "max_tokens": 2},
+        "completions": {"prompt": ["One, two,", "A b c d e f"], "max_tokens": 2},
+        "responses": {"input": "Hi", "n": 2, "max_output_tokens": 2},
+    }
+    ways = {"whole": {}, "streamed": {"stream": True, "stream_options": {"include_usage": True}}}
+    names = [f"{route}-{way}" for route in questions for way in ways]
+    lifeline = rig.own(Lifeline("secret", READY))
+    endpoint = rig.endpoint(SimpleNamespace(route=route_to(llama_port, lifeline)))
+    rig.publish([endpoint], [replace(key_route(name), id=rig.key.id + name) for name in names])
+    observer = rig.observer()
+
+    own = {}
+    for name in names:
+        route, _, way = name.partition("-")
+        question = {"model": MODEL, "temperature": 0, **questions[route], **ways[way]}
+        answer = rig.client.post(f"/v1/{route}", json=question, headers={"Authorization": f"Bearer {name}"})
+        if way == "streamed":
+            events = [json.loads(line[5:]) for line in answer.iter_lines() if line.startswith("data: {")]
+            parts = [each.get("response", each) for each in events]
+        else:
+            parts = answer.json() if route == "responses" else [answer.json()]
+        usages = [each["usage"] for each in parts if each.get("usage")]
+        inputs = [each.get("prompt_tokens") or each["input_tokens"] for each in usages]
+        outputs = [each["total_tokens"] - tokens for each, tokens in zip(usages, inputs, strict=True)]
+        # The docs say that a whole chat or completion has only the usage of its first choice.
+        assert outputs == ([2] if name.endswith("completions-whole") else [2, 2])
+        own[name] = 1, 0, 0, sum(inputs), sum(outputs)
+    assert {name: observer.wait_for_totals(rig.key.id + name, 1) for name in names} == own

@@ -138,6 +138,27 @@ def test_a_malformed_body_is_a_400(rig, case):
     assert replica.calls == []
 
 
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        (b"", "it is empty"),
+        (b"[1]", "it is not an object"),
+        (b'{"model": acme}', "not valid JSON: invalid character (byte 10)"),
+        (rb'{"x": "\ud83d\ude00', "not valid JSON: it ends too early"),
+        (rb'{"x": "\ud83d\ude00", oops}', "not valid JSON"),
+        (rb'{"x": "\ud83d"}', r"\ud83d at byte 7 is a lone surrogate"),
+        (rb'{"x": "\uD83D and more text"}', r"\uD83D at byte 7 is a lone surrogate"),
+        (rb'{"x": "\ud83d\u0041 and more"}', r"\ud83d at byte 7 is a lone surrogate"),
+        (rb'{"x": "\ude00 and more text"}', r"\ude00 at byte 7 is a lone surrogate"),
+    ],
+)
+def test_a_400_says_what_is_wrong_with_the_json(rig, body, says):
+    rig.serve()
+    refused = rig.client.post(CHAT, content=body)
+    assert error_of(refused) == (400, "invalid_body")
+    assert says in refused.json()["error"]["message"]
+
+
 def test_a_huge_model_name_is_not_quoted_whole(rig):
     rig.serve_one()
     response = rig.client.post(CHAT, json={"model": "m" * 1_000_000})

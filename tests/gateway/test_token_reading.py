@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupool.gateway.clients.openai_request import Api, JsonRequest, api_of
-from gpupool.gateway.counting.events import MAX_EVENT_BYTES, StreamCounter
+from gpupool.gateway.counting.events import MAX_EVENT_BYTES, MAX_OPEN_CHOICES, StreamCounter
 from gpupool.gateway.counting.usage import AnswerCounter
 from tests.gateway.stand_ins import event, usage
 
@@ -42,7 +42,24 @@ STREAMS = {
     "responses": (RESPONSE_START + RESPONSE_TOKEN * 3 + completed("short"), b""),
     "long responses": (RESPONSE_START + RESPONSE_TOKEN + completed(DECOY * 400), b""),
 }
+
+
+def of_choice(index, *tokens):
+    return event(choices=[{"index": index}], usage=usage(*tokens))
+
+
+MANY = 2 * MAX_OPEN_CHOICES
+SEVERAL_CHOICES = {
+    "llama-server's chat": (TOKEN + USAGE + TOKEN + USAGE + DONE, (14, 6)),
+    "llama-server's completions": (of_choice(1, 7, 3) + TOKEN + of_choice(0, 4, 2) + DONE, (11, 5)),
+    "llama-server's responses": (completed("short") + completed(DECOY * 400) + completed(""), (21, 9)),
+    "vllm": (TOKEN * 2 + USAGE + DONE, (7, 3)),
+    "continuous": (of_choice(0, 7, 1) + of_choice(1, 7, 1) + of_choice(0, 7, 2) + USAGE + DONE, (7, 3)),
+    "no total": (of_choice(0, 7, 1) + of_choice(1, 4, 1) + of_choice(0, 7, 2) + DONE, (11, 3)),
+    "many": (b"".join(of_choice(index, 2, 1) for index in range(MANY)) + DONE, (2 * MANY, MANY)),
+}
 ANSWERS = {
+    "a list": [{"usage": usage(4, 1)}, {"text": DECOY, "usage": usage(3, 2)}],
     "chat": {"choices": [{"text": DECOY}], "usage": usage(7, 3)},
     "usage first": {"usage": usage(7, 3), "data": [0.125] * 5000},
     "responses": {
@@ -81,6 +98,44 @@ def test_a_stream_may_be_split_at_any_byte_near_its_end(case):
 @given(st.sampled_from(sorted(STREAMS)), CUTS)
 def test_a_stream_may_be_split_anywhere(case, cuts):
     check_stream(case, [int(cut * len(STREAMS[case][0])) for cut in cuts])
+
+
+@pytest.mark.parametrize("case", SEVERAL_CHOICES)
+def test_the_usages_of_several_choices_are_added_up(case):
+    sent, tokens = SEVERAL_CHOICES[case]
+    for cuts in ([], range(0, len(sent), 1 + len(sent) // 500)):
+        counter = StreamCounter("responses" in case, False, has_several_choices=True)
+        assert feed(counter, sent, cuts) == sent
+        assert counter.result() == (*tokens, False)
+
+
+def test_one_choices_usage_is_not_the_end_of_several():
+    counter = StreamCounter(False, False, has_several_choices=True)
+    feed(counter, TOKEN * 9 + USAGE, [], ends=False)
+    assert counter.result() == (7, 10, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "has_several"),
+    [
+        ({"prompt": "[text]", "n": 1}, False),
+        ({"n": None}, False),
+        ({"n": 10}, True),
+        ({"n_cmpl": 2}, True),
+        ({"prompt": ["one", "two"]}, True),
+    ],
+)
+def test_which_requests_have_several_choices(fields, has_several):
+    body = bytearray(json.dumps({**fields, "stream": True}, indent=1).encode())
+    assert JsonRequest(body).has_several_choices == has_several
+
+
+def test_a_stream_is_whatever_model_servers_take_for_one():
+    def is_streamed(value):
+        return JsonRequest(bytearray(json.dumps({"stream": value}).encode())).is_streamed
+
+    assert all(map(is_streamed, [True, 1, 1.0, "true", "True", "1", "yes"]))
+    assert not any(map(is_streamed, [False, None, 0, 2, "false", "", [1], "x" * 10_000]))
 
 
 @pytest.mark.parametrize("case", ANSWERS)
@@ -143,6 +198,8 @@ def test_a_huge_answer_is_not_held(counter):
         ({"stream_options": {"include_usage": False, "continuous_usage_stats": True}}, True),
         ({"metadata": {"stream_options": {}}, "stream_options": {}}, True),
         ({"metadata": {"stream_options": {}}}, True),
+        ({"stream_options": {"include_usage": "false"}}, True),
+        ({"stream_options": {"include_usage": 1}}, True),
         ({"stream_options": {"include_usage": True}}, False),
         ({"stream_options": "nonsense"}, False),
     ],

@@ -50,8 +50,9 @@ class Admission:
 
             call = Call(client, key, endpoint.route, body, Reply(request, client), api)
             self._recorder.begin(call)
-            if api is Api.COMPLETIONS and parsed and parsed.is_streamed:
-                call.hides_usage = parsed.ask_for_usage(body.data)
+            if parsed and parsed.is_streamed:
+                call.has_several_choices = parsed.has_several_choices
+                call.hides_usage = api is Api.COMPLETIONS and parsed.ask_for_usage(body.data)
             lines = _header_lines(request, secret, call)
             await Forwarding(call, endpoint, request.method, _without_key(target, secret), lines).run()
         except refusals.Refusal as refusal:

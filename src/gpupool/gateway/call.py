@@ -21,11 +21,13 @@ class Call:
         "admitted_s",
         "api",
         "body",
+        "body_bytes",
         "client",
         "counter",
         "endpoint",
         "first_token_s",
         "has_begun",
+        "has_several_choices",
         "hides_usage",
         "is_at_replica",
         "is_over",
@@ -43,9 +45,10 @@ class Call:
         self.key = key
         self.endpoint = endpoint
         self.body = body
+        self.body_bytes = len(body.data)
         self.reply = reply
         self.api = api
-        self.hides_usage = False
+        self.hides_usage = self.has_several_choices = False
         self.admitted_s = time.monotonic()
         self.queue_wait_s: float | None = None
         self.first_token_s: float | None = None
@@ -67,7 +70,9 @@ class Call:
                 self.first_token_s = time.monotonic() - self.admitted_s
             if self.api and not response.is_encoded:
                 if response.is_event_stream:
-                    self.counter = StreamCounter(self.api is Api.RESPONSES, self.hides_usage)
+                    self.counter = StreamCounter(
+                        self.api is Api.RESPONSES, self.hides_usage, self.has_several_choices
+                    )
                     length = None if self.hides_usage else length
                 else:
                     self.counter = AnswerCounter()

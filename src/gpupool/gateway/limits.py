@@ -18,6 +18,10 @@ MAX_PIPELINED_REQUESTS = 16
 MAX_RESPONSE_HEAD_BYTES = 64 * KIB
 READ_BYTES = 32 * KIB
 
+# For a key's rate, when a replica did not say. The cap is for images, which are many bytes and few tokens.
+BYTES_PER_TOKEN = 4
+MAX_GUESSED_INPUT_TOKENS = 8192
+
 BODY_TIMEOUT_S = 120.0
 STALLED_CLIENT_TIMEOUT_S = 120.0
 # Longer than a load balancer's usual ten minutes, so that it is the one to close.

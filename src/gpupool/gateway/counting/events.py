@@ -2,16 +2,19 @@
 
 OpenAI, vLLM, SGLang and llama-server's chat send it in a last event with no choices. llama-server's
 completions put it on the last event that has choices, `continuous_usage_stats` on every event, and
-responses in the `response` of the closing event.
+responses in the `response` of the closing event. Asked for several choices, llama-server reports each on
+its own, and the others all of them together.
 """
 
 import re
+from functools import reduce
 
 import msgspec
 
-from gpupool.gateway.counting.usage import HasUsage, Usage, UsageScanner
+from gpupool.gateway.counting.usage import HasUsage, Usage, UsageScanner, added
 
 MAX_EVENT_BYTES = 8 << 10
+MAX_OPEN_CHOICES = 128
 
 # In every usage, and not in the `"usage":null` that SGLang puts in each event.
 USAGE_MARK = b't_tokens"'
@@ -20,13 +23,44 @@ _LONGEST_EVENT_END = 3
 _DATA_LINE = re.compile(rb"^data:(.*)", re.MULTILINE)
 
 
+class _Choice(msgspec.Struct, gc=False):
+    index: int | None = None
+
+
 class _Event(msgspec.Struct, gc=False):
-    choices: list[msgspec.Raw] | None = None
+    choices: list[_Choice | None] | None = None
     usage: Usage | None = None
     response: HasUsage | None = None
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class _SeveralChoices:
+    """The sum of the usages that came without choices or, if none did, of each choice's latest."""
+
+    __slots__ = ("_by_index", "_of_closed_choices", "_without_choices")
+
+    def __init__(self) -> None:
+        self._without_choices: tuple[int, int] | None = None
+        self._by_index: dict[int, tuple[int, int]] = {}
+        self._of_closed_choices = 0, 0
+
+    def add(self, tokens: tuple[int, int], choices: list[_Choice | None] | None) -> None:
+        if not choices:
+            self._without_choices = added(self._without_choices, tokens)
+            return
+        index = (choices[0] and choices[0].index) or 0
+        self._by_index.pop(index, None)
+        self._by_index[index] = tokens
+        if len(self._by_index) > MAX_OPEN_CHOICES:
+            self.add_closed(self._by_index.pop(next(iter(self._by_index))))
+
+    def add_closed(self, tokens: tuple[int, int]) -> None:
+        self._of_closed_choices = added(self._of_closed_choices, tokens)
+
+    def total(self) -> tuple[int, int]:
+        return self._without_choices or reduce(added, self._by_index.values(), self._of_closed_choices)
 
 
 class StreamCounter:
@@ -37,20 +71,22 @@ class StreamCounter:
         "_long_event",
         "_of_responses",
         "_pending",
+        "_several",
         "_tokens",
         "events",
         "token_mark",
     )
 
-    def __init__(self, of_responses: bool, hides_usage: bool) -> None:
+    def __init__(self, of_responses: bool, hides_usage: bool, has_several_choices: bool = False) -> None:
         """`hides_usage` leaves out the event that the gateway asked for and the client did not."""
         self._of_responses = of_responses
         self.token_mark = b'.delta"' if of_responses else b'"choices"'
         self._hides_usage = hides_usage
         self._tokens: tuple[int, int] | None = None
+        self._several = _SeveralChoices() if has_several_choices else None
         self._has_final_usage = False
         self.events = 0
-        """Those with output since the last usage."""
+        """Those with output: since the last usage or, with several choices, since the start."""
         self._pending = b""
         self._long_event: UsageScanner | None = None
         self._last = b""
@@ -58,7 +94,7 @@ class StreamCounter:
     @property
     def saw_the_end(self) -> bool:
         if self._of_responses:
-            return self._tokens is not None
+            return self._tokens is not None and self._several is None
         return self._last.rstrip().endswith(b"[DONE]")
 
     @property
@@ -76,9 +112,11 @@ class StreamCounter:
         return kept if self._hides_usage else piece
 
     def result(self) -> tuple[int, int, bool]:
+        input_tokens, output_tokens = self._several.total() if self._several else self._tokens or (0, 0)
         if self._tokens and (self._has_final_usage or self.saw_the_end):
-            return *self._tokens, False
-        input_tokens, output_tokens = self._tokens or (0, 0)
+            return input_tokens, output_tokens, False
+        if self._several:
+            return input_tokens, max(output_tokens, self.events), True
         return input_tokens, output_tokens + self.events, True
 
     def _split(self, data: bytes, is_last: bool) -> bytes:
@@ -107,6 +145,9 @@ class StreamCounter:
         if scanner := self._long_event:
             self._long_event = None
             scanner.feed(event)
+            if self._several and scanner.tokens:
+                # Which choice it is of was not kept.
+                self._several.add_closed(scanner.tokens)
             self._note(scanner.tokens)
             return event
         self.events += self.token_mark in event
@@ -119,12 +160,21 @@ class StreamCounter:
         usage = fields.response.usage if fields.response else fields.usage
         if usage is None:
             return event
-        self._note(usage.tokens())
+        tokens = usage.tokens()
+        if self._several and tokens:
+            # Each response is reported once, and a long one is among the closed.
+            if self._of_responses:
+                self._several.add_closed(tokens)
+            else:
+                self._several.add(tokens, fields.choices)
+        self._note(tokens)
         if fields.choices:
             return event
-        self._has_final_usage = True
+        self._has_final_usage |= self._several is None
         return b"" if self._hides_usage else event
 
     def _note(self, tokens: tuple[int, int] | None) -> None:
         if tokens:
-            self._tokens, self.events = tokens, 0
+            self._tokens = tokens
+            if self._several is None:
+                self.events = 0

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from gpupool.domain.traffic import Pulse, Timings, step_of
-from gpupool.gateway import messages
+from gpupool.gateway import limits, messages
 from gpupool.gateway.call import Call
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.load_meter import LoadMeter
@@ -42,7 +42,11 @@ class Recorder:
         self.last_end_s = now_s = time.monotonic()
         status = call.final_status()
         input_tokens, output_tokens, is_estimated = call.tokens()
-        call.key.charge(input_tokens + output_tokens, now_s)
+        charged = input_tokens + output_tokens
+        if is_estimated and not input_tokens:
+            # Or a caller that always leaves early would have its prompts read for nothing.
+            charged += min(call.body_bytes // limits.BYTES_PER_TOKEN, limits.MAX_GUESSED_INPUT_TOKENS)
+        call.key.charge(charged, now_s)
 
         tally = self._outbox.tally_for(
             call.key.route.id, endpoint.project, endpoint.name, int(time.time() * 1e3)

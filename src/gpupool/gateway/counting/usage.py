@@ -35,6 +35,10 @@ _decode_usage = msgspec.json.Decoder(Usage).decode
 _decode_answer = msgspec.json.Decoder(HasUsage).decode
 
 
+def added(total: tuple[int, int] | None, more: tuple[int, int]) -> tuple[int, int]:
+    return (total[0] + more[0], total[1] + more[1]) if total else more
+
+
 class TokenCounter(Protocol):
     @property
     def saw_the_end(self) -> bool:
@@ -50,10 +54,11 @@ class TokenCounter(Protocol):
 class UsageScanner:
     """For JSON too long to hold. Usage may be anywhere: llama-server puts it before its embeddings."""
 
-    __slots__ = ("_tail", "tokens")
+    __slots__ = ("_adds_up", "_tail", "tokens")
 
-    def __init__(self) -> None:
+    def __init__(self, adds_up: bool = False) -> None:
         self.tokens: tuple[int, int] | None = None
+        self._adds_up = adds_up
         self._tail = b""
 
     def feed(self, piece: bytes) -> None:
@@ -66,8 +71,11 @@ class UsageScanner:
                 tokens = _decode_usage(found[1]).tokens()
             except (ValueError, RecursionError):
                 continue
+            if tokens and self._adds_up:
+                self.tokens = added(self.tokens, tokens)
+                self._tail = window[max(found.end(), len(window) - _LONGEST_USAGE_BYTES) :]
             # The largest, so that a `usage` which the caller had echoed cannot lower the count.
-            if tokens and (self.tokens is None or sum(tokens) > sum(self.tokens)):
+            elif tokens and (self.tokens is None or sum(tokens) > sum(self.tokens)):
                 self.tokens = tokens
 
 
@@ -82,6 +90,9 @@ class AnswerCounter:
         self._scanner: UsageScanner | None = None
 
     def feed(self, piece: bytes, is_last: bool) -> bytes:
+        if self._scanner is None and piece[:1] == b"[":
+            # llama-server answers a call for several responses with a list of them.
+            self._scanner = UsageScanner(adds_up=True)
         if self._scanner is None and is_last:
             try:
                 usage = _decode_answer(piece).usage
