@@ -111,11 +111,11 @@ def test_broken_http_is_a_400(rig, broken):
     assert replica.calls == []
 
 
-@pytest.mark.parametrize(
-    "headers", [["X-Long: " + "x" * limits.MAX_REQUEST_HEAD_BYTES], ["X-Many: 1"] * 101], ids=["long", "many"]
-)
-def test_too_large_a_head_is_a_431(rig, headers):
+@pytest.mark.parametrize("values", [["x" * limits.MAX_REQUEST_HEAD_BYTES], ["1"] * 101], ids=["long", "many"])
+@pytest.mark.parametrize("name", ["X-Any", "Accept-Encoding"])
+def test_too_large_a_head_is_a_431(rig, name, values):
     rig.serve_one()
+    headers = [f"{name}: {value}" for value in values]
     assert error_of(read_response(rig.send(raw_request(headers=headers)))) == (431, "headers_too_large")
 
 
@@ -146,6 +146,43 @@ def test_pipelined_requests_are_answered_in_order_up_to_a_limit(rig):
     answers = read_to_end(rig.send(b"".join(requests)))
     assert re.findall(rb"<(..)>", answers) == bodies[:-1]
     assert answers.count(b"Connection: close") == 1
+
+
+@pytest.mark.parametrize("earlier_bytes", [None, 2 * limits.MAX_READ_AHEAD_BYTES])
+def test_a_client_that_has_pipelined_a_small_request_is_seen_to_leave(rig, earlier_bytes):
+    replica = rig.serve_one(lambda call: call.target == "/quick" and call.send(whole(b"done")))
+    earlier = b""
+    if earlier_bytes:
+        quick = "/endpoints/chat/quick"
+        large = raw_request("PUT", quick, [f"Content-Length: {earlier_bytes}"], bytes(earlier_bytes))
+        earlier = raw_request(target=quick) + large
+    connection = rig.send(earlier + raw_request() * 2)
+    eventually(lambda: "/" in [call.target for call in replica.calls])
+    connection.shutdown(socket.SHUT_WR)
+    eventually(lambda: not replica.open, "the replica's connection to close")
+
+
+def test_a_large_pipelined_request_waits_outside_the_gateway(rig):
+    stream, body = HeldStream(), bytes(2 * limits.MAX_BUFFERED_BYTES)
+    replica = rig.serve_one(stream)
+    connection = rig.send(raw_request())
+    eventually(lambda: replica.calls)
+    large = raw_request("PUT", headers=[f"Content-Length: {len(body)}", "Connection: close"], body=body)
+    sender = threading.Thread(target=connection.sendall, args=[large])
+    sender.start()
+    sender.join(0.2)
+    stream.release()
+    assert read_to_end(connection).count(b"last") == 2
+    assert replica.calls[1].body == body
+
+
+def test_the_framing_of_an_upload_is_not_taken_for_held_memory(rig):
+    replica = rig.serve_one()
+    padded = b"1;pad=%b\r\nx\r\n" % (b"p" * 1000)
+    count = limits.MAX_BUFFERED_BYTES // 1000 + 100
+    upload = raw_request("PUT", headers=["Transfer-Encoding: chunked"], body=padded * count + LAST_CHUNK)
+    assert read_response(rig.send(upload)).read() == b"one"
+    assert replica.calls[0].body == b"x" * count
 
 
 def test_a_request_may_arrive_a_byte_at_a_time(rig):

@@ -15,6 +15,8 @@ MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB
 MAX_REQUEST_HEAD_BYTES = 32 * KIB
 MAX_REQUEST_HEADERS = 100
 MAX_PIPELINED_REQUESTS = 16
+# Past this a connection is not read until its turn comes, and so its closing is not seen either.
+MAX_READ_AHEAD_BYTES = 32 * KIB
 MAX_RESPONSE_HEAD_BYTES = 64 * KIB
 READ_BYTES = 32 * KIB
 

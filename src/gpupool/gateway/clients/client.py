@@ -64,10 +64,12 @@ class Client(asyncio.BufferedProtocol):
                 self._close(may_still_be_sending=bool(requests) or not request.is_complete)
                 return
             del request
-            if not requests:
+            if requests:
+                self._recount_unread()
+            else:
                 self._clear_unread()
-                if self._is_paused:
-                    self.resume_reading()
+            if self._is_paused and not self._is_far_ahead():
+                self.resume_reading()
 
     def write(self, data: bytes) -> None:
         if not self.transport.is_closing():
@@ -104,7 +106,10 @@ class Client(asyncio.BufferedProtocol):
         self.connections.buffered_bytes += held_bytes
         if requests := reader.requests:
             self._wake()
-            if len(requests) > 1 or (requests[0].early_body and not requests[0].is_complete):
+            served = requests[0]
+            if served.is_chunked:
+                self._recount_unread()
+            if (served.early_body and not served.is_complete) or (len(requests) > 1 and self._is_far_ahead()):
                 self._is_paused = True
                 self.transport.pause_reading()
         if self.connections.buffered_bytes > limits.MAX_BUFFERED_BYTES:
@@ -156,6 +161,15 @@ class Client(asyncio.BufferedProtocol):
         if task := self.task:
             self.task = None
             task.cancel()
+
+    def _is_far_ahead(self) -> bool:
+        return len(self._reader.requests) > 1 and self.unread_bytes > limits.MAX_READ_AHEAD_BYTES
+
+    def _recount_unread(self) -> None:
+        """Neither the framing of chunks nor a request that has been answered is kept."""
+        gone_bytes = max(self.unread_bytes - self._reader.most_held_bytes(), 0)
+        self.unread_bytes -= gone_bytes
+        self.connections.buffered_bytes -= gone_bytes
 
     def _clear_unread(self) -> None:
         self.connections.buffered_bytes -= self.unread_bytes

@@ -17,6 +17,8 @@ class Request:
     authorization = b""
     accept_encoding_lines = b""
     content_type = b""
+    head_bytes = 0
+    """What is kept of its head."""
     content_length = 0
     is_chunked = False
     expects_continue = False

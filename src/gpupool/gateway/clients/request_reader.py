@@ -29,7 +29,7 @@ class RequestReader:
         self.is_stopped = False
         self._parser = httptools.HttpRequestParser(self)
         self._request = Request()
-        self._is_in_body = False
+        self._is_in_body = self._may_be_in_trailer = False
         self._target = self._connection = b""
         self._lines: list[bytes] = []
         self._bytes_without_progress = self._served_bytes = 0
@@ -39,6 +39,15 @@ class RequestReader:
         self._served_bytes = 0
         self._parse(data)
         return len(data) - self._served_bytes
+
+    def most_held_bytes(self) -> int:
+        """What the requests and the parser can be holding, but for the body of the request being served."""
+        size_bytes = sum(each.head_bytes for each in self.requests)
+        size_bytes += sum(len(each.early_body) for each in self.requests[1:])
+        if self._target or self._may_be_in_trailer:
+            # It began somewhere in the last read that made progress, which TLS can make longer than a read.
+            size_bytes += self._bytes_without_progress + 2 * limits.READ_BYTES
+        return size_bytes
 
     def _parse(self, data: bytes) -> None:
         self._bytes_without_progress += len(data)
@@ -107,8 +116,12 @@ class RequestReader:
         if len(self.requests) >= limits.MAX_PIPELINED_REQUESTS:
             raise _TooManyRequests
         request, parser, lines = self._request, self._parser, b"".join(self._lines)
-        size_bytes = len(lines) + len(self._target) + len(request.authorization)
-        if size_bytes > limits.MAX_REQUEST_HEAD_BYTES or len(self._lines) > 4 * limits.MAX_REQUEST_HEADERS:
+        encodings = request.accept_encoding_lines
+        request.head_bytes = len(lines) + len(encodings) + len(self._target) + len(request.authorization)
+        if (
+            request.head_bytes > limits.MAX_REQUEST_HEAD_BYTES
+            or len(self._lines) // 4 + encodings.count(b"\n") > limits.MAX_REQUEST_HEADERS
+        ):
             raise refusals.head_too_large()
         request.method = parser.get_method().decode()
         request.target = self._target.decode("utf-8", "surrogateescape")
@@ -121,7 +134,11 @@ class RequestReader:
         self._bytes_without_progress = 0
         self.requests.append(request)
 
+    def on_chunk_header(self) -> None:
+        self._may_be_in_trailer = True
+
     def on_body(self, piece: bytes) -> None:
+        self._may_be_in_trailer = False
         self._bytes_without_progress = 0
         request = self._request
         if request is self.requests[0]:
@@ -135,7 +152,7 @@ class RequestReader:
         if not self._parser.should_upgrade():
             self._request.end(None)
             self._request = Request()
-            self._is_in_body = False
+            self._is_in_body = self._may_be_in_trailer = False
             self._bytes_without_progress = 0
 
     def _decline_upgrade(self, rest: bytes) -> None:
