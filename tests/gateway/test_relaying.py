@@ -64,6 +64,7 @@ def test_hop_by_hop_headers_stop_at_the_gateway(rig):
         )
     )
     sent = ["Connection: X-Outer", "X-Outer: 1", "TE: trailers", "X-Forwarded-For: forged", "X-Kept: 1"]
+    sent += ["X-Forwarded-Prefix: /forged", "X_Forwarded_Prefix: /forged"]
     response = read_response(rig.send(raw_request(headers=sent)))
     assert response.getheaders() == [("Set-Cookie", "a=1"), ("Set-Cookie", "b=é"), ("Content-Length", "0")]
     assert replica.calls[0].headers.items() == [
@@ -71,7 +72,33 @@ def test_hop_by_hop_headers_stop_at_the_gateway(rig):
         ("Authorization", f"Bearer {replica_key(replica.route.secret)}"),
         ("X-Kept", "1"),
         ("X-Forwarded-For", "127.0.0.1"),
+        ("X-Forwarded-Prefix", "/endpoints/chat"),
     ]
+    rig.ask(headers={"X-Forwarded-Prefix": "/forged"})
+    assert replica.calls[1].headers["X-Forwarded-Prefix"] is None
+
+
+def test_a_location_on_the_replica_is_moved_under_its_endpoint(rig):
+    redirect = b"HTTP/1.1 307 Moved\r\nlocation: %b\r\nContent-Length: 0\r\n\r\n"
+    replica = rig.serve_one(lambda call: call.send(redirect % call.body))
+    moved = {
+        "/": "/endpoints/chat/",
+        "/docs/?a=//b": "/endpoints/chat/docs/?a=//b",
+        "/endpoints/chatty": "/endpoints/chat/endpoints/chatty",
+        f"http://127.0.0.1:{replica.port}/docs/": "/endpoints/chat/docs/",
+        f"HTTPS://127.0.0.1:{replica.port}?a=1": "/endpoints/chat/?a=1",
+        f"//0.0.0.0:{replica.port}": "/endpoints/chat/",
+        f"http://127.0.0.1:{replica.port}/endpoints/chat/docs": "/endpoints/chat/docs",
+    }
+    kept = ["docs/", "?page=2", "/endpoints/chat", "//other.example/", f"http://127.0.0.1:{replica.port}0/"]
+    kept += [f"http://other.example:{replica.port}/", "mailto:someone"]
+
+    def location_for(sent):
+        request = raw_request("PUT", headers=[f"Content-Length: {len(sent)}"], body=sent.encode())
+        return read_response(rig.send(request)).headers["Location"]
+
+    assert {sent: location_for(sent) for sent in moved} == moved
+    assert list(map(location_for, kept)) == kept
 
 
 def test_a_compressed_chunked_upload_arrives_unchanged_with_a_length(rig):

@@ -11,7 +11,7 @@ from gpupool.gateway.clients.openai_request import Api, JsonRequest, api_of, mod
 from gpupool.gateway.clients.reply import Reply
 from gpupool.gateway.clients.request import Request
 from gpupool.gateway.counting.recorder import Recorder
-from gpupool.gateway.headers import without_secret
+from gpupool.gateway.headers import prefix_of, without_secret
 from gpupool.gateway.replicas.endpoint import Endpoint
 from gpupool.gateway.replicas.forwarding import Forwarding
 from gpupool.gateway.routing_table import RoutingTable
@@ -54,6 +54,8 @@ class Admission:
                 call.has_several_choices = parsed.has_several_choices
                 call.hides_usage = api is Api.COMPLETIONS and parsed.ask_for_usage(body.data)
             lines = _header_lines(request, secret, call)
+            if name is not None:
+                lines += b"X-Forwarded-Prefix: %b\r\n" % prefix_of(name)
             await Forwarding(call, endpoint, request.method, _without_key(target, secret), lines).run()
         except refusals.Refusal as refusal:
             if call:

@@ -13,6 +13,10 @@ _NOTED_HEADERS = HOP_BY_HOP | {
     b"expect",
     b"host",
     b"x-forwarded-for",
+    b"x-forwarded-prefix",
+    # WSGI and CGI servers cannot tell these from the two above.
+    b"x_forwarded_for",
+    b"x_forwarded_prefix",
 }
 
 

@@ -5,6 +5,7 @@ import time
 
 from gpupool.gateway import limits, refusals
 from gpupool.gateway.call import Call
+from gpupool.gateway.headers import prefix_of
 from gpupool.gateway.replicas.connection_pool import Connection, ConnectionPool
 from gpupool.gateway.replicas.endpoint import Endpoint
 from gpupool.gateway.replicas.exchange import Exchange, Outcome
@@ -71,6 +72,8 @@ class Forwarding:
 
     def accepts(self, response: ResponseReader, first_piece: bytes) -> bool:
         status = response.status
+        if response.has_location:
+            response.relocate(self._lease.pool.host_header, prefix_of(self._call.endpoint.name))
         if status < 400:
             self._lease.replica.health.succeed()
             for suspect in self._suspects:

@@ -3,7 +3,7 @@
 import httptools
 
 from gpupool.gateway import limits
-from gpupool.gateway.headers import HOP_BY_HOP, without_named
+from gpupool.gateway.headers import HOP_BY_HOP, relocated, without_named
 
 
 class ResponseReader:
@@ -31,6 +31,12 @@ class ResponseReader:
         lines = b"".join(self._lines)
         return without_named(lines, self._connection) if self._connection else lines
 
+    def relocate(self, replica_host: bytes, prefix: bytes) -> None:
+        lines = self._lines
+        for at in range(0, len(lines), 4):
+            if lines[at].lower() == b"location":
+                lines[at + 2] = relocated(lines[at + 2], replica_host, prefix)
+
     def feed(self, data: bytes) -> bytes:
         """The part of the body that was in `data`, without its framing."""
         try:
@@ -55,7 +61,7 @@ class ResponseReader:
         self.reason = b""
         self.content_length: int | None = None
         self.is_event_stream = False
-        self.is_encoded = False
+        self.is_encoded = self.has_location = False
         self._is_chunked = False
         self._lines: list[bytes] = []
         self._connection = b""
@@ -82,6 +88,8 @@ class ResponseReader:
                 self._is_chunked = value.lower().rstrip().endswith(b"chunked")
             case b"content-encoding":
                 self.is_encoded = value.lower().strip() != b"identity"
+            case b"location":
+                self.has_location = True
             case b"connection" if value != b"keep-alive":
                 self._connection += b"," + value
 
