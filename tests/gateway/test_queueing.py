@@ -9,7 +9,7 @@ import pytest
 from gpupool.gateway import limits
 from gpupool.runner.lifeline_protocol import READY, UNREADY
 from tests.gateway.rig import KEY, error_of, key_route, raw_request, read_response
-from tests.gateway.stand_ins import HeldStream, whole
+from tests.gateway.stand_ins import HeldStream, error, whole
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -158,3 +158,22 @@ def test_held_bodies_are_bounded_for_each_endpoint_and_in_total(rig):
     eventually(lambda: rig.link.loads()["a"] == len(held) - 1, "a client to leave")
     post("c", body)
     eventually(lambda: rig.link.loads().get("c") == 1, "the freed room to be used")
+
+
+def test_bodies_that_a_replica_has_make_way_for_new_requests_and_lose_only_their_retry(rig):
+    slow, other = rig.replica("slow", lambda call: None), rig.replica("other")
+    rig.serve(slow)
+    body = bytes(limits.MAX_HELD_BYTES_PER_ENDPOINT // 4)
+    sent = []
+    for _ in range(7):
+        sent.append(rig.send(raw_request("PUT", headers=[f"Content-Length: {len(body)}"], body=body)))
+        eventually(lambda: len(slow.calls) == len(sent), "the body to reach the replica")
+    rig.serve(slow, other)
+    answered, declined, broken_off, kept, *_ = slow.calls
+    answered.send(whole(b"done"))
+    declined.send(error(503))
+    broken_off.hang_up()
+    kept.hang_up()
+    assert [read_response(sent[index]).read() for index in (0, 1, 3)] == [b"done", b"sorry", b"other"]
+    assert error_of(read_response(sent[2])) == (502, "replica_failed")
+    assert [call.body == body for call in other.calls] == [True]

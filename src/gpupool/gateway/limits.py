@@ -12,6 +12,8 @@ MAX_BUFFERED_BYTES = 8 * MIB
 MAX_BODY_BYTES = 32 * MIB
 # Less than the whole, so that one endpoint's long cold start cannot shut out the others.
 MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB
+# Smaller bodies are always kept for a retry: one on every connection fills half an endpoint's budget.
+MAX_KEPT_BODY_BYTES = 8 * KIB
 MAX_REQUEST_HEAD_BYTES = 32 * KIB
 MAX_REQUEST_HEADERS = 100
 MAX_PIPELINED_REQUESTS = 16

@@ -54,10 +54,11 @@ class Exchange:
             return
         self._connection.receiver = self
         self._call.client.source = transport
-        if len(body) <= limits.READ_BYTES:
+        if len(body) <= limits.MAX_KEPT_BODY_BYTES:
             transport.write(head + body)
         else:
             transport.writelines((head, body))
+            self._call.body.offer_up(transport)
 
     def close(self, pool: ConnectionPool) -> None:
         self._call.client.source = None
@@ -134,6 +135,8 @@ class Exchange:
 
     def _end(self, outcome: Outcome) -> None:
         self._connection.receiver = self._connection.shortcut = None
+        if outcome is not Outcome.RELAYED:
+            self._call.body.keep()
         # It is cancelled already if the client has just left.
         if not self.outcome.done():
             self.outcome.set_result(outcome)

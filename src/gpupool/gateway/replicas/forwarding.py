@@ -61,7 +61,7 @@ class Forwarding:
             try:
                 reused = lease.pool.take_idle()
                 outcome = await self._exchange(reused) if reused else Outcome.UNREACHED
-                if reused is None or outcome is Outcome.SILENT:
+                if reused is None or (outcome is Outcome.SILENT and not call.body.is_dropped):
                     outcome = await self._try_new_connection(outcome)
                 if outcome is Outcome.RELAYED:
                     return
@@ -99,6 +99,8 @@ class Forwarding:
         return status == 503 or (is_repeatable and status in _RETRIED_IF_REPEATABLE)
 
     def _has_alternative(self) -> bool:
+        if self._call.body.is_dropped:
+            return False
         return bool(self._endpoint.replicas.untried((*self._failed, self._lease.pool)))
 
     async def _exchange(self, connection: Connection) -> Outcome:
@@ -148,7 +150,7 @@ class Forwarding:
         """None once the client has been given the error that a replica answered with."""
         call = self._call
         try:
-            if self._deliveries >= limits.MAX_DELIVERIES:
+            if self._deliveries >= limits.MAX_DELIVERIES or call.body.is_dropped:
                 raise refusals.replicas_failed(call.endpoint.name)
             lease = await self._endpoint.lease_again(call.key, self._failed, self._declined is not None)
         except refusals.Refusal as refusal:
