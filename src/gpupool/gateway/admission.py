@@ -2,7 +2,7 @@
 
 import time
 
-from gpupool.gateway import refusals
+from gpupool.gateway import limits, refusals
 from gpupool.gateway.call import Call
 from gpupool.gateway.clients.bodies import BodyBudget, HeldBody
 from gpupool.gateway.clients.client import Client
@@ -34,7 +34,12 @@ class Admission:
         api = api_of(target.partition("?")[0]) if request.method == "POST" else None
         body = HeldBody(self._budget, endpoint.route.id if endpoint else f"/{key.route.project}")
         call = None
+        connections = client.connections
         try:
+            if len(connections.open) > connections.max_queued and connections.is_reserve_in_use:
+                # Or callers that try again at once would keep the reserve to themselves.
+                request.keeps_connection = False
+                raise refusals.too_many_requests()
             body.take_early_part(request)
             if not request.is_complete:
                 await body.read_rest(request, client)
@@ -46,6 +51,8 @@ class Admission:
             body.move_to(endpoint.route.id)
             # The last of the refusals: none of them wakes the endpoint, or uses up the key's allowance.
             endpoint.check_room()
+            if len(connections.open) > connections.max_queued:
+                self._check_queues(request, endpoint, connections.max_queued)
             key.admit(time.monotonic())
 
             call = Call(client, key, endpoint.route, body, Reply(request, client), api)
@@ -67,6 +74,15 @@ class Admission:
             body.release()
             if call:
                 self._recorder.end(call)
+
+    def _check_queues(self, request: Request, endpoint: Endpoint, max_queued: int) -> None:
+        if (
+            endpoint.queued >= limits.ASSURED_QUEUE
+            and endpoint.replicas.least_loaded() is None
+            and self._table.total_queued() >= max_queued
+        ):
+            request.keeps_connection = False
+            raise refusals.too_many_queued()
 
     def _by_model(
         self, request: Request, key: Key, body: HeldBody, parsed: JsonRequest | None, api: Api | None

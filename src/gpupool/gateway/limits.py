@@ -9,6 +9,12 @@ MAX_TLS_CONNECTIONS = 1280
 MAX_HELD_BYTES = 64 * MIB
 MAX_BUFFERED_BYTES = 8 * MIB
 
+# Shares of the connections. Queues leave room for endpoints that can answer, and all leave some for /healthz.
+QUEUED_SHARE = 1 / 2
+RESERVED_SHARE = 1 / 32
+# Whatever the others have queued, so that an endpoint at zero can still be woken.
+ASSURED_QUEUE = 8
+
 MAX_BODY_BYTES = 32 * MIB
 # Less than the whole, so that one endpoint's long cold start cannot shut out the others.
 MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB

@@ -114,6 +114,16 @@ def too_many_bodies() -> Refusal:
     return Refusal(429, "gateway_full", message, retry_after_s=1)
 
 
+def too_many_queued() -> Refusal:
+    message = "The gateway has as many requests queued, over all endpoints, as it has room for."
+    return Refusal(429, "gateway_full", message, retry_after_s=1)
+
+
+def too_many_requests() -> Refusal:
+    message = "The gateway has as many requests open as it has room for."
+    return Refusal(429, "gateway_full", message, retry_after_s=1)
+
+
 def replicas_failed(name: str) -> Refusal:
     return Refusal(502, "replica_failed", f"No replica of '{name}' answered. See `gpupool logs {name}`.")
 

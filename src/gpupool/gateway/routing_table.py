@@ -66,6 +66,9 @@ class RoutingTable:
     def queued(self) -> dict[str, int]:
         return {endpoint_id: endpoint.queued for endpoint_id, endpoint in self._endpoints_by_id.items()}
 
+    def total_queued(self) -> int:
+        return sum(endpoint.queued for endpoint in self._endpoints_by_id.values())
+
     async def wait_for_first_contact(self, timeout_s: float) -> None:
         """Until every lifeline has spoken or failed."""
         with suppress(TimeoutError):

@@ -34,16 +34,17 @@ LAST_CUTS_S = 1.0
 
 
 class Worker:
-    def __init__(self, folder: GatewayFolder) -> None:
+    def __init__(self, folder: GatewayFolder, certificate: Certificate | None) -> None:
         peers = Peers()
-        self._connections = Connections()
+        self._certificate = certificate
+        self._connections = Connections(uses_tls=certificate is not None)
         self._table = RoutingTable(lambda health: peers.send(messages.Health(health)))
         self._outbox = Outbox(Spool(folder.spool), peers)
         self._recorder = Recorder(peers, self._outbox, self._table.queued)
         self._link = LinkServer(folder, self._table, peers, self._recorder.meter, self._outbox)
         self._must_end = asyncio.Event()
 
-    async def serve(self, listening: socket.socket, certificate: Certificate | None) -> None:
+    async def serve(self, listening: socket.socket) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._must_end.set)
         loop.add_signal_handler(DRAIN_SIGNAL, self._begin_drain)
@@ -53,7 +54,7 @@ class Worker:
         # After a restart the backlog may hold more requests than a queue does, for replicas that are ready.
         await self._table.wait_for_first_contact(FIRST_CONTACT_TIMEOUT_S)
         handler = Handler(self._table, Admission(self._table, self._recorder))
-        listener = Listener(listening, self._connections, handler.handle, certificate)
+        listener = Listener(listening, self._connections, handler.handle, self._certificate)
         await self._must_end.wait()
         listener.close()
         await self._cut_requests()
@@ -81,7 +82,7 @@ class Worker:
 
 
 async def _serve(folder: GatewayFolder, listening: socket.socket, tls: list[Path]) -> None:
-    await Worker(folder).serve(listening, Certificate(*tls) if tls else None)
+    await Worker(folder, Certificate(*tls) if tls else None).serve(listening)
     # All that matters is on disk. Unwinding the loop would only log its cancelled tasks.
     os._exit(0)
 

@@ -18,7 +18,10 @@ class Connection(Protocol):
 
 
 class Connections:
-    def __init__(self) -> None:
+    def __init__(self, uses_tls: bool = False) -> None:
+        self.max_open = limits.MAX_TLS_CONNECTIONS if uses_tls else limits.MAX_CONNECTIONS
+        self.max_queued = int(self.max_open * limits.QUEUED_SHARE)
+        self._max_busy = self.max_open - int(self.max_open * limits.RESERVED_SHARE)
         self.open: set[Connection] = set()
         self.idle_since_s: OrderedDict[Connection, float] = OrderedDict()
         """Those with no request being served, which includes those in the middle of a request's head."""
@@ -30,6 +33,10 @@ class Connections:
     @property
     def are_idle(self) -> bool:
         return len(self.idle_since_s) == len(self.open)
+
+    @property
+    def is_reserve_in_use(self) -> bool:
+        return len(self.open) - len(self.idle_since_s) > self._max_busy
 
     def add(self, connection: Connection) -> None:
         self.open.add(connection)

@@ -27,7 +27,6 @@ class Listener:
         self._connections = connections
         self._handle = handle
         self._certificate = certificate
-        self._max_connections = limits.MAX_TLS_CONNECTIONS if certificate else limits.MAX_CONNECTIONS
         self._loop = asyncio.get_running_loop()
         self._is_closed = False
         listening.setblocking(False)
@@ -49,9 +48,9 @@ class Listener:
         self._loop.call_later(FULL_PAUSE_S, self._watch)
 
     def _accept(self) -> None:
-        if len(self._connections.open) >= self._max_connections:
+        if len(self._connections.open) >= self._connections.max_open:
             self._connections.drop_longest_idle()
-        room = self._max_connections - len(self._connections.open)
+        room = self._connections.max_open - len(self._connections.open)
         if room <= 0:
             self._pause()
         for _ in range(min(room, ACCEPTS_A_TURN)):
