@@ -26,6 +26,7 @@ _OPTIONS = {
     "connections": (32, "that send those requests"),
     "streams": (1000, "at once"),
     "chunks": (200, "in a stream"),
+    # At 50, two cores fall behind the pace and chunks bunch up, which makes each look cheaper than it is.
     "chunks-per-s": (25, "of each stream"),
 }
 
