@@ -8,7 +8,7 @@ from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.times import read_times
 from gpupool.readers.jobs.records import Records, note_by_file
-from gpupool.readers.jobs.table_rows import NAMES, gpu_keys, gpus_and_names, only_data
+from gpupool.readers.jobs.table_rows import BESIDE_USE, NAMES, gpu_keys, gpus_and_names, only_data
 from gpupool.readers.jobs.vocabulary import Layout, chosen
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.origin import Origin
@@ -17,20 +17,25 @@ from gpupool.readers.tables.table import LINE, Table
 _START, _LATER = pl.col("start_ms"), pl.col("later_ms")
 
 
-def demand_records(table: Table, layout: Layout, options: ReadOptions) -> Records:
+def demand_records(table: Table, layout: Layout, options: ReadOptions, for_plan: bool = False) -> Records:
     """They have no end yet, since a pool's next row may be in another file."""
-    parts = convert_table(table, chosen(layout, {*gpu_keys(layout), *NAMES, "time"}), options, _convert)
+    wanted = chosen(layout, {*gpu_keys(layout), *NAMES, "time", *(BESIDE_USE if for_plan else ())})
+    parts = convert_table(table, wanted, options, _convert)
     if not sum(part.height for part in parts):
         return Records(pl.DataFrame(), None)
     rows = pl.concat(parts)
     lines = rows.filter(pl.col("gpus").is_null())[LINE]
     table.origin.note_lines("counted nothing for {rows} with no number of GPUs", lines)
-    # In the hour that a clock change repeats, the second pass begins where time seems to go back.
+    return Records(through_clock_changes(rows, _series_keys(rows)), rows["gpus"].count() > 0)
+
+
+def through_clock_changes(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """In the hour that a clock change repeats, the second pass begins where time seems to go back."""
     went_back = (_START.diff() <= 0).fill_null(False) & _LATER.is_not_null()
-    second_pass = went_back.cum_max().over([*_series_keys(rows), _LATER // 86_400_000 // 30])
+    second_pass = went_back.cum_max().over([*keys, _LATER // 86_400_000 // 30])
     if rows["later_ms"].count():
         rows = rows.with_columns(start_ms=pl.when(second_pass).then(_LATER).otherwise(_START))
-    return Records(rows.drop("later_ms"), rows["gpus"].count() > 0)
+    return rows.drop("later_ms")
 
 
 def demand_runs(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 
 from gpupool.domain.job_columns import LABELS
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.readers.jobs.queueing import QUEUEING
 from gpupool.readers.jobs.records import Status, note_by_file
 from gpupool.readers.origin import Origin
 from gpupool.readers.tables.table import LINE
@@ -95,7 +96,8 @@ def _one_for_each_run(repeats: pl.DataFrame) -> pl.DataFrame:
     # Two rows of tables that each know their end, and disagree, are two jobs.
     repeats = repeats.with_columns(pl.col("final_ms").fill_null(pl.col("final_ms").max().over(run)))
     unlabelled = pl.sum_horizontal(pl.col(label).is_null() for label in LABELS if label in repeats)
-    best_first = repeats.sort("status", -_END, unlabelled, "row")
+    untold = [pl.col(key).is_null() for key in QUEUEING if key in repeats]
+    best_first = repeats.sort("status", -_END, unlabelled, *untold, "row")
     return best_first.unique([*run, "final_ms"], keep="first", maintain_order=True)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.readers.cells.column import Column
 from gpupool.readers.cells.names import coded
-from gpupool.readers.cells.numbers import read_numbers
+from gpupool.readers.cells.numbers import numbers_among, read_numbers
 from gpupool.readers.sacct_command import SACCT_COMMAND
 
 _SLICES_A_GPU = 7
@@ -54,6 +54,16 @@ def read_counts(column: Column) -> pl.Series:
         f"which is below 0 or above {MAX_GPUS_IN_POOL:,}. Mend the cell",
     )
     return counts
+
+
+def read_optional_counts(column: Column) -> pl.Series:
+    """No GPU-hour depends on these, so a cell such as `unlimited` is no reason to refuse the file."""
+    counts, unread = numbers_among(column)
+    unread |= ~counts.is_between(0, MAX_GPUS_IN_POOL).fill_null(True)
+    column.reading.note(
+        f"{column.title} is no count in {{rows}}, and was taken as unknown", column.lines.filter(unread)
+    )
+    return pl.select(pl.when(~unread).then(counts)).to_series()
 
 
 def part_of_a_gpu(gpu_type: str | None) -> float:

@@ -11,13 +11,16 @@ from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.durations import read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import read_times
+from gpupool.readers.jobs.pending import pending_among, pending_jobs
 from gpupool.readers.jobs.periods import settled
+from gpupool.readers.jobs.queueing import table_queueing
 from gpupool.readers.jobs.records import ALIVE, Records, Status, hashed, lost_to, read_states
 from gpupool.readers.jobs.table_rows import gpu_keys, gpus_and_names, only_data
 from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.tables.table import LINE, Table
 
+_FOR_PLAN = {"submit", "nodes", "priority", "time_limit"}
 _OVER = (
     *("completed", "complete", "succeeded", "success", "finished", "done", "pass", "passed"),
     *("failed", "error", "timeout", "out_of_memory", "node_fail", "preempted", "evicted", "requeued"),
@@ -25,16 +28,20 @@ _OVER = (
 )
 
 
-def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Collection[str]) -> Records:
+def job_records(
+    table: Table, layout: Layout, options: ReadOptions, labels: Collection[str], for_plan: bool = False
+) -> Records:
     keys = {*gpu_keys(layout), *labels, "id", "pool", "user", "node", "start", "end", "duration", "state"}
-    wanted = chosen(layout, keys)
-    if "start" not in wanted and not {"end", "duration"} <= wanted.keys():
+    wanted = chosen(layout, keys | _FOR_PLAN if for_plan else keys)
+    has_start = "start" in wanted or {"end", "duration"} <= wanted.keys()
+    if not has_start:
+        wanted.pop("submit", None)
         stand_in = "submit" if "submit" in layout.positions else "time"
         wanted["start"] = layout.positions[stand_in]
         if stand_in == "submit":
             waiting = ", so time spent waiting counts as GPU time" if "end" in wanted else ""
             table.origin.note(f"it has no start times. Each job was taken to start when submitted{waiting}")
-    parts = convert_table(table, wanted, options, _convert)
+    parts = convert_table(table, wanted, options, partial(_convert, for_plan))
     if not sum(part.height for part in parts):
         return Records(pl.DataFrame(), None)
     rows = pl.concat(parts)
@@ -44,6 +51,13 @@ def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Coll
     span = None if first_ms is None else Period(first_ms, latest_ms)
     is_over = pl.col("state").is_in(_OVER).fill_null(False) if "state" in rows else pl.lit(False)
     tracks_gpus = rows["gpus"].count() > 0
+    pending = None
+    if for_plan:
+        rows = rows.with_columns(has_start=has_start)
+        if not has_start:
+            rows = rows.with_columns(queued_ms="start_ms")
+        is_pending = pending_among(rows, has_start) & rows["gpus"].ne_missing(0)
+        pending, rows = pending_jobs(rows.filter(is_pending)), rows.filter(~is_pending)
     for cause, skipped in (
         ("with no number of GPUs, so their GPU-hours are unknown", pl.col("gpus").is_null()),
         ("without GPUs", pl.col("gpus") == 0),
@@ -56,10 +70,10 @@ def job_records(table: Table, layout: Layout, options: ReadOptions, labels: Coll
     if "state" in rows and "lost_to" in labels:
         rows = rows.with_columns(lost_to=lost_to(rows["state"]))
     rows = rows.drop("state", strict=False).with_columns(pl.col("end_ms").fill_null(latest_ms or 0))
-    return Records(rows, tracks_gpus, span)
+    return Records(rows, tracks_gpus, span, pending)
 
 
-def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+def _convert(for_plan: bool, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     rows = only_data(rows, reading, "start" if "start" in rows else "end")
     jobs = gpus_and_names(rows, reading).hstack(_periods(rows, reading))
     if "id" in rows:
@@ -71,7 +85,7 @@ def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         jobs = jobs.with_columns(final_ms=pl.when(~is_alive).then("final_ms"))
     if "node" in rows:
         jobs = jobs.with_columns(node=read_names(rows["node"]))
-    return jobs
+    return jobs.hstack(table_queueing(rows, jobs["start_ms"], reading)) if for_plan else jobs
 
 
 def _periods(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:

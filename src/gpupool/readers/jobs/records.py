@@ -34,6 +34,8 @@ class Records:
     final_ms    from tables alone: the end, unless the row may be of a job that was still running
     node        from tables that have a row for each node of a job
     number      the id of a plain Slurm job
+
+    For a plan they also have the columns of `queueing`.
     """
 
     rows: pl.DataFrame
@@ -41,6 +43,8 @@ class Records:
     """None for a file without rows."""
     span: Period | None = None
     """The time in which it has every job, as far as those with and without GPUs show."""
+    pending: pl.DataFrame | None = None
+    """For a plan: the jobs that had not started, as `pending_jobs` gives them."""
 
 
 def note_by_file(text: str, rows: pl.DataFrame, origins: Sequence[Origin]) -> None:

@@ -2,21 +2,23 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
 from gpupool.domain.instants import to_datetime
 from gpupool.ledger.periods import Period
-from gpupool.readers.cells.column import Column, Reading, patched
+from gpupool.readers.cells.column import Reading, patched
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.durations import DAY_MS, HOUR_MS, read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import Times, read_times
 from gpupool.readers.jobs.gpus import read_tres
+from gpupool.readers.jobs.pending import may_want_gpus, pending_among, pending_jobs
 from gpupool.readers.jobs.periods import settled
+from gpupool.readers.jobs.queueing import read_limits, sacct_queueing
 from gpupool.readers.jobs.records import ALIVE, Records, Status, hashed, lost_to, read_states
-from gpupool.readers.jobs.vocabulary import Layout, chosen, unit_ms
+from gpupool.readers.jobs.vocabulary import Layout, chosen
 from gpupool.readers.options import ReadOptions
 from gpupool.readers.sacct_command import SACCT_COMMAND
 from gpupool.readers.tables.table import LINE, Table, plain_name
@@ -25,6 +27,7 @@ _ALWAYS = (
     *("tres", "id", "raw_id", "submit", "start", "end", "duration", "suspended", "limit", "state"),
     *("pool", "user", "gres"),
 )
+_FOR_PLAN = ("eligible", "nodes", "priority", "time_limit", "asked")
 _NAMES = ("pool", "project", "team", "user", "workload")
 _OVERRUN_MS = DAY_MS
 """How far past its time limit a job can be, and still be believed."""
@@ -40,15 +43,21 @@ class _Part(NamedTuple):
     latest_ms: int
     first_start_ms: int | None
     first_end_ms: int | None
+    pending: pl.DataFrame | None
 
 
 def sacct_records(
-    table: Table, layout: Layout, options: ReadOptions, labels: Collection[str], is_alone: bool
+    table: Table,
+    layout: Layout,
+    options: ReadOptions,
+    labels: Collection[str],
+    is_alone: bool,
+    for_plan: bool = False,
 ) -> Records:
-    wanted = chosen(layout, {*_ALWAYS, *labels})
+    wanted = chosen(layout, {*_ALWAYS, *labels, *(_FOR_PLAN if for_plan else ())})
     if is_alone and "id" in wanted:
         wanted.pop("raw_id", None)
-    parts = convert_table(table, wanted, options, partial(_convert, labels))
+    parts = convert_table(table, wanted, options, partial(_convert, labels, for_plan))
     if not any(part.jobs for part in parts):
         return Records(pl.DataFrame(), None)
     tracks_gpus = any(part.names_gpus for part in parts)
@@ -67,7 +76,8 @@ def sacct_records(
     rows = pl.concat(part.rows for part in parts)
     if rows["end_ms"].has_nulls():
         rows = rows.with_columns(pl.col("end_ms").fill_null(latest_ms))
-    return Records(rows, tracks_gpus, _span(parts, latest_ms, table, options))
+    pending = pl.concat(part.pending for part in parts if part.pending is not None) if for_plan else None
+    return Records(rows, tracks_gpus, _span(parts, latest_ms, table, options), pending)
 
 
 def _span(parts: Sequence[_Part], latest_ms: int, table: Table, options: ReadOptions) -> Period | None:
@@ -87,7 +97,7 @@ def _span(parts: Sequence[_Part], latest_ms: int, table: Table, options: ReadOpt
     return Period(first_end_ms, latest_ms)
 
 
-def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _Part:
+def _convert(labels: Collection[str], for_plan: bool, rows: pl.DataFrame, reading: Reading) -> _Part:
     rows = _without_steps(rows, reading)
     _check_widths(rows, reading)
     if "gres" in rows:
@@ -96,19 +106,35 @@ def _convert(labels: Collection[str], rows: pl.DataFrame, reading: Reading) -> _
         rows = rows.with_columns(tres=pl.when(is_only_there).then(gres).otherwise(tres))
     held = read_tres(reading.column(rows, "tres"))
     jobs = _periods(rows, reading)
-    latest_ms = max(jobs[name].max() or 0 for name in jobs.columns if name.endswith("_ms"))
-    firsts = jobs.select(pl.min("start_ms"), pl.min("end_ms")).row(0)
+    latest_ms = max(cast(int, jobs[name].max() or 0) for name in jobs.columns if name.endswith("_ms"))
+    first_start_ms, first_end_ms = jobs.select(pl.min("start_ms"), pl.min("end_ms")).row(0)
     for key in {"id", "raw_id"} & {*rows.columns}:
         jobs = jobs.with_columns(hashed(rows[key].cast(pl.String)).alias(key))
     if "id" in rows and "submit" in rows:
         jobs = jobs.with_columns(number=rows["id"].cast(pl.UInt32, strict=False))
     jobs = jobs.with_columns(read_names(rows[key]) for key in _NAMES if key in rows)
-    runs = pl.concat(jobs.hstack(share).rechunk().drop_nulls("gpus") for share in held.shares)
-    reading.count("skipped {jobs} without GPUs", held.shares[0]["gpus"].null_count())
+    shares, pending = held.shares, None
+    if for_plan:
+        jobs = jobs.hstack(sacct_queueing(rows, jobs["start_ms"], reading))
+        is_pending = pending_among(jobs) & may_want_gpus(rows)
+        pending = pending_jobs(
+            jobs.filter(is_pending), rows.filter(is_pending).get_column("id", default=None)
+        )
+        jobs, shares = jobs.filter(~is_pending), [share.filter(~is_pending) for share in shares]
+    runs = pl.concat(jobs.hstack(share).rechunk().drop_nulls("gpus") for share in shares)
+    reading.count("skipped {jobs} without GPUs", shares[0]["gpus"].null_count())
     runs = _only_sound(runs, reading)
     if "state" in runs and "lost_to" in labels:
         runs = runs.with_columns(lost_to=lost_to(runs["state"]))
-    return _Part(runs.drop("state", strict=False), rows.height, held.names_gpus, latest_ms, *firsts)  # type: ignore[arg-type]
+    return _Part(
+        runs.drop("state", strict=False),
+        rows.height,
+        held.names_gpus,
+        latest_ms,
+        first_start_ms,
+        first_end_ms,
+        pending,
+    )
 
 
 def _without_steps(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
@@ -141,11 +167,12 @@ def _without(rows: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
 def _check_widths(rows: pl.DataFrame, reading: Reading) -> None:
     if not reading.table.widths:
         return
-    for key in (key for key in rows.columns if key not in (LINE, "state", "tres", "gres", "limit")):
+    unchecked = (LINE, "state", "tres", "gres", "limit", "time_limit", "asked", "nodes")
+    for key in (key for key in rows.columns if key not in unchecked):
         column = reading.column(rows, key)
         width = reading.table.widths[reading.table.names.index(column.title)]
         cut = column.values.str.ends_with("+") & (column.values.str.len_bytes() >= width)
-        if key in _NAMES:
+        if key in (*_NAMES, "priority"):
             reading.note(
                 f"sacct cut {{names}} in {column.title} short with '+', so different ones may be counted "
                 "together. Export with -P",
@@ -208,11 +235,7 @@ def _lengths(rows: pl.DataFrame, reading: Reading, mask: pl.Series) -> pl.Series
 def _limits(rows: pl.DataFrame, reading: Reading) -> pl.Series:
     if "limit" not in rows:
         return pl.Series(dtype=pl.Int64).clear(rows.height)
-    column = reading.column(rows, "limit")
-    text = column.values.cast(pl.String)
-    # UNLIMITED, Partition_Limit and the like.
-    written = pl.select(pl.when(text.str.contains(r"^\s*[0-9].*[^+]$|^[0-9]$")).then(text)).to_series()
-    return read_durations(Column(reading, column.title, written, column.lines), unit_ms(column.title))
+    return read_limits(reading.column(rows, "limit"))
 
 
 def _ended(jobs: pl.DataFrame, lengths: pl.Series, limits: pl.Series) -> pl.DataFrame:

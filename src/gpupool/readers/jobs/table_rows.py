@@ -4,11 +4,12 @@ import polars as pl
 
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.names import read_names
-from gpupool.readers.jobs.gpus import part_of_a_gpu, read_counts
+from gpupool.readers.jobs.gpus import part_of_a_gpu, read_counts, read_optional_counts
 from gpupool.readers.jobs.vocabulary import Layout
 from gpupool.readers.tables.table import LINE
 
 NAMES = ("pool", "project", "team", "user", "workload")
+BESIDE_USE = ("waiting_gpus", "capacity_gpus")
 _TOTAL = r"(?i)^\s*(grand |sub)?(totals?|sum)\s*:?\s*$"
 
 
@@ -40,10 +41,18 @@ def gpus_and_names(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         gpus = read_counts(reading.column(rows, "gpus_per_node")) * read_counts(reading.column(rows, "nodes"))
     columns = {LINE: rows[LINE], **{key: read_names(rows[key]) for key in NAMES if key in rows}}
     if "gpu_type" in rows:
-        columns["gpu_type"] = types = read_names(rows["gpu_type"], str.lower)
-        parts = {name: part_of_a_gpu(name) for name in types.unique().drop_nulls()}
-        if any(part < 1 for part in parts.values()):
-            # A count that is a fraction already says what part of a GPU it is.
-            sliced = gpus * types.cast(pl.String).replace_strict(parts, default=1.0)
-            gpus = sliced.zip_with((gpus == gpus.floor()).fill_null(False), gpus)
-    return pl.DataFrame({**columns, "gpus": gpus})
+        columns["gpu_type"] = read_names(rows["gpu_type"], str.lower)
+    counts = {"gpus": gpus}
+    counts |= {key: read_optional_counts(reading.column(rows, key)) for key in BESIDE_USE if key in rows}
+    if "gpu_type" in rows:
+        counts = {key: _in_gpus(count, columns["gpu_type"]) for key, count in counts.items()}
+    return pl.DataFrame(columns | counts)
+
+
+def _in_gpus(counts: pl.Series, types: pl.Series) -> pl.Series:
+    parts = {name: part_of_a_gpu(name) for name in types.unique().drop_nulls()}
+    if all(part == 1 for part in parts.values()):
+        return counts
+    # A count that is a fraction already says what part of a GPU it is.
+    sliced = counts * types.cast(pl.String).replace_strict(parts, default=1.0)
+    return sliced.zip_with((counts == counts.floor()).fill_null(False), counts)

@@ -60,9 +60,26 @@ TABLE_NAMES: Mapping[str, tuple[str, ...]] = {
     "workload": _names("workload jobname name"),
     "gpu_type": _names("gputype gpumodel gpuname accelerator acceleratortype"),
     "state": _names("state status jobstate"),
-    "priority": _names("priority"),
 }
-"""The keys of --map, each with its usual names, best first."""
+"""Keys of --map, each with its usual names, best first."""
+
+PLAN_NAMES: Mapping[str, tuple[str, ...]] = {
+    "priority": _names("priority qos priorityclass priorityclassname"),
+    "time_limit": tuple(
+        stem + unit
+        for stem in ("timelimit", "maxruntime", "requestedtime")
+        for unit in ("", "raw", *UNITS_MS)
+    ),
+    "waiting_gpus": _names(
+        "waitinggpus pendinggpunum pendinggpus queuedgpus gpuswaiting gpuspending gpusqueued pending queued "
+        "waiting"
+    ),
+    "capacity_gpus": _names(
+        "capacitygpus totalgpunum gpucapacity capacity gpuquota quotagpus quota totalgpus gpustotal "
+        "installedgpus"
+    ),
+}
+"""What tables of jobs and of demand may also have. Only a plan reads them."""
 
 SACCT_NAMES: Mapping[str, tuple[str, ...]] = {
     "tres": _names("alloctres allocgres reqtres"),
@@ -80,10 +97,16 @@ SACCT_NAMES: Mapping[str, tuple[str, ...]] = {
     "project": _names("account"),
     "user": _names("user"),
     "workload": _names("jobname"),
+    "eligible": _names("eligible"),
+    "nodes": _names("nnodes allocnodes"),
+    "priority": _names("qos"),
+    "asked": _names("reqtres"),
 }
 _ONLY_IN_SACCT = {"jobidraw", "alloccpus", "exitcode", "ncpus", "reqgres", "partition", "elapsedraw"}
 _SUMS = {"gpuhours", "gpuhrs", "gpuh", "gpuseconds", "gpuminutes", "totalgpuhours"}
-_KNOWN = {name for names in (*TABLE_NAMES.values(), *SACCT_NAMES.values()) for name in names} | _ONLY_IN_SACCT
+_KNOWN = {name for names in (*TABLE_NAMES.values(), *SACCT_NAMES.values()) for name in names}
+_KNOWN |= {*_ONLY_IN_SACCT, "priority"}
+_KEYS = (*TABLE_NAMES, *PLAN_NAMES)
 
 
 @dataclass(frozen=True)
@@ -95,10 +118,10 @@ class Layout:
 
 class Vocabulary:
     def __init__(self, mapping: Mapping[str, str]) -> None:
-        keys = {plain_name(key): key for key in TABLE_NAMES}
+        keys = {plain_name(key): key for key in _KEYS}
         for key in mapping:
             if plain_name(key) not in keys:
-                raise InvalidInput(f"--map has no key {shown(key)}.{did_you_mean(key, TABLE_NAMES)}")
+                raise InvalidInput(f"--map has no key {shown(key)}.{did_you_mean(key, _KEYS)}")
         self._mapped = {keys[plain_name(key)]: column for key, column in mapping.items()}
         self._mapped_names = {plain_name(column) for column in mapping.values()}
         self._seen: list[str] = []
@@ -140,6 +163,18 @@ class Vocabulary:
             )
         return Layout("demand", found)
 
+    def plan_layout(self, table: Table) -> Layout:
+        """With the columns that only a plan reads."""
+        layout = self.layout(table)
+        if layout.kind == "sacct":
+            return layout
+        taken = {layout.positions[key] for key in ("gpus", "time") if key in layout.positions}
+        names = ["" if at in taken else plain_name(name) for at, name in enumerate(table.names)]
+        found = self._positions(names, PLAN_NAMES)
+        found = {key: position for key, position in found.items() if key in PLAN_NAMES}
+        self._refuse_twins(table, names, found)
+        return Layout(layout.kind, {**layout.positions, **found})
+
     def check_map_was_used(self) -> None:
         """Files may differ, so one that has the column is enough."""
         for key, column in self._mapped.items():
@@ -150,7 +185,7 @@ class Vocabulary:
     def _positions(self, names: list[str], usual: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
         mapped = {key: plain_name(column) for key, column in self._mapped.items()}
         # A table's column has one meaning. sacct's Account may well be both project and team.
-        free = set(names) - (self._mapped_names if usual is TABLE_NAMES else set())
+        free = set(names) - (self._mapped_names if usual is not SACCT_NAMES else set())
         chosen = {
             key: next((name for name in choices if name in free), None) for key, choices in usual.items()
         }

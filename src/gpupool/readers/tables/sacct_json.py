@@ -11,7 +11,7 @@ from gpupool.readers.tables.table import Table, batches_of
 
 _NAMES = (
     *("Cluster", "JobID", "JobIDRaw", "JobName", "User", "Account", "Partition", "QOS", "State"),
-    *("Submit", "Start", "End", "ElapsedRaw", "Suspended", "TimelimitRaw", "AllocTRES"),
+    *("Submit", "Eligible", "Start", "End", "ElapsedRaw", "Suspended", "TimelimitRaw", "AllocTRES"),
 )
 _UNSET = 0xFFFFFFFE
 
@@ -29,6 +29,7 @@ _Number = int | _Optional | None
 
 class _Times(msgspec.Struct, frozen=True):
     submission: _Number = None
+    eligible: _Number = None
     start: _Number = None
     end: _Number = None
     elapsed: _Number = None
@@ -98,6 +99,7 @@ def _rows(records: Sequence[msgspec.Raw], origin: Origin) -> Iterator[tuple[int,
 
 def _cells(job: _Job) -> list[str | None]:
     state, time = job.state.current, job.time
+    moments = time.submission, time.eligible, time.start, time.end
     resources = (
         f"{one.type}{'/' if one.name else ''}{one.name or ''}={count}"
         for one in job.tres.allocated or ()
@@ -106,7 +108,7 @@ def _cells(job: _Job) -> list[str | None]:
     return [
         *(job.cluster, _full_id(job), str(job.job_id), job.name, job.user, job.account),
         *(job.partition, job.qos, state if isinstance(state, str) else _one_state(state)),
-        *(None if text == "0" else text for text in map(_text, (time.submission, time.start, time.end))),
+        *(None if text == "0" else text for text in map(_text, moments)),
         *map(_text, (time.elapsed, time.suspended, time.limit)),
         ",".join(resources),
     ]
