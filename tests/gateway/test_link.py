@@ -1,6 +1,7 @@
 """The link between the control plane and the gateway."""
 
 import time
+from types import SimpleNamespace
 from contextlib import closing
 
 import psutil
@@ -77,6 +78,8 @@ def test_a_new_control_plane_learns_the_present_load(rig):
 
 
 def test_short_requests_are_reported_once_and_then_nothing_runs(rig):
+    # As in a control plane that has started. Until then the link keeps looking for where to book a batch.
+    rig.link.sink = SimpleNamespace(take_pulses=lambda *pulses: None, take_tallies=lambda batch: None)
     rig.serve_one()
     observer = rig.observer()
     connection = rig.send(b"")
