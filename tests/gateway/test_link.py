@@ -1,8 +1,8 @@
 """The link between the control plane and the gateway."""
 
 import time
-from types import SimpleNamespace
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
