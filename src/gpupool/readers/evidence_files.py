@@ -1,78 +1,78 @@
 """Any mix of files, as what a plan is made from. Each is told by what it holds."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from gpupool.ledger.periods import Period
-from gpupool.planner.evidence import DEMAND, RUNS, Evidence, Kind, Source
-from gpupool.readers.file_names import check_stdin_once, pool_names
-from gpupool.readers.jobs.demand import demand_records, demand_runs
-from gpupool.readers.jobs.gathering import each_run_once, general_warnings, in_pools, together
-from gpupool.readers.jobs.job_table import job_records
-from gpupool.readers.jobs.pending import warn_of_pending
-from gpupool.readers.jobs.records import Records
-from gpupool.readers.jobs.sacct import sacct_records
-from gpupool.readers.jobs.vocabulary import Vocabulary
-from gpupool.readers.jobs.whole_jobs import whole_jobs
+from gpupool.planner.evidence import Evidence
+from gpupool.readers.export_evidence import evidence_of_books
+from gpupool.readers.export_file import is_export, read_export_bytes, read_exports_by_path
+from gpupool.readers.file_names import check_stdin_once
 from gpupool.readers.options import ReadOptions
-from gpupool.readers.origin import Origin
-from gpupool.readers.tables.opening import open_table
+from gpupool.readers.table_evidence import evidence_of_tables
 
-__all__ = ["ReadOptions", "read_evidence"]
+__all__ = ["ReadOptions", "evidence_of_export", "read_evidence"]
 
-_LABELS = ("pool", "project", "team", "gpu_type", "lost_to")
+_Quota = int | dict[str, int]
 
 
 def read_evidence(paths: Sequence[Path], options: ReadOptions) -> Evidence:
-    """A path of `-` is standard input."""
+    """A path of `-` is standard input. The sources are the tables in their order, and then the exports."""
     check_stdin_once(paths)
-    vocabulary = Vocabulary(options.mapping)
-    origins: list[Origin] = []
-    of_jobs: dict[int, Records] = {}
-    of_demand: dict[int, Records] = {}
-    for position, path in enumerate(paths):
-        with open_table(path, vocabulary.knows, options) as table:
-            origins.append(table.origin)
-            layout = vocabulary.plan_layout(table)
-            if layout.kind == "sacct":
-                of_jobs[position] = sacct_records(table, layout, options, _LABELS, len(paths) == 1, True)
-            elif layout.kind == "jobs":
-                of_jobs[position] = job_records(table, layout, options, _LABELS, True)
-            else:
-                of_demand[position] = demand_records(table, layout, options, True)
-    vocabulary.check_map_was_used()
-    pools = pool_names(paths)
-    spans = {position: records.span for position, records in of_jobs.items()}
-    runs, demand = RUNS.to_frame(), DEMAND.to_frame()
-    if (rows := together(of_jobs, origins)) is not None:
-        rows = each_run_once(rows, origins, options)
-        warn_of_pending(of_jobs, rows, origins)
-        runs = _shaped(whole_jobs(_in_pools(rows, pools), origins), RUNS)
-    if (rows := together(of_demand, origins)) is not None:
-        demand = _shaped(demand_runs(_in_pools(rows, pools), origins), DEMAND)
-        edges = demand.group_by("source").agg(pl.min("start_ms"), pl.max("end_ms"))
-        spans |= {source: Period(*edge) for source, *edge in edges.rows()}
-    kinds: list[Kind] = ["jobs" if at in of_jobs else "demand" for at in range(len(paths))]
-    held = pl.concat(one.select("start_ms", "gpu_type") for one in (runs, demand))
+    exports = [path for path in paths if is_export(path)]
+    tables = evidence_of_tables([path for path in paths if path not in exports], options)
+    if not exports:
+        return tables
+    books, warnings = read_exports_by_path(exports)
+    ledgers = [
+        evidence_of_books(one, str(path), source)
+        for source, (path, one) in enumerate(books.items(), len(tables.sources))
+    ]
+    ledgers = _with_guarantees_apart(ledgers, [one.name for one in books.values()])
+    parts = [tables, *ledgers]
     return Evidence(
-        sources=[Source(origin.name, kinds[at], spans.get(at)) for at, origin in enumerate(origins)],
-        runs=runs,
-        demand=demand,
-        warnings=[*(one for origin in origins for one in origin.warnings()), *general_warnings(held)],
+        sources=[source for part in parts for source in part.sources],
+        runs=pl.concat(part.runs for part in parts),
+        demand=pl.concat(part.demand for part in parts),
+        requests=tables.requests,
+        faults=pl.concat(part.faults for part in parts),
+        fleets=[fleet for part in ledgers for fleet in part.fleets],
+        contracts=[contract for part in ledgers for contract in part.contracts],
+        guarantees={name: one for part in ledgers for name, one in part.guarantees.items()},
+        quotas=_quotas_added(ledgers),
+        is_virtual=any(part.is_virtual for part in ledgers),
+        warnings=[*warnings, *(warning for part in parts for warning in part.warnings)],
     )
 
 
-def _in_pools(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    if "team" in rows:
-        rows = rows.with_columns(pool=pl.coalesce(key for key in ("pool", "team") if key in rows))
-    return in_pools(rows, names)
+def evidence_of_export(content: bytes, name: str) -> Evidence:
+    """`content` is what `Client.export()` gives, and `name` stands for it in messages."""
+    return evidence_of_books(read_export_bytes(content, name), name)
 
 
-def _shaped(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    rows = rows.rename({"file": "source"})
-    return rows.select(
-        (pl.col(name) if name in rows else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in schema.items()
-    )
+def _with_guarantees_apart(ledgers: Sequence[Evidence], pools: Sequence[str]) -> list[Evidence]:
+    """Two pools' guarantees of one name are two guarantees."""
+    uses = Counter(name for ledger in ledgers for name in ledger.guarantees)
+    apart = []
+    for ledger, pool in zip(ledgers, pools, strict=True):
+        names = {name: f"{pool}/{name}" if uses[name] > 1 else name for name in ledger.guarantees}
+        renamed = pl.col("guarantee").replace(names)
+        guarantees = {names[name]: one for name, one in ledger.guarantees.items()}
+        runs, demand = ledger.runs.with_columns(renamed), ledger.demand.with_columns(renamed)
+        apart.append(replace(ledger, runs=runs, demand=demand, guarantees=guarantees))
+    return apart
+
+
+def _quotas_added(ledgers: Sequence[Evidence]) -> dict[str, _Quota]:
+    """A team of several pools brings each quota, and a bare number holds for each type of its own pool."""
+    quotas: dict[str, _Quota] = {}
+    for team in dict.fromkeys(team for ledger in ledgers for team in ledger.quotas):
+        own = [(ledger.quotas[team], ledger.fleets) for ledger in ledgers if team in ledger.quotas]
+        total: Counter[str] = Counter()
+        for quota, fleets in own:
+            total.update(quota if isinstance(quota, dict) else {fleet.gpu_type: quota for fleet in fleets})
+        quotas[team] = own[0][0] if len(own) == 1 else dict(total)
+    return quotas

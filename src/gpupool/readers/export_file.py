@@ -42,6 +42,15 @@ def is_export(path: Path) -> bool:
 
 def read_exports(paths: Sequence[Path]) -> tuple[list[ExportBooks], list[str]]:
     """Of several exports of one pool, the latest has everything. Also returns warnings."""
+    books, warnings = read_exports_by_path(paths)
+    return list(books.values()), warnings
+
+
+def read_export_bytes(content: bytes, name: str) -> ExportBooks:
+    return _books(io.BufferedReader(io.BytesIO(content)), name)
+
+
+def read_exports_by_path(paths: Sequence[Path]) -> tuple[dict[Path, ExportBooks], list[str]]:
     latest: dict[int, tuple[Path, ExportBooks]] = {}
     warnings = []
     for path, books in sorted(
@@ -50,10 +59,10 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[ExportBooks], list[str]]:
         if (kept := latest.setdefault(books.header.founded_ms, (path, books)))[1] is not books:
             warnings.append(f"{path} is left out: {kept[0]} is of the same pool, and has all that it has")
     names = [books.name for _, books in latest.values()]
-    return [
-        replace(books, name=f"{books.name} ({path})") if names.count(books.name) > 1 else books
+    return {
+        path: replace(books, name=f"{books.name} ({path})") if names.count(books.name) > 1 else books
         for path, books in sorted(latest.values(), key=lambda one: paths.index(one[0]))
-    ], warnings
+    }, warnings
 
 
 def _unpacked(stored: io.BufferedReader) -> IO[bytes]:
@@ -81,10 +90,15 @@ class _Lines:
 
 
 def _read(path: Path) -> ExportBooks:
-    with path.open("rb") as stored, _unpacked(stored) as file:
+    with path.open("rb") as stored:
+        return _books(stored, str(path))
+
+
+def _books(stored: io.BufferedReader, name: str) -> ExportBooks:
+    with _unpacked(stored) as file:
         lines = _Lines(file, stored)
         try:
-            header = _header(next(lines.take(1)), path)
+            header = _header(next(lines.take(1)), name)
             spans = [_span(line) for line in lines.take(header.spans)]
             activity = [_activity(line) for line in lines.take(header.activity)]
             tallies = [_tallies(line) for line in lines.take(header.tallies)]
@@ -92,19 +106,19 @@ def _read(path: Path) -> ExportBooks:
                 raise ValueError("more follows its end. Give each export as a file of its own")
         except (ValueError, msgspec.DecodeError, OSError, EOFError, zlib.error, RecursionError) as error:
             raise InvalidInput(
-                f"{path}:{lines.number}: this export is damaged: {error}. Run `gpupool export` again"
+                f"{name}:{lines.number}: this export is damaged: {error}. Run `gpupool export` again"
             ) from None
     return ExportBooks(header, spans, activity, header.pool, tallies)
 
 
-def _header(line: bytes, path: Path) -> Header:
+def _header(line: bytes, name: str) -> Header:
     if (version := msgspec.json.decode(line, type=dict).get("version")) != VERSION:
         raise InvalidInput(
-            f"{path}:1: this export has format version {version!r}. Upgrade gpupool to read it"
+            f"{name}:1: this export has format version {version!r}. Upgrade gpupool to read it"
         )
     header = msgspec.json.decode(line, type=Header)
     if header.spans + header.activity + header.tallies > MAX_RECORDS:
-        raise InvalidInput(f"{path}:1: an export may have at most {MAX_RECORDS:,} records")
+        raise InvalidInput(f"{name}:1: an export may have at most {MAX_RECORDS:,} records")
     _check_times(header.frame.begins_ms, header.exported_ms)
     for month in header.tariff.closed:
         edges = zip(parse_month_ms(month.month, UTC), month.period, strict=True)

@@ -11,6 +11,8 @@ MAX_RATIO = 200
 RATIO_FROM_BYTES = 32 * MIB
 MAX_LINE_BYTES = MIB
 MAX_ROWS = 50_000_000
+MAX_WINDOWS = 10_000_000
+"""The minutes of a file with a row for each request, times its pools."""
 MAX_COLUMNS = 1_000
 MAX_SHEET_CELLS = 30_000_000
 MAX_JSON_DEPTH = 64

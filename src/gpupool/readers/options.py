@@ -17,3 +17,5 @@ class ReadOptions:
     delimiter: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
+    time_unit: Literal["ms", "s", "min", "h", "d"] | None = None
+    """Of the times of requests and faults that count from a trace's beginning, if no column's name says."""

@@ -22,7 +22,7 @@ _MOMENT = (
 YEAR_1990_MS = to_ms(datetime(1990, 1, 1, tzinfo=UTC))
 _END_MS = to_ms(datetime(2200, 1, 1, tzinfo=UTC))
 _EPOCH_SECONDS = (10**8, _END_MS // 1000)
-_SERIAL_DAYS = (40_000, 55_000)
+SERIAL_DAYS = (40_000, 55_000)
 """A spreadsheet's numbers for the years 2009 to 2050."""
 _SERIAL_OF_1970 = 25_569
 _SLURM_NOTHING = ("Unknown", "None")
@@ -109,7 +109,7 @@ def _from_numbers(column: Column, numbers: pl.Series) -> tuple[pl.Series, pl.Ser
         return numbers.clip(-1, _END_MS + 1).round().cast(pl.Int64), nothing
     digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
     compact = digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
-    are_serial = numbers.is_between(*_SERIAL_DAYS).all()
+    are_serial = numbers.is_between(*SERIAL_DAYS).all()
     are_compact = digits.str.contains(r"^20[0-9]{6}([0-9]{6})?$").all() and compact.count() == numbers.count()
     if not (are_serial or are_compact):
         reading.habits.counts_seconds = True

@@ -16,10 +16,11 @@ _FIRST_SUNDAY_MS = 3 * DAY_MS
 
 
 def settled(
-    start: Times, end: Times, lengths_of: LengthsOf, lines: pl.Series, reading: Reading
+    start: Times, end: Times, lengths_of: LengthsOf, lines: pl.Series, reading: Reading, things: str = "jobs"
 ) -> tuple[pl.Series, pl.Series]:
+    """`things` is what warnings call the rows."""
     if start.are_local and end.are_local and reading.options.zone.key == "UTC":
-        return start.ms, _across_unnamed_changes(start.ms, end.ms, lengths_of, lines, reading)
+        return start.ms, _across_unnamed_changes(start.ms, end.ms, lengths_of, lines, reading, things)
     if not start.later_ms.count() and not end.later_ms.count():
         return start.ms, end.ms
     repeated = start.later_ms.is_not_null() | end.later_ms.is_not_null()
@@ -28,8 +29,8 @@ def settled(
     )
     lengths = lengths_of(repeated)
     reading.note(
-        "a clock change repeats the local start or end of {jobs}, and no column says how long they took. "
-        "The earlier time was taken, which may be an hour off. Export times in UTC or with an offset",
+        f"a clock change repeats the local start or end of {{{things}}}, and no column says how long they "
+        "took. The earlier time was taken, which may be an hour off. Export times in UTC or with an offset",
         lines.filter(repeated).filter(lengths.is_null()),
     )
     periods = [_likeliest(*run) for run in zip(starts, ends, lengths, strict=True)]
@@ -48,7 +49,7 @@ def _likeliest(
 
 
 def _across_unnamed_changes(
-    start: pl.Series, end: pl.Series, lengths_of: LengthsOf, lines: pl.Series, reading: Reading
+    start: pl.Series, end: pl.Series, lengths_of: LengthsOf, lines: pl.Series, reading: Reading, things: str
 ) -> pl.Series:
     """Local times that are read as UTC are an hour off across a clock change, which is early on a Sunday."""
     last_sunday = end - (end - _FIRST_SUNDAY_MS) % _WEEK_MS
@@ -60,8 +61,8 @@ def _across_unnamed_changes(
     if not off.any():
         return end
     reading.note(
-        "start and end of {jobs} are an hour off the elapsed time, as across a clock change, so the elapsed "
-        "time was taken. Give the file's time zone with --timezone",
+        f"start and end of {{{things}}} are an hour off the elapsed time, as across a clock change, so the "
+        "elapsed time was taken. Give the file's time zone with --timezone",
         lines.filter(crossing).filter(off),
     )
     return patched(end, crossing, by_length.zip_with(off, written))

@@ -1,4 +1,4 @@
-"""The usual names of columns, and which of three kinds of table they make."""
+"""The usual names of columns, and which kind of table they make."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -8,26 +8,18 @@ from typing import Literal
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.readers.cells.durations import MINUTE_MS, SECOND_MS, UNITS_MS
 from gpupool.readers.origin import shown
+from gpupool.readers.other_tables import (
+    FAULT_NAMES,
+    REQUEST_NAMES,
+    TELLING_NAMES,
+    holds_faults,
+    holds_requests,
+)
 from gpupool.readers.sacct_command import SACCT_COMMAND
+from gpupool.readers.tables.spellings import names_in, times_in
 from gpupool.readers.tables.table import Table, plain_name
 
-_TIME_ENDINGS = tuple(
-    noun + mark
-    for mark in ("", "utc", "ms", "s")
-    for noun in ("", "time", "timestamp", "ts", "at", "date", "datetime")
-    if noun or mark != "s"
-)
-
-
-def _times(stems: str) -> tuple[str, ...]:
-    return tuple(stem + ending for stem in stems.split() for ending in _TIME_ENDINGS)
-
-
-def _names(names: str) -> tuple[str, ...]:
-    return tuple(names.split())
-
-
-_LENGTHS = _names(
+_LENGTHS = names_in(
     "duration elapsedraw elapsed elapsedtime runtime walltime wallclock runduration jobduration"
 )
 _LENGTH_UNITS_MS = {
@@ -36,7 +28,7 @@ _LENGTH_UNITS_MS = {
     "timelimitraw": MINUTE_MS,
     "timelimit": MINUTE_MS,
 }
-_GPUS = _names(
+_GPUS = names_in(
     "gpus numgpus numgpu ngpus ngpu gpunum gpucount gpuscount numberofgpus nrgpus allocgpus allocatedgpus "
     "gpusallocated runninggpunum runninggpus usedgpus gpusused gpusinuse gpu totalgpus requestedgpus "
     "gpusrequested reqgpus gpudemand demand"
@@ -44,37 +36,37 @@ _GPUS = _names(
 
 TABLE_NAMES: Mapping[str, tuple[str, ...]] = {
     "gpus": _GPUS,
-    "gpus_per_node": _names("gpuspernode"),
-    "nodes": _names("nodes numnodes nnodes nodecount nodenum"),
-    "submit": _times("submit submitted submission arrival created creation queued"),
-    "start": _times("start started begin jobstart"),
-    "end": _times("end ended finish finished completed completion stop stopped jobend"),
+    "gpus_per_node": names_in("gpuspernode"),
+    "nodes": names_in("nodes numnodes nnodes nodecount nodenum"),
+    "submit": times_in("submit submitted submission arrival created creation queued"),
+    "start": times_in("start started begin jobstart"),
+    "end": times_in("end ended finish finished completed completion stop stopped jobend"),
     "duration": tuple(name for name in _LENGTH_UNITS_MS if not name.startswith("timelimit")),
-    "time": _names("time timestamp datetime ts date timeutc day"),
-    "node": _names("node nodename host hostname"),
-    "id": _names("jobid id runid job jobnumber uuid"),
-    "pool": _names("pool cluster clustername poolname vc virtualcluster"),
-    "project": _names("project projectname projectid account namespace"),
-    "team": _names("team teamname group department"),
-    "user": _names("user username userid owner submitter login"),
-    "workload": _names("workload jobname name"),
-    "gpu_type": _names("gputype gpumodel gpuname accelerator acceleratortype"),
-    "state": _names("state status jobstate"),
+    "time": names_in("time timestamp datetime ts date timeutc day"),
+    "node": names_in("node nodename host hostname"),
+    "id": names_in("jobid id runid job jobnumber uuid"),
+    "pool": names_in("pool cluster clustername poolname vc virtualcluster"),
+    "project": names_in("project projectname projectid account namespace"),
+    "team": names_in("team teamname group department"),
+    "user": names_in("user username userid owner submitter login"),
+    "workload": names_in("workload jobname name"),
+    "gpu_type": names_in("gputype gpumodel gpuname accelerator acceleratortype"),
+    "state": names_in("state status jobstate"),
 }
 """Keys of --map, each with its usual names, best first."""
 
 PLAN_NAMES: Mapping[str, tuple[str, ...]] = {
-    "priority": _names("priority qos priorityclass priorityclassname"),
+    "priority": names_in("priority qos priorityclass priorityclassname"),
     "time_limit": tuple(
         stem + unit
         for stem in ("timelimit", "maxruntime", "requestedtime")
         for unit in ("", "raw", *UNITS_MS)
     ),
-    "waiting_gpus": _names(
+    "waiting_gpus": names_in(
         "waitinggpus pendinggpunum pendinggpus queuedgpus gpuswaiting gpuspending gpusqueued pending queued "
         "waiting"
     ),
-    "capacity_gpus": _names(
+    "capacity_gpus": names_in(
         "capacitygpus totalgpunum gpucapacity capacity gpuquota quotagpus quota totalgpus gpustotal "
         "installedgpus"
     ),
@@ -82,36 +74,36 @@ PLAN_NAMES: Mapping[str, tuple[str, ...]] = {
 """What tables of jobs and of demand may also have. Only a plan reads them."""
 
 SACCT_NAMES: Mapping[str, tuple[str, ...]] = {
-    "tres": _names("alloctres allocgres reqtres"),
-    "gres": _names("allocgres"),
-    "id": _names("jobid"),
-    "raw_id": _names("jobidraw"),
-    "submit": _names("submit"),
-    "start": _names("start"),
-    "end": _names("end"),
-    "duration": _names("elapsedraw elapsed"),
-    "suspended": _names("suspended"),
-    "limit": _names("timelimitraw timelimit"),
-    "state": _names("state"),
-    "pool": _names("cluster"),
-    "project": _names("account"),
-    "user": _names("user"),
-    "workload": _names("jobname"),
-    "eligible": _names("eligible"),
-    "nodes": _names("nnodes allocnodes"),
-    "priority": _names("qos"),
-    "asked": _names("reqtres"),
+    "tres": names_in("alloctres allocgres reqtres"),
+    "gres": names_in("allocgres"),
+    "id": names_in("jobid"),
+    "raw_id": names_in("jobidraw"),
+    "submit": names_in("submit"),
+    "start": names_in("start"),
+    "end": names_in("end"),
+    "duration": names_in("elapsedraw elapsed"),
+    "suspended": names_in("suspended"),
+    "limit": names_in("timelimitraw timelimit"),
+    "state": names_in("state"),
+    "pool": names_in("cluster"),
+    "project": names_in("account"),
+    "user": names_in("user"),
+    "workload": names_in("jobname"),
+    "eligible": names_in("eligible"),
+    "nodes": names_in("nnodes allocnodes"),
+    "priority": names_in("qos"),
+    "asked": names_in("reqtres"),
 }
 _ONLY_IN_SACCT = {"jobidraw", "alloccpus", "exitcode", "ncpus", "reqgres", "partition", "elapsedraw"}
 _SUMS = {"gpuhours", "gpuhrs", "gpuh", "gpuseconds", "gpuminutes", "totalgpuhours"}
 _KNOWN = {name for names in (*TABLE_NAMES.values(), *SACCT_NAMES.values()) for name in names}
-_KNOWN |= {*_ONLY_IN_SACCT, "priority"}
-_KEYS = (*TABLE_NAMES, *PLAN_NAMES)
+_KNOWN |= {*_ONLY_IN_SACCT, *TELLING_NAMES, "priority"}
+_KEYS = tuple({**TABLE_NAMES, **PLAN_NAMES, **REQUEST_NAMES, **FAULT_NAMES})
 
 
 @dataclass(frozen=True)
 class Layout:
-    kind: Literal["sacct", "jobs", "demand"]
+    kind: Literal["sacct", "jobs", "demand", "requests", "faults"]
     positions: Mapping[str, int]
     """Of the columns that are there, by key."""
 
@@ -130,10 +122,51 @@ class Vocabulary:
         return (plain := plain_name(name)) in _KNOWN or plain in self._mapped_names
 
     def layout(self, table: Table) -> Layout:
+        """Of sacct's output, jobs or demand."""
         self._seen += table.names
+        try:
+            return self._layout_of_use(table)
+        except InvalidInput:
+            if (other := self._other_layout(table)) is None:
+                raise
+        raise table.origin.refusal(
+            table.header_line,
+            f"no column holds the number of GPUs in use: it looks like a table of {other.kind}, which "
+            "`gpupool plan` reads. If it has jobs or demand, name that column with --map gpus=COLUMN",
+        )
+
+    def fault_layout(self, table: Table) -> Layout:
+        self._seen += table.names
+        layout = self._other_layout(table)
+        if layout is None or layout.kind != "faults":
+            raise table.origin.refusal(
+                table.header_line,
+                "it is no table of faults, which has node, start and end or duration, or else node, time and "
+                f"event. Name an unusual column as in --map node=COLUMN. The columns are {_listed(table)}",
+            )
+        return layout
+
+    def _other_layout(self, table: Table) -> Layout | None:
+        names = [plain_name(name) for name in table.names]
+        if not {*SACCT_NAMES["tres"]}.isdisjoint(names):
+            return None
+        as_jobs = self._positions(names, TABLE_NAMES)
+        counts_gpus = _counts_gpus(as_jobs)
+        faults, requests = self._positions(names, FAULT_NAMES), self._positions(names, REQUEST_NAMES)
+        if holds_faults(names, faults, as_jobs, counts_gpus) and not (counts_gpus and "gpus" in self._mapped):
+            layout = Layout("faults", chosen(Layout("jobs", as_jobs), ["gpus"]) | faults)
+        elif holds_requests(names, requests, counts_gpus):
+            labels = chosen(Layout("jobs", as_jobs), ["team", "project", "gpu_type"])
+            layout = Layout("requests", labels | requests)
+        else:
+            return None
+        self._refuse_twins(table, names, layout.positions)
+        return layout
+
+    def _layout_of_use(self, table: Table) -> Layout:
         names = [plain_name(name) for name in table.names]
         found = self._positions(names, TABLE_NAMES)
-        counts_gpus = "gpus" in found or {"gpus_per_node", "nodes"} <= found.keys()
+        counts_gpus = _counts_gpus(found)
         if not ("gpus" in self._mapped and counts_gpus):
             sacct = self._positions(names, SACCT_NAMES)
             looks_like_sacct = "JobID" in table.names and _ONLY_IN_SACCT & set(names)
@@ -164,8 +197,11 @@ class Vocabulary:
         return Layout("demand", found)
 
     def plan_layout(self, table: Table) -> Layout:
-        """With the columns that only a plan reads."""
-        layout = self.layout(table)
+        """Of any kind, and with the columns that only a plan reads."""
+        self._seen += table.names
+        if other := self._other_layout(table):
+            return other
+        layout = self._layout_of_use(table)
         if layout.kind == "sacct":
             return layout
         taken = {layout.positions[key] for key in ("gpus", "time") if key in layout.positions}
@@ -204,13 +240,20 @@ class Vocabulary:
                 raise table.origin.refusal(table.header_line, cause)
 
     def _lacking(self, table: Table, what: str, key: str) -> InvalidInput:
-        columns = ", ".join(shown(name) for name in table.names[:30] if name) or "none"
         fix = f"Name it with --map {key}=COLUMN"
         if key in self._mapped:
             fix = f"--map names {shown(self._mapped[key])}, which is not there"
         return table.origin.refusal(
-            table.header_line, f"no column holds {what}. {fix}. The columns are {columns}"
+            table.header_line, f"no column holds {what}. {fix}. The columns are {_listed(table)}"
         )
+
+
+def _counts_gpus(found: Mapping[str, int]) -> bool:
+    return "gpus" in found or {"gpus_per_node", "nodes"} <= found.keys()
+
+
+def _listed(table: Table) -> str:
+    return ", ".join(shown(name) for name in table.names[:30] if name) or "none"
 
 
 def unit_ms(title: str) -> int:

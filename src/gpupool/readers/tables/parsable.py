@@ -27,9 +27,9 @@ _TRES = (
 _TIME = r"(?:[0-9][0-9TZ:./+ -]{7,}|Unknown|None|)"
 _SHAPES = {
     **dict.fromkeys(("jobid", "jobidraw"), r"[0-9][[:word:].+\[\],%-]*"),
-    **dict.fromkeys(("submit", "eligible", "start", "end"), _TIME),
+    **dict.fromkeys(("submit", "eligible", "start", "end", "timestart", "timeend"), _TIME),
     **dict.fromkeys(("elapsed", "elapsedraw", "suspended", "exitcode"), r"[0-9:.-]*"),
-    "state": r"[A-Za-z_+*~#$ ]+[0-9]*",
+    "state": r"[A-Za-z_+*~#$%!@^ -]+[0-9]*",
 }
 _MOST_LINES_A_ROW = 200
 _MOST_HELD_BYTES = 32 * limits.MIB
@@ -40,7 +40,8 @@ _TEXT = pl.col("text")
 def is_parsable(header: Header, sample: Sequence[str]) -> bool:
     """False too for such a file that a spreadsheet has saved again, with quotes."""
     names = {plain_name(name) for name in header.names}
-    if not names & {"alloctres", "reqtres", "allocgres"}:
+    has_events = header.separator == "|" and {"nodename", "timestart"} <= names
+    if not names & {"alloctres", "reqtres", "allocgres"} and not has_events:
         return False
     quoted = re.compile(rf'(^|{re.escape(header.separator)}) ?"(billing|cpu|gres/gpu[^=]*)=[0-9]')
     return not (header.line and '"' in header.lines[-1]) and not any(map(quoted.search, sample))

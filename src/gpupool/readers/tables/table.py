@@ -57,6 +57,11 @@ def batches_of(rows: Iterable[tuple[int, Sequence[str | None]]], wanted: Wanted)
         yield partial(frame_of, some, wanted)
 
 
+def in_one_batch(read: Callable[[Wanted], Iterator[Batch]], wanted: Wanted) -> Iterator[Batch]:
+    parts = [batch() for batch in read(wanted)]
+    yield lambda: pl.concat(parts) if parts else frame_of([], wanted)
+
+
 def without_headers(rows: pl.DataFrame, table: Table, wanted: Wanted) -> pl.DataFrame:
     """Exports that were joined repeat their header."""
     titles = [

@@ -1,0 +1,1 @@
+"""From tables of outages, and of their start and end events, to faults."""

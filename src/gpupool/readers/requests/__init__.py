@@ -1,0 +1,1 @@
+"""From traces of requests to totals for windows of time."""
