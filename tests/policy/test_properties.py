@@ -130,12 +130,14 @@ def test_a_search_that_is_ruled_out_would_have_failed(nodes, policy, story, newc
     for number, (act, argument) in enumerate(story):
         play(bench, number, act, argument)
         bench.decide()
-    reach = Reach(bench.state, "h100")
-    for ask in newcomers:
-        demand = Demand("new", Ask(**ask | {"priority": Priority(ask["priority"]).level}), bench.now_ms)
-        standing = Standing(demand.ask, bench.state.account(ask["team"], "h100").would_be_inside(demand))
-        clearance = VictimFinder(bench.state, bench.now_ms + HOUR_MS).find(demand, standing, "h100", ())
-        assert not (clearance and reach.rules_out(standing))
+        state, afresh = bench.state, Reach(bench.state)
+        for ask in newcomers:
+            demand = Demand("new", Ask(**ask | {"priority": Priority(ask["priority"]).level}), bench.now_ms)
+            standing = Standing(demand.ask, state.account(ask["team"], "h100").would_be_inside(demand))
+            is_ruled_out = state.reach.rules_out(standing, "h100")
+            assert is_ruled_out == afresh.rules_out(standing, "h100")
+            finder = VictimFinder(state, bench.now_ms + HOUR_MS)
+            assert not (is_ruled_out and finder._search(demand, standing, "h100", ()))
 
 
 @given(st.permutations([(2, 0), (-2, HOUR_MS), (1, HOUR_MS), (-1, 3 * HOUR_MS)]))

@@ -32,11 +32,20 @@ def fingerprint(state):
             for gpu_type, index in state.indexes.items()
         },
         "accounts": {
-            key: (one.active, one.active_gpus, one.gpus_now, one.gpus_later, one.quota, one.limit)
+            key: (
+                one.active,
+                one.unentitled,
+                one.active_gpus,
+                one.gpus_now,
+                one.gpus_later,
+                one.quota,
+                one.limit,
+            )
             for key, one in state.accounts.items()
-            if one.active or one.gpus_now or one.gpus_later
+            if one.active or one.unentitled or one.gpus_now or one.gpus_later
         },
         "evictable": {key: held for key, held in state.evictable.items() if held},
+        "with_time_limits": state.with_time_limits,
         "claims": state.claims,
         "stopping": state.stopping,
         "siblings": state.sibling_nodes,

@@ -15,6 +15,7 @@ from gpupool.policy.standing import Standing, prospective_standing
 from gpupool.policy.state import Hold, PoolState
 
 _Turn = tuple[int, float, int, int, str]
+_NO_CAPACITY = Verdict(Obstacle.CAPACITY)
 
 
 def decide(state: PoolState, now_ms: int) -> Plan:
@@ -34,8 +35,9 @@ class _Decision:
 
     def make(self) -> Plan:
         state = self._state
-        self._moves.expire()
-        if self._nothing_has_eased():
+        if state.stopping or state.claims:
+            self._moves.expire()
+        if state.is_settled and self._nothing_has_eased():
             self._known, self._plan.next_ms = state.verdicts, state.next_ms
         holds = dict(state.holds)
         if len(self._known) < len(state.queue.lines) or not state.is_settled:
@@ -49,7 +51,7 @@ class _Decision:
         state.is_settled, state.next_ms = not self._plan.steps and state.holds == holds, self._plan.next_ms
         # Not remembered with the verdicts, since an arrival can take a hold over.
         for hold in state.holds.values():
-            if was_entered(state, hold) and self._stale_ms(hold) > self._now_ms:
+            if self._stale_ms(hold) > self._now_ms and was_entered(state, hold):
                 self._plan.revisit_at(self._stale_ms(hold))
         return self._plan
 
@@ -66,30 +68,32 @@ class _Decision:
 
     def _walk(self) -> None:
         """Stops early when a claim or hold lets go of room, which work earlier in the order may want."""
-        state = self._state
-        self._moves.room_was_released = False
-        self._finder.note_room_made()
+        state, moves, steps = self._state, self._moves, self._plan.steps
+        moves.room_was_released = False
         state.verdicts = {}
         heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
-        heads += [state.holdings[claimed].demand for claimed in state.claims]
-        turns = [(self._turn(demand), demand) for demand in heads]
+        if state.claims:
+            heads += [state.holdings[claimed].demand for claimed in state.claims]
+        turn_of = self._turn if len(heads) > 1 else _alone
+        turns = [(turn_of(demand), demand) for demand in heads]
         heapq.heapify(turns)
-        while turns and not self._moves.room_was_released:
+        steps_before = len(steps)
+        while turns and not moves.room_was_released:
             turn, demand = heapq.heappop(turns)
-            if (current := self._turn(demand)) > turn:
+            if turns and len(steps) > steps_before and (current := turn_of(demand)) > turn:
                 heapq.heappush(turns, (current, demand))
             elif demand.id in state.claims:
                 self._redeem(state.holdings[demand.id])
             elif verdict := self._admit(demand):
                 state.verdicts[demand.ask] = verdict
             elif following := state.queue.head(demand.ask):
-                heapq.heappush(turns, (self._turn(following), following))
+                heapq.heappush(turns, (turn_of(following), following))
 
     def _turn(self, demand: Demand) -> _Turn:
         """Rule 2: priority, the team furthest under its quota, least recent use, age."""
         state, ask = self._state, demand.ask
         quota = used = 0
-        for gpu_type in state.types_for(ask):
+        for gpu_type in state.types_for(ask) if ask.team in state.rules.teams else ():
             account = state.account(ask.team, gpu_type)
             quota += account.quota
             used += min(account.active_gpus, account.quota)
@@ -98,7 +102,7 @@ class _Decision:
 
     def _admit(self, demand: Demand) -> Verdict | None:
         """None if the demand has left the queue."""
-        if demand.ask in self._known and not self._plan.steps:
+        if self._known and not self._plan.steps and demand.ask in self._known:
             return self._known[demand.ask]
         ask, places = demand.ask, self._state.rules.places
         if self._start_in_block(demand):
@@ -110,7 +114,7 @@ class _Decision:
                 return Verdict(Obstacle.CLUSTER_QUEUE)
             self._moves.enter(demand, *room)
             return None
-        verdict = self._make_room(demand)
+        verdict = self._plain_refusal(demand) or self._make_room(demand)
         if verdict is not None and ask.priority != BLOCK and ask.evicts and places:
             self._consider_hold(demand, verdict)
         return verdict
@@ -137,7 +141,6 @@ class _Decision:
             self._moves.room_was_released = True
         elif cleared and state.rules.places:
             self._moves.run(demand, claim.gpu_type, claim.placements)
-            self._finder.note_room_made()
         elif cleared:
             self._moves.await_start(claim)
         elif room := self._free_room(demand):
@@ -155,28 +158,49 @@ class _Decision:
 
     def _free_room(self, demand: Demand) -> tuple[str, tuple[Placement, ...]] | None:
         state, ask = self._state, demand.ask
-        gpus = ask.total_gpus
-        roomy = [name for name in state.types_for(ask) if state.indexes[name].free_gpus >= gpus]
-        for gpu_type, standing in self._standings(demand, roomy):
-            account = state.account(ask.team, gpu_type)
-            if account.excess_now(gpus) or account.excess_later(gpus):
+        gpus = ask.gpus * ask.nodes
+        for gpu_type in self._types_in_order(demand):
+            if state.indexes[gpu_type].free_gpus < gpus:
                 continue
-            barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
+            account = state.account(ask.team, gpu_type)
+            if account.limit is not None and (account.excess_now(gpus) or account.excess_later(gpus)):
+                continue
+            if gpus > 1 and state.indexes[gpu_type].count_with(ask.gpus) < ask.nodes:
+                continue
+            barred = ask.barred
+            if gpu_type in state.holds:
+                standing = Standing(ask, account.would_be_inside(demand))
+                barred = barred_nodes(state, standing, gpu_type, self._now_ms) or barred
             if nodes := choose_nodes(state, ask, nodes_with_room(state, ask, gpu_type, barred)):
-                return gpu_type, tuple(space.carve(ask) for space in nodes)
+                return gpu_type, tuple([space.carve(ask) for space in nodes])
         return None
 
-    def _standings(self, demand: Demand, gpu_types: list[str]) -> list[tuple[str, Standing]]:
+    def _types_in_order(self, demand: Demand) -> list[str]:
         """The types where the team has quota left come first."""
-        standings = [(name, prospective_standing(self._state, demand, name)) for name in gpu_types]
-        return sorted(standings, key=lambda pair: not pair[1].inside_quota)
+        state, team = self._state, demand.ask.team
+        gpu_types = state.types_for(demand.ask)
+        if len(gpu_types) > 1:
+            gpu_types.sort(key=lambda name: not state.account(team, name).would_be_inside(demand))
+        return gpu_types
+
+    def _plain_refusal(self, demand: Demand) -> Verdict | None:
+        """What `_make_room` would say, at a fraction of its cost, of most that waits in a full pool."""
+        state, ask = self._state, demand.ask
+        if ask.guarantee is not None or len(gpu_types := state.types_for(ask)) != 1:
+            return None
+        account = state.account(ask.team, gpu_types[0])
+        if account.limit is not None or state.indexes[gpu_types[0]].count_with(ask.gpus) >= ask.nodes:
+            return None
+        standing = Standing(ask, account.would_be_inside(demand))
+        return _NO_CAPACITY if self._finder.is_hopeless(standing, gpu_types[0]) else None
 
     def _make_room(self, demand: Demand) -> Verdict | None:
         state, ask = self._state, demand.ask
         if self._guarantee_is_moving(ask):
             return Verdict(Obstacle.GUARANTEE_MOVING)
         clearances, verdicts = [], []
-        for gpu_type, standing in self._standings(demand, state.types_for(ask)):
+        for gpu_type in self._types_in_order(demand):
+            standing = prospective_standing(state, demand, gpu_type)
             barred = barred_nodes(state, standing, gpu_type, self._now_ms) or ask.barred
             if clearance := self._clearance(demand, standing, gpu_type, barred):
                 clearances.append(clearance)
@@ -235,12 +259,13 @@ class _Decision:
         if due_ms > self._now_ms:
             self._plan.revisit_at(due_ms)
             return
-        own = next((name for name, hold in state.holds.items() if hold.demand.ask == ask), None)
-        if own is not None:
-            if self._now_ms < self._stale_ms(state.holds[own]) and not _is_limit(verdict):
-                return
-            del state.holds[own]
-            self._moves.room_was_released = True
+        for gpu_type, own in state.holds.items():
+            if own.demand.ask == ask:
+                if self._now_ms < self._stale_ms(own) and not _is_limit(verdict):
+                    return
+                del state.holds[gpu_type]
+                self._moves.room_was_released = True
+                break
         for gpu_type in state.types_for(ask):
             rival = state.holds.get(gpu_type)
             if rival is not None and rival.demand.ask.priority >= ask.priority:
@@ -250,6 +275,11 @@ class _Decision:
             if hold := choose_hold(state, demand, gpu_type, self._now_ms):
                 state.holds[gpu_type], self._known = hold, {}
                 return
+
+
+def _alone(_: Demand) -> _Turn:
+    """A single line has nothing to be ordered against."""
+    return 0, 0, 0, 0, ""
 
 
 def _is_limit(verdict: Verdict) -> bool:

@@ -67,6 +67,10 @@ class Phase(Enum):
     """Still there long after it was killed, so nobody should count on its GPUs."""
 
 
+# Looking a member up on its class costs several times as much, and the planner does it millions of times.
+CLAIMED, RUNNING, STOPPING = Phase.CLAIMED, Phase.RUNNING, Phase.STOPPING
+
+
 class Holding(NamedTuple):
     demand: Demand
     gpu_type: str
@@ -82,16 +86,16 @@ class Holding(NamedTuple):
     @property
     def occupies(self) -> bool:
         """Its GPUs are taken now."""
-        return self.phase is not Phase.CLAIMED
+        return self.phase is not CLAIMED
 
     @property
     def stays(self) -> bool:
         """Its GPUs will still be taken when everything that is stopping has gone."""
-        return self.phase is not Phase.STOPPING
+        return self.phase is not STOPPING
 
     @property
     def is_active(self) -> bool:
-        return self.phase is Phase.RUNNING or self.phase is Phase.CLAIMED
+        return self.phase is RUNNING or self.phase is CLAIMED
 
 
 def block_demand(guarantee: str, index: int, gpus: int, gpu_type: str | None) -> Demand:

@@ -1,13 +1,13 @@
 """Rule 6: which victims to take."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Set
 from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
-from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding, Phase
+from gpupool.policy.demand import BLOCK, CLAIMED, SERVING, Ask, Demand, Holding
 from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
-from gpupool.policy.reach import Reach
+from gpupool.policy.quota import NO_RUNS
 from gpupool.policy.space import Room, Space, covers, with_freed
 from gpupool.policy.standing import Standing, ground_for, standing_of
 from gpupool.policy.state import PoolState
@@ -17,7 +17,7 @@ MAX_LOST_MS = HOUR_MS
 
 def loss_of(holding: Holding, now_ms: int) -> int:
     """GPU-milliseconds of work that evicting it would throw away."""
-    if holding.phase is Phase.CLAIMED:
+    if holding.phase is CLAIMED:
         return 0
     ask = holding.demand.ask
     unsaved_ms = max(0, now_ms - max(holding.since_ms, holding.checkpoint_ms or 0))
@@ -32,7 +32,7 @@ class Victim(NamedTuple):
     @property
     def is_last_resort(self) -> bool:
         """The eviction would end it for good."""
-        return bool(self.holding.demand.ask.resistance) and self.holding.phase is not Phase.CLAIMED
+        return bool(self.holding.demand.ask.resistance) and self.holding.phase is not CLAIMED
 
 
 class Clearance(NamedTuple):
@@ -55,32 +55,33 @@ class VictimFinder:
     def __init__(self, state: PoolState, now_ms: int) -> None:
         self._state = state
         self._now_ms = now_ms
-        self._by_loss: dict[tuple[str, int], list[Holding]] = {}
-        self._reach: dict[str, Reach] = {}
+        self._by_loss: dict[tuple[str, int], tuple[Set[str], list[Holding]]] = {}
         self.next_reclaim_ms: int | None = None
         """When the last search would succeed, if it failed only for `min_runtime`."""
 
     def find(
         self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
     ) -> Clearance | None:
+        """For a demand that has no free room outside `barred`."""
         self.next_reclaim_ms = None
-        if not demand.ask.evicts or (gpu_type in self._reach and self._reach[gpu_type].rules_out(newcomer)):
+        if self.is_hopeless(newcomer, gpu_type):
             return None
-        clearance = self._search(demand, newcomer, gpu_type, barred)
-        if clearance is None and gpu_type not in self._reach:
-            # Worked out only after a failure, since a burst of successes would outdate it each time.
-            self._reach[gpu_type] = Reach(self._state, gpu_type)
-        return clearance
+        return self._search(demand, newcomer, gpu_type, barred)
+
+    def is_hopeless(self, newcomer: Standing, gpu_type: str) -> bool:
+        """Neither evictions nor the runs that are leaving would give it more than is free now."""
+        state = self._state
+        if not newcomer.ask.evicts:
+            return True
+        if state.stopping:
+            return state.reach.rules_out(newcomer, gpu_type)
+        for level in _levels_below(newcomer):
+            if state.evictable[gpu_type, level]:
+                return state.reach.rules_out(newcomer, gpu_type)
+        return True
 
     def note_entered(self, holding: Holding) -> None:
         self._by_loss.pop((holding.gpu_type, holding.demand.ask.priority), None)
-        account = self._state.account(holding.demand.ask.team, holding.gpu_type)
-        may_have_made_borrowers = account.active_gpus > account.quota and account.is_inside(holding.demand)
-        if holding.phase is Phase.CLAIMED or may_have_made_borrowers:
-            self.note_room_made()
-
-    def note_room_made(self) -> None:
-        self._reach.clear()
 
     def _search(
         self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
@@ -113,12 +114,12 @@ class VictimFinder:
         """Lowest priority first, then least loss. Those that an eviction would end come after all others."""
         state, last_resort = self._state, []
         ripe_since_ms = self._now_ms - state.rules.min_runtime_ms
-        for level in range(max(newcomer.ask.priority, SERVING if newcomer.inside_quota else 0)):
-            for holding in self._sorted(gpu_type, level):
+        for level in _levels_below(newcomer):
+            for holding in self._sorted(newcomer, gpu_type, level):
                 if state.holdings.get(holding.demand.id) is not holding:
                     continue
                 ground = ground_for(newcomer, standing_of(state, holding))
-                if ground is None or (ground is Ground.QUOTA and holding.phase is Phase.CLAIMED):
+                if ground is None or (ground is Ground.QUOTA and holding.phase is CLAIMED):
                     continue
                 if ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
                     too_young.append(holding)
@@ -135,16 +136,36 @@ class VictimFinder:
                 self.next_reclaim_ms = holding.since_ms + self._state.rules.min_runtime_ms
                 return
 
-    def _sorted(self, gpu_type: str, level: int) -> list[Holding]:
-        if (gpu_type, level) not in self._by_loss:
-            state = self._state
-            holdings = [state.holdings[held] for held in state.evictable[gpu_type, level]]
+    def _sorted(self, newcomer: Standing, gpu_type: str, level: int) -> list[Holding]:
+        """At least all that it may evict at this priority."""
+        state = self._state
+        if not (suspects := state.evictable[gpu_type, level]):
+            return []
+        priority = newcomer.ask.priority
+        if level >= priority or not (newcomer.inside_quota or priority >= SERVING):
+            own = state.account(newcomer.ask.team, gpu_type).active if level < priority else ()
+            borrowed = (runs for one in state.accounts.values() for runs in (one.unentitled, one.past_quota))
+            suspects = suspects & set(own).union(*borrowed)
+        known, holdings = self._by_loss.get((gpu_type, level), (NO_RUNS, []))
+        if not suspects <= known:
+            known = suspects | (known & state.evictable[gpu_type, level])
+            holdings = [state.holdings[held] for held in known]
             if not state.rules.places:
                 holdings = [one for one in holdings if _is_on_a_managed_node(state, one)]
             # Among equal losses the youngest goes.
             holdings.sort(key=lambda one: (-loss_of(one, self._now_ms), one.demand.rank), reverse=True)
-            self._by_loss[gpu_type, level] = holdings
-        return self._by_loss[gpu_type, level]
+            self._by_loss[gpu_type, level] = known, holdings
+        return (
+            holdings
+            if len(suspects) == len(known)
+            else [one for one in holdings if one.demand.id in suspects]
+        )
+
+
+def _levels_below(newcomer: Standing) -> range:
+    """The priorities that its victims can have."""
+    priority = newcomer.ask.priority
+    return range(SERVING if newcomer.inside_quota and priority < SERVING else priority)
 
 
 def _is_on_a_managed_node(state: PoolState, holding: Holding) -> bool:

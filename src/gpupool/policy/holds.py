@@ -11,17 +11,22 @@ from gpupool.policy.state import Hold, PoolState, is_shared
 
 def choose_hold(state: PoolState, demand: Demand, gpu_type: str, now_ms: int) -> Hold | None:
     """The nodes that will have room soonest. None if waiting would never clear enough of them."""
-    holder = prospective_standing(state, demand, gpu_type)
-    prospects = []
-    for name in state.indexes[gpu_type].fullest_first(0):
-        if (prospect := _prospect(state, state.nodes[name], holder, now_ms)) is not None:
-            prospects.append((*prospect, name))
+    holder, ask = prospective_standing(state, demand, gpu_type), demand.ask
+    evicts = state.rules.evicts and any(state.evictable[gpu_type, level] for level in range(ask.priority))
+    emptier_is_sooner = not (evicts or state.stopping or state.with_time_limits)
+    prospects: list[tuple[float, int, str]] = []
+    for free_gpus, names in reversed(list(enumerate(state.indexes[gpu_type].by_free_gpus))):
+        if emptier_is_sooner and free_gpus < ask.gpus and len(prospects) >= ask.nodes:
+            break
+        for name in names:
+            if (prospect := _prospect(state, state.nodes[name], holder, evicts, now_ms)) is not None:
+                prospects.append((*prospect, name))
     if len(prospects) < demand.ask.nodes:
         return None
     chosen = sorted(prospects)[: demand.ask.nodes]
     ready_ms = chosen[-1][0]
-    names = frozenset(name for _, _, name in chosen)
-    return Hold(demand, names, None if ready_ms == math.inf else int(ready_ms), now_ms)
+    nodes = frozenset(name for _, _, name in chosen)
+    return Hold(demand, nodes, None if ready_ms == math.inf else int(ready_ms), now_ms)
 
 
 def was_entered(state: PoolState, hold: Hold) -> bool:
@@ -55,7 +60,9 @@ def _is_owed_more(entrant: Standing, holder: Standing) -> bool:
     return entrant.inside_quota and not (holder.inside_quota or holder.ask.priority == SERVING or are_equals)
 
 
-def _prospect(state: PoolState, space: Space, holder: Standing, now_ms: int) -> tuple[float, int] | None:
+def _prospect(
+    state: PoolState, space: Space, holder: Standing, evicts: bool, now_ms: int
+) -> tuple[float, int] | None:
     """When the node will have room, and how many GPUs must come free for that."""
     room, need = space.later.room, space.need_of(holder.ask)
     endings = []
@@ -63,7 +70,11 @@ def _prospect(state: PoolState, space: Space, holder: Standing, now_ms: int) -> 
         holding = state.holdings[tenant]
         if not holding.is_active or not is_shared(holding):
             continue
-        if state.rules.evicts and ground_for(holder, standing_of(state, holding)) is Ground.PRIORITY:
+        if (
+            evicts
+            and holding.demand.ask.priority < holder.ask.priority
+            and ground_for(holder, standing_of(state, holding)) is Ground.PRIORITY
+        ):
             room = with_freed(room, placement)
         elif holding.demand.ask.siblings is None:
             endings.append((_latest_end_ms(holding), tenant))

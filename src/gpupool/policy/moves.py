@@ -2,7 +2,7 @@
 
 from gpupool.domain.node import Placement
 from gpupool.domain.units import SECOND_MS
-from gpupool.policy.demand import Demand, Holding, Phase
+from gpupool.policy.demand import RUNNING, Demand, Holding, Phase
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.leaving import deadline_for, in_the_way, is_clear
 from gpupool.policy.plan import Claim, Evict, Hurry, Plan, Start, Unclaim
@@ -26,7 +26,7 @@ class Moves:
 
     def run(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
         self._leave_queue(demand)
-        holding = Holding(demand, gpu_type, placements, Phase.RUNNING, self._now_ms)
+        holding = Holding(demand, gpu_type, placements, RUNNING, self._now_ms)
         self._plan.steps.append(Start(self._state.hold(holding)))
         self._finder.note_entered(holding)
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from itertools import chain
 
 
 class NodeIndex:
@@ -15,9 +16,13 @@ class NodeIndex:
         self._free: dict[str, int] = {}
 
     def file(self, node: str, free_gpus: int) -> None:
-        if self._free.get(node) == free_gpus:
+        before = self._free.get(node)
+        if before == free_gpus:
             return
-        self.drop(node)
+        if before is not None:
+            names = self.by_free_gpus[before]
+            del names[bisect_left(names, node)]
+            self.free_gpus -= before
         while len(self.by_free_gpus) <= free_gpus:
             self.by_free_gpus.append([])
         insort(self.by_free_gpus[free_gpus], node)
@@ -31,5 +36,7 @@ class NodeIndex:
             self.free_gpus -= free_gpus
 
     def fullest_first(self, at_least: int) -> Iterator[str]:
-        for names in self.by_free_gpus[at_least:]:
-            yield from names
+        return chain.from_iterable(self.by_free_gpus[at_least:])
+
+    def count_with(self, at_least: int) -> int:
+        return sum(map(len, self.by_free_gpus[at_least:]))

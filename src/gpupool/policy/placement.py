@@ -9,11 +9,14 @@ from gpupool.policy.state import PoolState
 
 
 def nodes_with_room(state: PoolState, ask: Ask, gpu_type: str, barred: Container[str]) -> Iterator[Space]:
-    """Fullest first, which keeps whole nodes free."""
-    for name in state.indexes[gpu_type].fullest_first(ask.gpus):
+    """Fullest first, which keeps whole nodes free. One empty node is enough for work that needs one."""
+    index = state.indexes[gpu_type]
+    for name in index.fullest_first(ask.gpus):
         space = state.nodes[name]
         if name not in barred and space.has_room_now(ask):
             yield space
+            if ask.nodes == 1 and not space.tenants and space.free_gpus == len(index.by_free_gpus) - 1:
+                return
 
 
 def choose_nodes(state: PoolState, ask: Ask, fullest_first: Iterable[Space]) -> list[Space] | None:

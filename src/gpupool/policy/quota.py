@@ -1,8 +1,19 @@
 """Rule 3: which of a team's runs are within its quota, and which are borrowed."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right
+from collections.abc import Set
+from itertools import accumulate
+from typing import NamedTuple
 
-from gpupool.policy.demand import Demand, Holding
+from gpupool.policy.demand import CLAIMED, RUNNING, STOPPING, Demand, Holding
+
+NO_RUNS: Set[str] = frozenset()
+
+
+class _Filling(NamedTuple):
+    borrowed: set[str]
+    taken: list[int]
+    """How much of the quota is taken at each place in the order. Past its end, all of it is."""
 
 
 class Account:
@@ -12,67 +23,95 @@ class Account:
     it. So starting a borrowed run never makes another run borrowed, which is why evictions come to an end.
     """
 
-    __slots__ = ("_filled", "active", "active_gpus", "gpus_later", "gpus_now", "limit", "quota")
+    __slots__ = (
+        "_filling",
+        "_gpus",
+        "_ranks",
+        "active",
+        "active_gpus",
+        "gpus_later",
+        "gpus_now",
+        "limit",
+        "quota",
+        "unentitled",
+    )
 
     def __init__(self, quota: int, limit: int | None) -> None:
         self.quota = quota
         self.limit = limit
-        self.active: list[tuple[tuple[int, int, str], int]] = []
+        self.active: list[str] = []
+        """What runs or has a claim, in order. Kept only where there is a quota or a limit."""
+        self.unentitled: set[str] = set()
+        """Active work that is borrowed however little the team has: without a quota, or without GPUs."""
+        self._ranks: list[tuple[int, int, str]] = []
+        self._gpus: list[int] = []
         self.active_gpus = 0
         self.gpus_now = 0
         self.gpus_later = 0
-        self._filled: tuple[set[str], list[int]] | None = None
+        self._filling: _Filling | None = None
 
-    def enter(self, holding: Holding) -> None:
-        if holding.is_active:
-            insort(self.active, (holding.demand.rank, holding.demand.ask.total_gpus))
-        self._count(holding, holding.demand.ask.total_gpus)
+    def count(self, holding: Holding, sign: int) -> None:
+        """With 1 as it enters, and -1 as it leaves."""
+        demand, phase = holding.demand, holding.phase
+        gpus = sign * demand.ask.gpus * demand.ask.nodes
+        if phase is not CLAIMED:
+            self.gpus_now += gpus
+        if phase is not STOPPING:
+            self.gpus_later += gpus
+        if phase is not RUNNING and phase is not CLAIMED:
+            return
+        self.active_gpus += gpus
+        if not (self.quota and gpus):
+            (set.add if sign > 0 else set.discard)(self.unentitled, demand.id)
+        if self.quota or self.limit is not None:
+            self._filling, rank = None, demand.rank
+            place = bisect_left(self._ranks, rank)
+            if sign < 0:
+                del self.active[place], self._ranks[place], self._gpus[place]
+            else:
+                self.active.insert(place, demand.id)
+                self._ranks.insert(place, rank)
+                self._gpus.insert(place, gpus)
 
-    def leave(self, holding: Holding) -> None:
-        if holding.is_active:
-            del self.active[bisect_left(self.active, (holding.demand.rank, 0))]
-        self._count(holding, -holding.demand.ask.total_gpus)
-
-    def _count(self, holding: Holding, gpus: int) -> None:
-        self.gpus_now += gpus if holding.occupies else 0
-        self.gpus_later += gpus if holding.stays else 0
-        if holding.is_active:
-            self.active_gpus += gpus
-            self._filled = None
+    @property
+    def past_quota(self) -> Set[str]:
+        """The borrowed runs of a team that has a quota. The same object until one enters or leaves."""
+        if not self.quota or self.active_gpus <= self.quota:
+            return NO_RUNS
+        return (self._filling or self._fill()).borrowed
 
     def is_inside(self, demand: Demand) -> bool:
         """For work that is running or has a claim. Work without GPUs has no part in a quota."""
         if not self.quota or not demand.ask.gpus:
             return False
-        if self.active_gpus <= self.quota:
-            return True
-        return demand.id in (self._filled or self._fill())[0]
+        return self.active_gpus <= self.quota or demand.id not in (self._filling or self._fill()).borrowed
 
     def would_be_inside(self, demand: Demand) -> bool:
-        gpus = demand.ask.total_gpus
+        gpus = demand.ask.gpus * demand.ask.nodes
         if not 0 < gpus <= self.quota:
             return False
         if self.active_gpus + gpus <= self.quota:
             return True
-        return gpus <= (self._filled or self._fill())[1][bisect_left(self.active, (demand.rank, 0))]
+        taken, place = (self._filling or self._fill()).taken, bisect_left(self._ranks, demand.rank)
+        return place < len(taken) and taken[place] + gpus <= self.quota
 
-    def _fill(self) -> tuple[set[str], list[int]]:
-        """The runs that are inside, and how much of the quota is left at each place in the order."""
-        inside, left = set(), [self.quota]
-        for (_, _, demand_id), gpus in self.active:
-            fits = gpus <= left[-1]
-            left.append(left[-1] - gpus if fits else left[-1])
-            if fits:
-                inside.add(demand_id)
-        self._filled = inside, left
-        return self._filled
+    def _fill(self) -> _Filling:
+        taken = list(accumulate(self._gpus, initial=0))
+        del taken[bisect_right(taken, self.quota) :]
+        borrowed, place = set(), len(taken) - 1
+        while place < len(self.active) and taken[-1] < self.quota:
+            fits = taken[-1] + self._gpus[place] <= self.quota
+            taken.append(taken[-1] + self._gpus[place] * fits)
+            if not fits:
+                borrowed.add(self.active[place])
+            place += 1
+        borrowed.update(self.active[place:])
+        self._filling = _Filling(borrowed, taken)
+        return self._filling
 
     def excess_now(self, gpus: int) -> int:
         """How far over its limit the team would be with this many more GPUs, right now."""
-        return self._excess(self.gpus_now, gpus)
+        return 0 if self.limit is None or not gpus else max(0, self.gpus_now + gpus - self.limit)
 
     def excess_later(self, gpus: int) -> int:
-        return self._excess(self.gpus_later, gpus)
-
-    def _excess(self, held: int, gpus: int) -> int:
-        return 0 if self.limit is None or not gpus else max(0, held + gpus - self.limit)
+        return 0 if self.limit is None or not gpus else max(0, self.gpus_later + gpus - self.limit)

@@ -21,15 +21,17 @@ class RecentUse:
         self._as_of_ms = 0
 
     def change(self, gpus: int, at_ms: int) -> None:
-        latest_ms = max(self._as_of_ms, at_ms)
-        self._not_yet_faded_in = self._faded(latest_ms) + gpus * math.exp((at_ms - latest_ms) / _MEAN_LIFE_MS)
-        self._as_of_ms = latest_ms
+        if at_ms > self._as_of_ms:
+            self._not_yet_faded_in *= math.exp((self._as_of_ms - at_ms) / _MEAN_LIFE_MS)
+            self._not_yet_faded_in += gpus
+            self._as_of_ms = at_ms
+        else:
+            self._not_yet_faded_in += gpus * math.exp((at_ms - self._as_of_ms) / _MEAN_LIFE_MS)
         self._gpus += gpus
 
     def gpu_seconds(self, now_ms: int) -> int:
+        faded = self._not_yet_faded_in
+        if now_ms > self._as_of_ms:
+            faded *= math.exp((self._as_of_ms - now_ms) / _MEAN_LIFE_MS)
         # What is held now counts an hour ahead, so that teams take turns within one decision.
-        past_ms = _MEAN_LIFE_MS * (self._gpus - self._faded(max(now_ms, self._as_of_ms)))
-        return round((past_ms + self._gpus * HOUR_MS) / SECOND_MS)
-
-    def _faded(self, now_ms: int) -> float:
-        return self._not_yet_faded_in * math.exp((self._as_of_ms - now_ms) / _MEAN_LIFE_MS)
+        return round((_MEAN_LIFE_MS * (self._gpus - faded) + self._gpus * HOUR_MS) / SECOND_MS)

@@ -1,19 +1,26 @@
 """The bookkeeping of one place where work can run: a node, or a block of one."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 
 from gpupool.domain.node import Placement
-from gpupool.policy.demand import Ask, Holding
+from gpupool.policy.demand import CLAIMED, STOPPING, Ask, Phase
 
 Room = tuple[int, int, int]
 """GPUs, millicpus and MiB of memory."""
 
 
-def mask_of(gpus: Iterable[int]) -> int:
+@lru_cache(maxsize=4096)
+def mask_of(gpus: tuple[int, ...]) -> int:
     mask = 0
     for index in gpus:
         mask |= 1 << index
     return mask
+
+
+@lru_cache(maxsize=4096)
+def _lowest(count: int, free: int, coming_free: int) -> tuple[int, ...]:
+    indices = [at for mask in (free, coming_free) for at in range(mask.bit_length()) if mask >> at & 1]
+    return tuple(sorted(indices[:count]))
 
 
 def covers(room: Room, need: Room) -> bool:
@@ -71,20 +78,20 @@ class Space:
         self.later = Vacancy(whole)
         self.tenants: dict[str, Placement] = {}
 
-    def enter(self, holding: Holding, placement: Placement) -> None:
+    def enter(self, tenant: str, phase: Phase, placement: Placement) -> None:
         mask = mask_of(placement.gpus)
-        if holding.occupies:
+        if phase is not CLAIMED:
             self.now.take(placement, mask)
-        if holding.stays:
+        if phase is not STOPPING:
             self.later.take(placement, mask)
-        self.tenants[holding.demand.id] = placement
+        self.tenants[tenant] = placement
 
-    def leave(self, holding: Holding) -> None:
-        placement = self.tenants.pop(holding.demand.id)
+    def leave(self, tenant: str, phase: Phase) -> None:
+        placement = self.tenants.pop(tenant)
         mask = mask_of(placement.gpus)
-        if holding.occupies:
+        if phase is not CLAIMED:
             self.now.give_back(placement, mask)
-        if holding.stays:
+        if phase is not STOPPING:
             self.later.give_back(placement, mask)
 
     @property
@@ -106,15 +113,16 @@ class Space:
 
     def has_room_now(self, ask: Ask) -> bool:
         now, later = self.now, self.later
-        room = self.free_gpus, min(now.millicpus, later.millicpus), min(now.memory_mib, later.memory_mib)
-        return covers(room, self.need_of(ask))
+        gpus, millicpus, memory_mib = self.need_of(ask)
+        return (
+            (now.mask & later.mask).bit_count() >= gpus
+            and now.millicpus >= millicpus <= later.millicpus
+            and now.memory_mib >= memory_mib <= later.memory_mib
+        )
 
     def carve(self, ask: Ask) -> Placement:
         """The lowest GPUs that will be vacant, taking those that already are first."""
         later = self.later.mask
         free = later & self.now.mask
-        gpus = [index for index in self.whole.gpus if free >> index & 1]
-        if len(gpus) < ask.gpus:
-            gpus += [index for index in self.whole.gpus if (later ^ free) >> index & 1]
-        _, millicpus, memory_mib = self.need_of(ask)
-        return Placement(self.node, tuple(sorted(gpus[: ask.gpus])), millicpus, memory_mib)
+        gpus, millicpus, memory_mib = self.need_of(ask)
+        return Placement(self.node, _lowest(gpus, free, later ^ free), millicpus, memory_mib)

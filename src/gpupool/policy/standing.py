@@ -1,11 +1,13 @@
 """Rule 5: who may evict whom."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpupool.domain.foreign_job import Resistance
 from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding
 from gpupool.policy.plan import Ground
-from gpupool.policy.state import PoolState
+
+if TYPE_CHECKING:
+    from gpupool.policy.state import PoolState
 
 
 class Standing(NamedTuple):
@@ -13,12 +15,12 @@ class Standing(NamedTuple):
     inside_quota: bool
 
 
-def standing_of(state: PoolState, holding: Holding) -> Standing:
+def standing_of(state: "PoolState", holding: Holding) -> Standing:
     demand = holding.demand
     return Standing(demand.ask, state.account(demand.ask.team, holding.gpu_type).is_inside(demand))
 
 
-def prospective_standing(state: PoolState, demand: Demand, gpu_type: str) -> Standing:
+def prospective_standing(state: "PoolState", demand: Demand, gpu_type: str) -> Standing:
     """Of waiting work, if it were to start."""
     return Standing(demand.ask, state.account(demand.ask.team, gpu_type).would_be_inside(demand))
 

@@ -1,14 +1,15 @@
 """The indexed state that events update and decisions read."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 from gpupool.domain.node import Node, NodeState, Placement
-from gpupool.policy.demand import BLOCK, Ask, Demand, Holding, Phase
+from gpupool.policy.demand import BLOCK, CLAIMED, RUNNING, STOPPING, Ask, Demand, Holding, Phase
 from gpupool.policy.node_index import NodeIndex
 from gpupool.policy.plan import Verdict
 from gpupool.policy.queue import Queue
 from gpupool.policy.quota import Account
+from gpupool.policy.reach import Reach
 from gpupool.policy.recent_use import RecentUse
 from gpupool.policy.rules import Rules
 from gpupool.policy.space import Space, mask_of
@@ -41,7 +42,10 @@ class PoolState:
         """Shared work that runs or has a claim, by priority and each GPU type that it is on."""
         self.claims: set[str] = set()
         self.stopping: set[str] = set()
-        self.sibling_nodes: dict[str, Counter[str]] = {}
+        self.sibling_nodes: dict[str, dict[str, int]] = {}
+        self.with_time_limits = 0
+        """How many holdings have one."""
+        self.reach = Reach(self)
         self.holds: dict[str, Hold] = {}
         """At most one for each GPU type."""
         self.verdicts: dict[Ask, Verdict] = {}
@@ -54,10 +58,11 @@ class PoolState:
         self.rules = rules
         self.is_settled = False
         self.accounts = {}
+        self.reach = Reach(self)
         self.holds.clear()
         for holding in self.holdings.values():
             if is_shared(holding):
-                self.account(holding.demand.ask.team, holding.gpu_type).enter(holding)
+                self.account(holding.demand.ask.team, holding.gpu_type).count(holding, 1)
 
     def set_node(self, node: Node) -> None:
         """Adds a node, or opens or closes it. To change its GPUs, remove it first."""
@@ -77,6 +82,7 @@ class PoolState:
         if space.tenants:
             raise RuntimeError(f"{name} was removed while {sorted(space.tenants)} held it")
         self.indexes[space.gpu_type].drop(name)
+        self.reach.changed_nodes.add(name)
         self.holds.pop(space.gpu_type, None)
         if all(other.gpu_type != space.gpu_type for other in self.nodes.values()):
             del self.indexes[space.gpu_type]
@@ -98,7 +104,7 @@ class PoolState:
 
     def enqueue(self, demand: Demand) -> None:
         self.queue.add(demand)
-        if demand.ask in self.verdicts and self.queue.head(demand.ask) is demand:
+        if self.verdicts and demand.ask in self.verdicts and self.queue.head(demand.ask) is demand:
             self.is_settled = False
 
     def remove(self, demand_id: str, at_ms: int) -> Demand:
@@ -110,15 +116,14 @@ class PoolState:
             return self.queue.remove(demand_id)
         holding = self.holdings[demand_id]
         lodgers = []
-        if _is_placed_block(holding):
+        if holding.demand.ask.priority == BLOCK and holding.occupies:
             blocks = self.blocks[holding.demand.ask.guarantee or ""]
             lodgers = [self.holdings[tenant] for tenant in blocks[demand_id].tenants]
             for lodger in lodgers:
-                self._unindex(lodger)
+                self._index(lodger, -1)
             del blocks[demand_id]
             self.holds.pop(holding.gpu_type, None)
-        self._unindex(holding)
-        self._count_use(holding, -1, at_ms)
+        self._index(holding, -1, at_ms)
         for lodger in lodgers:
             self.hold(lodger._replace(block=None))
         return holding.demand
@@ -126,15 +131,14 @@ class PoolState:
     def hold(self, holding: Holding) -> Holding:
         """Records a claim or a run of a demand that is not in the state. Blocks go in before their work."""
         ask = holding.demand.ask
-        if _is_placed_block(holding):
+        if ask.priority == BLOCK and holding.occupies:
             self.blocks[ask.guarantee or ""][holding.demand.id] = Space(
                 holding.placements[0], holding.gpu_type
             )
             self.holds.pop(holding.gpu_type, None)
         elif ask.guarantee is not None and holding.occupies:
             holding = holding._replace(block=self._block_under(ask.guarantee, holding.placements[0]))
-        self._index(holding)
-        self._count_use(holding, 1, holding.since_ms)
+        self._index(holding, 1, holding.since_ms)
         return holding
 
     def begin_stop(self, demand_id: str, deadline_ms: int) -> None:
@@ -161,58 +165,54 @@ class PoolState:
                 return block_id
         return None
 
-    def _count_use(self, holding: Holding, sign: int, at_ms: int) -> None:
-        if holding.occupies and is_shared(holding):
-            ask = holding.demand.ask
-            self.recent_use[ask.team].change(sign * ask.total_gpus, at_ms)
-
-    def _space_of(self, holding: Holding, placement: Placement) -> Space:
-        if holding.block is None:
-            return self.nodes[placement.node]
-        return self.blocks[holding.demand.ask.guarantee or ""][holding.block]
-
     def _reindex(self, before: Holding, after: Holding) -> None:
-        self._unindex(before)
-        self._index(after)
+        self._index(before, -1)
+        self._index(after, 1)
 
-    def _index(self, holding: Holding) -> None:
-        demand_id, ask = holding.demand.id, holding.demand.ask
-        self.holdings[demand_id] = holding
+    def _index(self, holding: Holding, sign: int, use_changes_ms: int | None = None) -> None:
+        """Enters it with 1, and takes it out with -1."""
+        (demand_id, ask, _), phase, enters = holding.demand, holding.phase, sign > 0
+        if enters:
+            self.holdings[demand_id] = holding
+        else:
+            del self.holdings[demand_id]
+        is_shared_work = holding.block is None and ask.priority != BLOCK
+        is_active = phase is RUNNING or phase is CLAIMED
+        mark = set.add if enters else set.discard
         for placement in holding.placements:
-            self._space_of(holding, placement).enter(holding, placement)
-            self._refile(self.nodes[placement.node])
-        if holding.phase is Phase.CLAIMED:
-            self.claims.add(demand_id)
-        elif holding.phase is Phase.STOPPING:
-            self.stopping.add(demand_id)
-        if is_shared(holding):
-            self.account(ask.team, holding.gpu_type).enter(holding)
-            for placement in holding.placements if holding.is_active else ():
-                self.evictable[self.nodes[placement.node].gpu_type, ask.priority].add(demand_id)
-        if ask.siblings is not None and holding.is_active:
-            self.sibling_nodes.setdefault(ask.siblings, Counter())[holding.placements[0].node] += 1
+            node = self.nodes[placement.node]
+            space = node if holding.block is None else self.blocks[ask.guarantee or ""][holding.block]
+            if enters:
+                space.enter(demand_id, phase, placement)
+            else:
+                space.leave(demand_id, phase)
+            self._refile(node)
+            if is_shared_work and is_active:
+                mark(self.evictable[node.gpu_type, ask.priority], demand_id)
+        if phase is CLAIMED or phase is STOPPING:
+            mark(self.claims if phase is CLAIMED else self.stopping, demand_id)
+        if is_shared_work:
+            self.account(ask.team, holding.gpu_type).count(holding, sign)
+            if use_changes_ms is not None and phase is not CLAIMED:
+                self.recent_use[ask.team].change(sign * ask.gpus * ask.nodes, use_changes_ms)
+        if ask.time_limit_ms is not None:
+            self.with_time_limits += sign
+        if ask.siblings is not None and is_active:
+            self._count_sibling(ask.siblings, holding.placements[0].node, sign)
 
-    def _unindex(self, holding: Holding) -> None:
-        demand_id, ask = holding.demand.id, holding.demand.ask
-        del self.holdings[demand_id]
-        for placement in holding.placements:
-            self._space_of(holding, placement).leave(holding)
-            self._refile(self.nodes[placement.node])
-        self.claims.discard(demand_id)
-        self.stopping.discard(demand_id)
-        if is_shared(holding):
-            self.account(ask.team, holding.gpu_type).leave(holding)
-            for placement in holding.placements:
-                self.evictable[self.nodes[placement.node].gpu_type, ask.priority].discard(demand_id)
-        if ask.siblings is not None and holding.is_active:
-            self.sibling_nodes[ask.siblings] -= Counter([holding.placements[0].node])
-            if not self.sibling_nodes[ask.siblings]:
-                del self.sibling_nodes[ask.siblings]
+    def _count_sibling(self, siblings: str, node: str, sign: int) -> None:
+        nodes = self.sibling_nodes.setdefault(siblings, {})
+        nodes[node] = nodes.get(node, 0) + sign
+        if not nodes[node]:
+            del nodes[node]
+            if not nodes:
+                del self.sibling_nodes[siblings]
 
     def _refile(self, space: Space) -> None:
         self.is_settled = False
+        self.reach.changed_nodes.add(space.node)
         if space.is_open:
-            self.indexes[space.gpu_type].file(space.node, space.free_gpus)
+            self.indexes[space.gpu_type].file(space.node, (space.now.mask & space.later.mask).bit_count())
         else:
             self.indexes[space.gpu_type].drop(space.node)
 
@@ -220,7 +220,3 @@ class PoolState:
 def is_shared(holding: Holding) -> bool:
     """Work outside guarantees: the only kind that counts toward a quota, or can be evicted."""
     return holding.block is None and holding.demand.ask.priority != BLOCK
-
-
-def _is_placed_block(holding: Holding) -> bool:
-    return holding.demand.ask.priority == BLOCK and holding.occupies
