@@ -8,15 +8,16 @@ SECOND_MS = 1000
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+WEEK_MS = 7 * DAY_MS
 MAX_DURATION_MS = 3650 * DAY_MS
 MAX_GPUS_PER_NODE = 1024
 
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?"
 _UNIT_MS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS, "ms": 1}
 _UNIT_SPELLINGS = {
-    "w": 7 * DAY_MS,
+    "w": WEEK_MS,
     **_UNIT_MS,
-    **dict.fromkeys(("week", "weeks"), 7 * DAY_MS),
+    **dict.fromkeys(("week", "weeks"), WEEK_MS),
     **dict.fromkeys(("day", "days"), DAY_MS),
     **dict.fromkeys(("hr", "hrs", "hour", "hours"), HOUR_MS),
     **dict.fromkeys(("min", "mins", "minute", "minutes"), MINUTE_MS),

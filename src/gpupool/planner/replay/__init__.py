@@ -1,0 +1,1 @@
+"""A deterministic event simulator around the pool's own policy and autoscaler."""
