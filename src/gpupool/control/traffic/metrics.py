@@ -17,7 +17,7 @@ _STATUSES = ("2xx", "3xx", "429", "499", "4xx", "502", "503", "5xx")
 _DOUBLINGS = 20
 _BOUNDS = [*(str(end_of_step_ms(one * STEPS_PER_DOUBLING) / 1000) for one in range(_DOUBLINGS)), "+Inf"]
 _TIMINGS = {
-    "queue_wait": "From admission until a replica was chosen.",
+    "queue_wait": "From admission until a replica was chosen, or the request left the queue.",
     "first_token": "From admission to the first byte of a streamed 2xx answer's body.",
     "latency": "From admission to the end of a whole 2xx answer.",
 }
