@@ -8,6 +8,8 @@ import pytest
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.job_columns import LABELS
+from gpupool.planner.evidence import DEMAND, FAULTS, REQUESTS, RUNS
+from gpupool.readers.evidence_files import read_evidence
 from gpupool.readers.job_files import ReadOptions, read_job_files
 
 HEADER = "JobID|User|Account|State|Submit|Start|End|Elapsed|AllocTRES|JobName"
@@ -41,17 +43,24 @@ def read_paths(paths, zone="UTC", labels=LABELS, **options):
     return read_job_files([Path(path) for path in paths], ReadOptions(ZoneInfo(zone), **options), labels)
 
 
+def evidence_in(paths, zone="UTC", **options):
+    evidence = read_evidence([Path(path) for path in paths], ReadOptions(ZoneInfo(zone), **options))
+    frames = evidence.runs, evidence.demand, evidence.requests, evidence.faults
+    assert [frame.schema for frame in frames] == [RUNS, DEMAND, REQUESTS, FAULTS]
+    return evidence
+
+
 class Folder:
     """Files are named a.txt, b.txt and so on."""
 
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, read=read_paths):
+        self.path, self._read = path, read
 
     def read(self, *contents, **options):
         paths = [self.path / f"{letter}.txt" for letter in "abcdefg"[: len(contents)]]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_paths(paths, **options)
+        return self._read(paths, **options)
 
     def refusal(self, *contents, **options):
         with pytest.raises(InvalidInput) as caught:

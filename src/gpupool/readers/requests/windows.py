@@ -81,8 +81,8 @@ def _one_for_each_time(rows: pl.DataFrame, origins: Sequence[Origin]) -> pl.Data
     if (conflicts := rows.filter(again & pl.any_horizontal(differs))).height:
         raise origins[conflicts["file"][0]].refusal(
             conflicts[LINE][0],
-            "an earlier row gives this pool other requests at the same time. Delete one, add them up, or name "
-            "the column that tells them apart with --map pool=COLUMN",
+            "an earlier row gives this pool other requests at the same time. Delete one, add them up, or "
+            "name the column that tells them apart with --map pool=COLUMN",
         )
     note_by_file(
         "skipped {rows} with the same pool, time and requests as an earlier one", rows.filter(again), origins
