@@ -54,7 +54,6 @@ def fixed_width(rows, widths=(15, 19, 19, 6, 30, 12, 40)):
         "node,start,end\nn1,2026-03-02 10:00,2026-03-02 12:00\nn2,2026-03-03 10:00,\n",
         "Host;Down at;Downtime (h)\nn1;2026-03-02 10:00;2\nn2;2026-03-03 10:00;\n",
         "node,start_hours,duration\nn1,10,2\nn2,34,\n",
-        "time,node,status\n2026-03-02 10:00,n1,down\n2026-03-02 12:00,n1,up\n2026-03-03 10:00,n2,DOWN\n",
     ],
 )
 def test_tables_of_faults(faulty, table):
@@ -117,6 +116,10 @@ def test_events_pair_by_node_and_cause(faulty):
         ("1,down, 2,down, 3,up, 5,up,", [2, 3], None),
         ("1,down, 2,down, 2,up, 5,up,", [1, 3], None),
         ("1,up, 1,down,", [0], None),
+        ("1,down,GPU. 2,down,nic 3,up,gpu 5,up,NIC", [2, 3], None),
+        ("1,down,gpu 2,down,nic 3,up,swapped 5,up,nic", [2, 3], None),
+        ("1,down,gpu 2,up,swapped 3,down,gpu 7,up,gpu", [1, 4], None),
+        ("1,DOWN, 2,up, 3,down,", [1, None], ":4: found no end for the start in 1 row"),
         ("1,down,gpu 2,down,gpu 4,up,gpu", [3], ":3: skipped 1 row starting a fault that was going on"),
         ("1,up, 2,down, 3,up,", [1], ":2: skipped 1 row ending a fault whose start is not there"),
     ],
@@ -125,6 +128,13 @@ def test_untidy_events(faulty, events, expected, words):
     files = faulty.read("node,time_h,event,cause\n" + "".join(f"n,{one}\n" for one in events.split()))
     assert [length for _, length in hours(files)] == expected
     assert warns(files, words) if words else not files.warnings
+
+
+def test_a_log_of_states(faulty):
+    states = "".join(
+        f"2026-03-02 1{hour}:00,n,{one}\n" for hour, one in enumerate(["up", "down", "down", "up", "up"])
+    )
+    assert hours(faulty.read(f"time,node,status\n{states}")) == [("n", 2)]
 
 
 def test_a_fault_may_end_in_a_later_file(faulty):

@@ -20,6 +20,11 @@ def test_a_time_alone_is_a_request(history):
     assert evidence.requests.select("pool", "requests", "tokens").rows() == [("a", 2, None)]
 
 
+@pytest.mark.parametrize("header", ["time,end,host,status,tokens", "start,end,node,error,prompt_tokens"])
+def test_a_servers_log_is_no_table_of_faults(history, header):
+    assert history.read(f"{header}\n0,1,n1,200,5\n").requests["tokens"].to_list() == [5]
+
+
 def test_each_pool_is_observed_as_long_as_its_file(history):
     evidence = history.read("time,model\n0,big\n60,small\n")
     assert evidence.requests.select("pool", "requests").rows() == [

@@ -75,6 +75,12 @@ def is_slurm_events(names: Collection[str]) -> bool:
     )
 
 
+def is_request_log(as_requests: Collection[str], as_faults: Collection[str]) -> bool:
+    """With a host, a status and times, one would pass for faults."""
+    marks = (*TOKENS, "id") if "cause" in as_faults else (*TOKENS, "id", *AMOUNTS)
+    return any(key in as_requests for key in marks)
+
+
 def holds_faults(
     names: Sequence[str], found: Collection[str], as_jobs: Collection[str], counts_gpus: bool
 ) -> bool:

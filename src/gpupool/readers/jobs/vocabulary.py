@@ -14,6 +14,7 @@ from gpupool.readers.other_tables import (
     TELLING_NAMES,
     holds_faults,
     holds_requests,
+    is_request_log,
 )
 from gpupool.readers.sacct_command import SACCT_COMMAND
 from gpupool.readers.tables.spellings import names_in, times_in
@@ -153,7 +154,8 @@ class Vocabulary:
         as_jobs = self._positions(names, TABLE_NAMES)
         counts_gpus = _counts_gpus(as_jobs)
         faults, requests = self._positions(names, FAULT_NAMES), self._positions(names, REQUEST_NAMES)
-        if holds_faults(names, faults, as_jobs, counts_gpus) and not (counts_gpus and "gpus" in self._mapped):
+        may_be_faults = not (counts_gpus and "gpus" in self._mapped) and not is_request_log(requests, faults)
+        if may_be_faults and holds_faults(names, faults, as_jobs, counts_gpus):
             layout = Layout("faults", chosen(Layout("jobs", as_jobs), ["gpus"]) | faults)
         elif holds_requests(names, requests, counts_gpus):
             labels = chosen(Layout("jobs", as_jobs), ["team", "project", "gpu_type"])

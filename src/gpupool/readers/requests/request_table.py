@@ -114,7 +114,7 @@ def _convert(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     )
     if sides:
         reading.note(
-            "took the mean of the other requests for {rows} with no number of tokens",
+            "took the mean of the other requests, if there is one, for {rows} with no number of tokens",
             rows[LINE].filter(tokens.is_null() & (amount > 0)),
         )
     return read.with_columns(tokens=pl.when(amount > 0).then(tokens))
