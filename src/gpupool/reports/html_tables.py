@@ -1,10 +1,10 @@
 """The usage report's tables, as the text of each cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from gpupool.domain.usage_views import OverheadItem, UsageReport, UsageRow
 from gpupool.reports import usage_parts
+from gpupool.reports.text_table import TextTable
 from gpupool.reports.timeline import Step, layers
 from gpupool.reports.usage_charts import step_name
 from gpupool.reports.wording import UNKNOWN, HoursWriter, heading, money, share_of
@@ -17,22 +17,11 @@ _DETAILS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class HtmlTable:
-    names: Sequence[str]
-    figures: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    """A line break in a figure parts its currencies."""
-    overhead: Sequence[Sequence[str]] = field(default_factory=list)
-    total: Sequence[str] = ()
-    note: str = ""
-
-
 def unnamed(key: str) -> str:
     return f"(no {key.replace('_', ' ')})"
 
 
-def charges_table(report: UsageReport, hours: HoursWriter, most_rows: int, detailed: bool) -> HtmlTable:
+def charges_table(report: UsageReport, hours: HoursWriter, most_rows: int, detailed: bool) -> TextTable:
     """Rows past `most_rows` are summed into one line, so the columns still add up to the total."""
     names = [heading(key) for key in report.by] or ["Charged to"]
     details = {
@@ -68,7 +57,7 @@ def charges_table(report: UsageReport, hours: HoursWriter, most_rows: int, detai
     total_hours = hours(usage_parts.charged_gpu_hours(report) if report.gpu_hours else None)
     total_costs = [money(cost, currency) for currency, cost in sorted(report.total_cost.items())]
     note = f"These are the {len(shown):,} largest of {len(report.rows):,} rows. CSV and xlsx have them all."
-    return HtmlTable(
+    return TextTable(
         names=names,
         figures=["GPU-hours", *details, *["Cost"] * is_priced],
         rows=[*map(charge, shown), *([summed(f"{len(rest):,} more rows", rest)] if rest else [])],
@@ -78,22 +67,22 @@ def charges_table(report: UsageReport, hours: HoursWriter, most_rows: int, detai
     )
 
 
-def spread_table(report: UsageReport, hours: HoursWriter) -> HtmlTable:
+def spread_table(report: UsageReport, hours: HoursWriter) -> TextTable:
     rows = [
         [item.name, "" if item.gpu_hours is None else hours(item.gpu_hours), money(item.cost, item.currency)]
         for item in report.overhead_items
     ]
-    return HtmlTable(names=["Overhead"], figures=["GPU-hours", "Cost"], rows=rows)
+    return TextTable(names=["Overhead"], figures=["GPU-hours", "Cost"], rows=rows)
 
 
-def cut_table(cut: usage_parts.Cut, used_gpu_hours: float, hours: HoursWriter) -> HtmlTable:
+def cut_table(cut: usage_parts.Cut, used_gpu_hours: float, hours: HoursWriter) -> TextTable:
     rows = [
         [part.name, hours(part.gpu_hours), share_of(part.gpu_hours, used_gpu_hours)] for part in cut.parts
     ]
-    return HtmlTable(names=[cut.title.capitalize()], figures=["GPU-hours", "Of used"], rows=rows)
+    return TextTable(names=[cut.title.capitalize()], figures=["GPU-hours", "Of used"], rows=rows)
 
 
-def timeline_table(report: UsageReport, steps: Sequence[Step], unit: str, hours: HoursWriter) -> HtmlTable:
+def timeline_table(report: UsageReport, steps: Sequence[Step], unit: str, hours: HoursWriter) -> TextTable:
     stacked, is_committed = layers(report, steps), any(step.committed_gpu_hours for step in steps)
     rows = []
     for step in steps:
@@ -103,7 +92,7 @@ def timeline_table(report: UsageReport, steps: Sequence[Step], unit: str, hours:
         committed = [hours(step.committed_gpu_hours)] * is_committed
         rows.append([step_name(step, unit), *map(hours, amounts.values()), *committed])
     figures = [name.capitalize() for name in stacked] + ["Committed"] * is_committed
-    return HtmlTable(names=[unit.capitalize()], figures=figures, rows=rows)
+    return TextTable(names=[unit.capitalize()], figures=figures, rows=rows)
 
 
 def _largest(rows: Sequence[UsageRow], most: int) -> tuple[list[UsageRow], list[UsageRow]]:

@@ -20,3 +20,7 @@ COLOURS = {
     "unprovisioned": _PURPLE,
     "unknown": "#5f6670",
 }
+
+SERIES = (_BLUE, _ORANGE, _GREEN, _SKY, _PURPLE, _VERMILION)
+"""For things that people name, such as pools and teams. Any more of them share `OTHERS`."""
+OTHERS = "#a3adba"

@@ -1,26 +1,19 @@
 """The usage report's charts, as Plotly figures."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, time
-from typing import NamedTuple
 
 from gpupool.domain.usage_views import UsageReport
-from gpupool.reports.html_page import Figure, chart_text
+from gpupool.reports.figures import GRID, Chart, figure, label
 from gpupool.reports.palette import COLOURS
 from gpupool.reports.timeline import Step, layers
-from gpupool.reports.wording import HoursWriter, day_name, roughly, visible
+from gpupool.reports.wording import HoursWriter, day_name, roughly
 
 MOST_BARS = 12
 _LONGEST_LABEL = 20
 _MOST_TICKS = 5
 _DAY_MS = 86_400_000
-_GRID = "rgba(128,128,128,0.25)"
-
-
-class Chart(NamedTuple):
-    figure: Figure
-    legend: list[str]
 
 
 def step_name(step: Step, unit: str) -> str:
@@ -80,11 +73,11 @@ def timeline_chart(report: UsageReport, steps: Sequence[Step], unit: str, hours:
         "ticktext": [form.format(steps[tick].first_day) for tick in ticks],
         "range": [edges[0][0].isoformat(), edges[-1][1].isoformat()],
         "ticks": "outside",
-        "tickcolor": _GRID,
+        "tickcolor": GRID,
         "showgrid": False,
     }
     y_axis = {"title": {"text": f"{'Virtual ' * report.virtual}GPUs, on average"}, "rangemode": "tozero"}
-    return Chart(_figure(data, 340, x_axis, y_axis), stacked + ["committed"] * is_committed)
+    return Chart(figure(data, 340, x_axis, y_axis), stacked + ["committed"] * is_committed)
 
 
 def breakdown_chart(view: UsageReport, key: str, unnamed: str, hours: HoursWriter) -> Chart | None:
@@ -112,9 +105,7 @@ def breakdown_chart(view: UsageReport, key: str, unnamed: str, hours: HoursWrite
             "name": layer,
             "y": list(range(len(bars))),
             "x": [amounts[layer] for _, amounts in bars],
-            "hovertext": [
-                f"{_label(name, 60)}<br>{layer}: {hours(amounts[layer])}" for name, amounts in bars
-            ],
+            "hovertext": [f"{label(name, 60)}<br>{layer}: {hours(amounts[layer])}" for name, amounts in bars],
             "hoverinfo": "text",
             "marker": {"color": COLOURS[layer], "line": {"width": 0}},
         }
@@ -124,36 +115,9 @@ def breakdown_chart(view: UsageReport, key: str, unnamed: str, hours: HoursWrite
     x_axis = {"title": {"text": f"{'Virtual ' * view.virtual}GPU-hours{largest}"}, "nticks": 6}
     y_axis = {
         "tickvals": list(range(len(bars))),
-        "ticktext": [_label(name, _LONGEST_LABEL) for name, _ in bars],
+        "ticktext": [label(name, _LONGEST_LABEL) for name, _ in bars],
         "range": [len(bars) - 0.5, -0.5],
         "ticklabelstandoff": 8,
         "showgrid": False,
     }
-    return Chart(_figure(data, 60 + 30 * len(bars), x_axis, y_axis), stacked)
-
-
-def _label(name: str, longest: int) -> str:
-    name = visible(name)
-    return chart_text(name if len(name) <= longest else f"{name[: longest - 1]}…")
-
-
-def _figure(
-    data: Sequence[Mapping[str, object]],
-    height: int,
-    x_axis: Mapping[str, object],
-    y_axis: Mapping[str, object],
-) -> Figure:
-    axis = {"automargin": True, "fixedrange": True, "zeroline": False, "gridcolor": _GRID, "tickangle": 0}
-    layout = {
-        "barmode": "stack",
-        "height": height,
-        "showlegend": False,
-        "hovermode": "closest",
-        "margin": {"l": 8, "r": 16, "t": 8, "b": 8},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"family": "system-ui, sans-serif", "size": 12},
-        "xaxis": {**axis, **x_axis},
-        "yaxis": {**axis, **y_axis},
-    }
-    return {"data": data, "layout": layout}
+    return Chart(figure(data, 60 + 30 * len(bars), x_axis, y_axis), stacked)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 from gpupool.domain.usage_views import CommitmentInfo, UsageReport
 from gpupool.reports import commitment_terms, html_tables, usage_parts, wording
 from gpupool.reports.breakdowns import Regroup, breakdowns, idle_cost
+from gpupool.reports.figures import Chart
 from gpupool.reports.headlines import headlines
 from gpupool.reports.html_page import html_page
-from gpupool.reports.html_tables import HtmlTable
+from gpupool.reports.text_table import TextTable
 from gpupool.reports.timeline import steps, suitable_unit
-from gpupool.reports.usage_charts import MOST_BARS, Chart, breakdown_chart, timeline_chart
+from gpupool.reports.usage_charts import MOST_BARS, breakdown_chart, timeline_chart
 from gpupool.reports.usage_notes import cautions, glossary, notes
 from gpupool.reports.usage_serving import serving_tables
 from gpupool.reports.wording import HoursWriter
@@ -21,7 +22,7 @@ class Panel(NamedTuple):
     id: str
     title: str
     chart: Chart | None
-    table: HtmlTable
+    table: TextTable
 
 
 class Card(NamedTuple):
@@ -84,10 +85,10 @@ def _timeline(report: UsageReport, hours: HoursWriter) -> Panel | None:
     return Panel("timeline", title, chart, html_tables.timeline_table(report, shown, unit, hours))
 
 
-def _serving(report: UsageReport, hours: HoursWriter) -> dict[str, HtmlTable]:
+def _serving(report: UsageReport, hours: HoursWriter) -> dict[str, TextTable]:
     titles = "Cost per million tokens", "Requests and tokens", "By key"
     return {
-        title: HtmlTable(
+        title: TextTable(
             names=names,
             figures=figures,
             rows=rows[:MOST_ROWS],

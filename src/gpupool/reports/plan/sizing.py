@@ -1,0 +1,121 @@
+"""The tables that compare sizes, and what each size does to teams and services."""
+
+from gpupool.domain.plan_views import PlanReport, Sizes, TeamWaits, Trial, TypePlan
+from gpupool.reports.plan.phrases import gpus, gpus_heading, size, some, stated_percent, wait, whole_hours
+from gpupool.reports.text_table import TextTable
+from gpupool.reports.wording import counted, percent
+
+
+def sizes_table(report: PlanReport, plan: TypePlan) -> TextTable:
+    def compared(label: str, apart: float, shared: float) -> list[str]:
+        return [label, size(apart), size(shared), size(apart - shared)]
+
+    def with_headroom(label: str, sizes: Sizes) -> list[list[str]]:
+        headroom = [
+            "  headroom over mean use",
+            size(sizes.separate_headroom),
+            size(sizes.shared_headroom),
+            "",
+        ]
+        return [compared(label, sizes.separate, sizes.shared), headroom]
+
+    rows = with_headroom("By peak: nothing ever waits", plan.peak)
+    rows += [
+        compared(f"  enough {stated_percent(one.percent)} of the time", one.separate, one.shared)
+        for one in plan.peak.percentiles
+    ]
+    if plan.replay:
+        rows += with_headroom("By replay: the target is met", plan.replay)
+    if plan.spares:
+        rows.append(compared("Spares for faults", plan.spares.separate_gpus, plan.spares.shared_gpus))
+    label = f"To buy: by {'replay' if plan.replay else 'peak'}, in nodes of {plan.node_gpus:,}"
+    return TextTable(
+        names=[gpus_heading(report)],
+        figures=["Separate", "Shared", "Saving"],
+        rows=rows,
+        total=compared(label, plan.separate_gpus, plan.needed_gpus),
+        note=_spares(plan),
+    )
+
+
+def _spares(plan: TypePlan) -> str:
+    if not plan.spares:
+        return ""
+    return (
+        f"Spares keep the pool at full size {stated_percent(100 * plan.spares.availability)} of the time, "
+        f"when each node works {100 * plan.spares.node_availability:.4g}% of the time."
+    )
+
+
+def waits_table(plan: TypePlan, most_rows: int) -> TextTable | None:
+    """Those that would be worse off come first, and none of them is left out."""
+    if not plan.teams:
+        return None
+    ranked = sorted(plan.teams, key=lambda team: (not team.worse_off_than, -team.shared_seconds, -team.jobs))
+    shown = ranked[: max(most_rows, sum(bool(team.worse_off_than) for team in ranked))]
+    any_worse = bool(ranked[0].worse_off_than)
+
+    def row(team: TeamWaits) -> list[str]:
+        waits = team.allowed_seconds, team.today_seconds, team.separate_seconds, team.shared_seconds
+        worse = [team.worse_off_than or ""] * any_worse
+        return [team.team, f"{team.jobs:,}", *map(wait, waits), wait(team.longest_shared_seconds), *worse]
+
+    note = "95% of a team's jobs wait no longer than this. Longest is its worst wait in the shared pool."
+    if rest := ranked[len(shown) :]:
+        note += f" Not shown: {counted(len(rest), 'team')} at {wait(rest[0].shared_seconds)} or less."
+    return TextTable(
+        names=["Team's wait"],
+        figures=["Jobs", "Allowed", "Today", "Separate", "Shared", "Longest", *["Worse than"] * any_worse],
+        rows=[*map(row, shown)],
+        note=note,
+    )
+
+
+def services_table(plan: TypePlan) -> TextTable | None:
+    if not plan.services:
+        return None
+    rows = [
+        [one.name, f"{one.guaranteed_gpus:,}", f"{one.peak_gpus:,}", *map(percent, served)]
+        for one in plan.services
+        for served in [(one.separate_served, one.shared_served)]
+    ]
+    return TextTable(
+        names=["Service"],
+        figures=["Guaranteed", "Peak", "Served, separate", "Served, shared"],
+        rows=rows,
+        note="Guaranteed and peak are GPUs. Served is the share of the GPU time wanted that was ready.",
+    )
+
+
+def trials_table(report: PlanReport, plan: TypePlan) -> TextTable:
+    rows = [
+        [
+            f"{trial.gpus:,}{' (the answer)' * (plan.replay is not None and trial.gpus == plan.replay.shared)}",
+            "met" if trial.meets_target else f"missed: {some([*trial.late_teams, *trial.short_services])}",
+            wait(max(trial.waits_seconds.values())) if trial.waits_seconds else "",
+            f"{trial.evictions:,}",
+            whole_hours(trial.lost_gpu_hours),
+        ]
+        for trial in plan.trials
+    ]
+    figures = ["Slowest team's wait", "Jobs interrupted", "GPU-hours redone"]
+    return TextTable(names=[gpus_heading(report), "Target"], figures=figures, rows=rows)
+
+
+def given_sentence(report: PlanReport, trial: Trial, gpu_type: str) -> str:
+    pool = f"A shared pool of {gpus(report, trial.gpus, gpu_type)}"
+    misses = []
+    if trial.late_teams:
+        misses.append(f"{some(trial.late_teams)} would wait too long")
+    if trial.short_services:
+        misses.append(f"{some(trial.short_services)} would be short of GPUs")
+    outcome = "meets" if trial.meets_target else "misses"
+    sentences = [f"{pool} {outcome} the target{': ' * bool(misses)}{'; '.join(misses)}."]
+    if trial.waits_seconds:
+        sentences.append(f"The slowest team's wait is {wait(max(trial.waits_seconds.values()))}.")
+    if trial.evictions or trial.lost_gpu_hours:
+        sentences.append(
+            f"Jobs are interrupted {counted(trial.evictions, 'time')} to make room, "
+            f"and {whole_hours(trial.lost_gpu_hours)} GPU-hours are redone."
+        )
+    return " ".join(sentences)
