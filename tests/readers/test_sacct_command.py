@@ -4,6 +4,7 @@ from collections import Counter
 
 import polars as pl
 
+from gpupool.readers.faults.slurm_events import EVENTS_COMMAND
 from gpupool.readers.sacct_command import SACCT_COMMAND
 from tests.readers.reading import rows
 from tests.support.waiting import eventually
@@ -22,7 +23,7 @@ def by_owner(files):
     return Counter({(project, user): seconds for project, user, seconds in sums.rows()})
 
 
-def test_the_export_agrees_with_sreport_in_every_form(slurm_pool, folder):
+def test_the_export_agrees_with_sreport_in_every_form(slurm_pool, folder, history):
     # A cluster of its own, since an export has every job that was ever there.
     slurm = slurm_pool.lab
 
@@ -68,3 +69,23 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm_pool, folder):
         local_times.replace("--parsable2", "--json"),
     ):
         assert rows(export(other)) == rows(files), other
+
+    slurm.run(["sh", "-c", SACCT_COMMAND.replace("Submit,", "Submit,Eligible,QOS,")])
+    runs = history.read(slurm.run(["cat", "jobs.txt"]).stdout).runs
+    assert (runs.height, runs["job"].n_unique(), set(runs["nodes"])) == (6, 5, {1})
+    assert runs.select("submit_ms", "priority").null_count().row(0) == (0, 0)
+    assert_a_drain_is_read_as_a_fault(slurm, history)
+
+
+def assert_a_drain_is_read_as_a_fault(slurm, history):
+    def faults(command=EVENTS_COMMAND):
+        slurm.run(["sh", "-c", command])
+        return history.read(slurm.run(["cat", "events.txt"]).stdout).faults.filter(cause="xid 79 | bus")
+
+    slurm.run(["scontrol", "update", "node=n1", "state=drain", "reason=xid 79 | bus"])
+    eventually(lambda: faults().height, "the drain to be recorded", timeout_s=60)
+    slurm.run(["scontrol", "update", "node=n1", "state=resume"])
+    eventually(lambda: faults()["end_ms"].count(), "its end to be recorded", timeout_s=60)
+    assert faults().select("node", "gpus").rows() == [("n1", 8)]
+    fixed_width = EVENTS_COMMAND.replace("--parsable2", "").replace("TRES", "TRES%200")
+    assert faults(fixed_width).rows() == faults().rows()
