@@ -114,7 +114,7 @@ class JobRuns:
             saved_ms = worked_ms - worked_ms % self._every_ms
         else:
             saved_ms = worked_ms if self._every_ms == 0 and signalled_ms is not None else 0
-        began_ms = work_ms - (ask.restart_ms if job in self._left_ms else 0)
+        began_ms = work_ms - self._launch_ms - (ask.restart_ms if job in self._left_ms else 0)
         self.lost_gpu_ms += max(0, now_ms - began_ms - saved_ms) * ask.total_gpus
         self._left_ms[job] = self._left_ms.get(job, self._jobs.duration_ms[job]) - saved_ms
         self._queued_ms[job] = now_ms
