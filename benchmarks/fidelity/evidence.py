@@ -51,16 +51,16 @@ def outcome_of(
     """`submitted` has each job's time by its name, in order. `held` says when GPUs were taken."""
     runs = {name: [span for span in logged if span.name == name] for name in submitted}
     ends = {name: max(span.ended for span in spans) for name, spans in runs.items()}
-    of_jobs = [span for span in held if span.name in submitted]
     return Outcome(
-        job_gpu_s=_gpu_seconds(of_jobs, began),
+        job_gpu_s=_gpu_seconds([span for span in held if span.name in submitted], began),
         replica_gpu_s=_gpu_seconds([span for span in held if span.name == ENDPOINT], began),
         makespan_s=max(ends.values()) - began,
         waits_s=[
             ends[name] - at - sum(span.ended - span.started for span in runs[name])
             for name, at in submitted.items()
         ],
-        evictions=len(of_jobs) - len(submitted),
+        # Not from sacct, which can have a second record of one run, without length.
+        evictions=sum(len(spans) - 1 for spans in runs.values()),
     )
 
 
