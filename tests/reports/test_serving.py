@@ -15,8 +15,8 @@ from gpupool.reports.usage_json import usage_document
 from gpupool.reports.usage_xlsx import usage_xlsx
 from gpupool.reports.wording import visible
 from tests.reports import samples
-from tests.reports.test_html import Parser
-from tests.reports.test_terminal import lines
+from tests.reports.pages import Parser
+from tests.reports.screens import lines
 from tests.reports.test_xlsx import records
 
 SERVED = {"pool": "research", "project": "chat", "endpoint": "qwen", "requests": 1_200_000, "errors": 31}

@@ -1,26 +1,15 @@
-import io
 import re
 from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
-from rich.console import Console
 
 from gpupool.domain.usage_views import GROUPINGS
 from gpupool.reports.commitments import commitments_page
 from gpupool.reports.usage import usage_page
 from gpupool.reports.wording import visible
 from tests.reports import samples
-
-
-def shown(page, width=80):
-    console = Console(file=io.StringIO(), width=width, highlight=False)
-    console.print(page)
-    return console.file.getvalue()
-
-
-def lines(page, width=80):
-    return [" ".join(line.split()) for line in shown(page, width).splitlines()]
+from tests.reports.screens import lines, shown
 
 
 def test_a_live_pool_shows_the_whole_ledger():

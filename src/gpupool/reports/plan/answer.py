@@ -50,10 +50,10 @@ def basis(report: PlanReport) -> str:
     """What "needs" means."""
     plans = report.gpu_types.values()
     goals = [target(report)] * any(plan.teams for plan in plans)
-    goals += ["inference gets the GPUs it asks for"] * any(plan.services for plan in plans)
-    goal = f"so that {listed(goals)}" if goals else "for the highest demand, so that nothing waits"
-    spares = ", with spares for faults" * any(plan.spares for plan in plans)
-    return f"Both are sized {goal}. They are in whole nodes{spares}."
+    goals += ["services get the GPUs they ask for"] * any(plan.services for plan in plans)
+    goal = f"so that {', and '.join(goals)}" if goals else "for the highest demand, so that nothing waits"
+    spares = " and with spares for faults" * any(plan.spares for plan in plans)
+    return f"Both are sized, in whole nodes{spares}, {goal}."
 
 
 def by_type(report: PlanReport) -> str:
@@ -121,13 +121,19 @@ def range_sentence(report: PlanReport) -> str:
 
 
 def against_today(report: PlanReport) -> str:
-    sizes = [plan.today_gpus for plan in report.gpu_types.values()]
-    if not sizes or None in sizes:
-        return ""
-    today = sum(filter(None, sizes))
-    if not (change := needed(report) - today):
-        return f"Today there are {today:,}, as many as the shared pool needs."
-    return f"Today there are {today:,}: the shared pool needs {abs(change):,} {'more' if change > 0 else 'fewer'}."
+    """Type by type, since a surplus of one does not make up for a lack of another."""
+    return " ".join(
+        _change(plan.today_gpus, plan.needed_gpus, f" {type_name(name)}" * (len(report.gpu_types) > 1))
+        for name, plan in report.gpu_types.items()
+        if plan.today_gpus is not None
+    )
+
+
+def _change(today: int, wanted: int, kind: str) -> str:
+    if not (change := wanted - today):
+        return f"Today there are {today:,}{kind}, as many as the shared pool needs."
+    difference = f"{abs(change):,} {'more' if change > 0 else 'fewer'}"
+    return f"Today there are {today:,}{kind}: the shared pool needs {difference}."
 
 
 def worse_off(report: PlanReport) -> str:

@@ -47,7 +47,7 @@ def mix_sentence(report: PlanReport, money: Money) -> str:
     )
 
 
-def mixes_table(money: Money) -> TextTable:
+def mixes_table(report: PlanReport, money: Money) -> TextTable:
     rows = [
         [
             f"{mix.committed_gpus:,}",
@@ -56,7 +56,8 @@ def mixes_table(money: Money) -> TextTable:
         ]
         for mix in money.mixes
     ]
-    return TextTable(names=["GPUs committed"], figures=["GPU-hours on demand", "Cost a year"], rows=rows)
+    names = [gpus_heading(report, "GPUs committed")]
+    return TextTable(names=names, figures=["GPU-hours on demand", "Cost a year"], rows=rows)
 
 
 def renewal_terms(report: PlanReport, renewal: Renewal) -> str:

@@ -42,7 +42,7 @@ def demand_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
     lines = [(name, gpus, dash) for name, gpus, dash in sizes if gpus is not None]
     top = max(1, *timeline.peak_gpus, *(gpus for _, gpus, _ in lines))
     y_axis = {
-        "title": {"text": f"{gpus_heading(report)} wanted"},
+        "title": {"text": f"{gpus_heading(report)} wanted", "standoff": 12},
         "range": [0, top * 1.05],
         "tickformat": ",~r",
     }
@@ -53,10 +53,15 @@ def demand_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
     return KeyedChart(figure(data, 340, x_axis, y_axis, shapes=shapes, **hover), keys)
 
 
+def pool_colours(by_pool: Mapping[str, list[float]]) -> dict[str, str]:
+    """Of the largest, as far as the palette goes."""
+    return dict(zip(sorted(by_pool, key=lambda pool: -sum(by_pool[pool])), SERIES, strict=False))
+
+
 def _layers(by_pool: Mapping[str, list[float]]) -> list[tuple[str, list[float], str]]:
-    ranked = sorted(by_pool, key=lambda pool: -sum(by_pool[pool]))
-    layers = [(pool, by_pool[pool], colour) for pool, colour in zip(ranked, SERIES, strict=False)]
-    if rest := ranked[len(SERIES) :]:
+    colours = pool_colours(by_pool)
+    layers = [(pool, by_pool[pool], colour) for pool, colour in colours.items()]
+    if rest := [pool for pool in by_pool if pool not in colours]:
         summed = [sum(step) for step in zip(*(by_pool[pool] for pool in rest), strict=True)]
         layers.append((rest[0] if len(rest) == 1 else f"{len(rest):,} others", summed, OTHERS))
     return layers

@@ -3,7 +3,7 @@
 from gpupool.domain.plan_views import FaultLosses, PlanReport
 from gpupool.reports.plan.phrases import gpus_heading, length, size, whole_hours
 from gpupool.reports.text_table import TextTable
-from gpupool.reports.wording import UNKNOWN, counted, heading, share_of
+from gpupool.reports.wording import UNKNOWN, heading, share_of
 
 _HOW_TO_GET_FAULTS = "On Slurm, add the output of `sacctmgr -P show event`."
 
@@ -67,7 +67,7 @@ def fault_facts(faults: FaultLosses | None) -> dict[str, str]:
         found = {"Lost to faults": f"{UNKNOWN}: only a rate was stated. {_HOW_TO_GET_FAULTS}"}
     else:
         found = {
-            "Faults": counted(faults.faults, "fault"),
+            "Faults": f"{faults.faults:,}",
             "Nodes down": hours(faults.down_node_hours, "node-hours"),
             "GPUs down": hours(faults.down_gpu_hours, "GPU-hours"),
             "Work lost": hours(faults.lost_work_gpu_hours, "GPU-hours"),

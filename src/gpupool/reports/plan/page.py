@@ -40,6 +40,7 @@ def plan_html(report: PlanReport) -> str:
         report=report,
         types=types,
         headlines=_headlines(report),
+        faults={name: text.replace("`", "") for name, text in history.fault_facts(report.faults).items()},
         most_rows=MOST_ROWS,
         answer=answer,
         costs=costs,

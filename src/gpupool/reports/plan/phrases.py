@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import timedelta
 from decimal import Decimal
 
 from gpupool.domain.plan_views import PlanReport
@@ -9,7 +10,7 @@ from gpupool.reports.wording import UNKNOWN, counted, day_name, listed, roughly
 
 UNTYPED = "gpu"
 _MOST_NAMES = 5
-_UNITS = (("s", 1, 90), ("min", 60, 90), ("h", 3600, 48), ("days", 86_400, math.inf))
+_UNITS = (("s", 1, 59.5), ("min", 60, 60), ("h", 3600, 48), ("days", 86_400, math.inf))
 
 
 def size(amount: float) -> str:
@@ -42,8 +43,6 @@ def wait(seconds: float | None) -> str:
     if math.isinf(seconds):
         return "never runs"
     unit, amount = next((unit, seconds / each) for unit, each, most in _UNITS if seconds / each < most)
-    if unit == "min" and amount == 60:
-        return "1 h"
     return f"{amount:,.{0 if unit == 's' else 1}f}".removesuffix(".0") + f" {unit}"
 
 
@@ -71,7 +70,8 @@ def length(days: float) -> str:
 def history(report: PlanReport) -> str:
     span = f"{length(report.days)} of history"
     if report.start and report.end:
-        span += f", {day_name(report.start)} to {day_name(report.end)}"
+        last = max(report.start, report.end - timedelta(milliseconds=1))
+        span += f", {' to '.join(dict.fromkeys(map(day_name, (report.start, last))))}"
     if report.growth != 1:
         span += f", with demand at {report.growth:g} times what was recorded"
     return span

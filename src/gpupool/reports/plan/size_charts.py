@@ -7,6 +7,7 @@ from gpupool.reports.figures import figure, label
 from gpupool.reports.html_page import chart_text
 from gpupool.reports.palette import OTHERS, SERIES
 from gpupool.reports.plan.chart_keys import Key, KeyedChart, rule
+from gpupool.reports.plan.demand_chart import pool_colours
 from gpupool.reports.plan.phrases import gpus_heading, wait, whole_money
 
 # So that lines differ on grey paper too.
@@ -19,13 +20,14 @@ _SYMBOLS = {
     "star": "★",
 }
 _WAIT_TICKS = (0, 60, 600, 3600, 6 * 3600, 2 * 86_400, 14 * 86_400, 90 * 86_400)
+_SIZE_AXIS = {"nticks": 7, "tickformat": ",~r", "showgrid": False, "ticks": "outside", "tickcolor": OTHERS}
 
 
 def waits_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
     if not plan.replay or not plan.teams or len(plan.trials) < 2:
         return None
     teams = _deciding_first(plan, plan.replay.shared)
-    styles = [*zip(SERIES, _SYMBOLS, strict=True)]
+    styles = [*zip(_colours(teams[: len(SERIES)], plan), _SYMBOLS, strict=False)]
     named, rest = [*zip(teams, styles, strict=False)], teams[len(styles) :]
     data = [_wait_line(team, plan.trials, OTHERS, None) for team in rest]
     data += [_wait_line(team, plan.trials, *style) for team, style in reversed(named)]
@@ -41,15 +43,12 @@ def waits_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
     top = _height(max(60, report.max_wait_seconds or 0, *waits))
     x_axis = {"title": {"text": f"{gpus_heading(report)} in the shared pool"}, **_SIZE_AXIS}
     y_axis = {
-        "title": {"text": "95% of jobs wait at most"},
+        "title": {"text": "95% of jobs wait at most", "standoff": 12},
         "tickvals": [*map(_height, _WAIT_TICKS)],
         "ticktext": [*map(wait, _WAIT_TICKS)],
         "range": [-0.04 * top, 1.08 * top],
     }
     return KeyedChart(figure(data, 320, x_axis, y_axis, shapes=shapes), keys)
-
-
-_SIZE_AXIS = {"nticks": 7, "tickformat": ",~r", "showgrid": False, "ticks": "outside", "tickcolor": OTHERS}
 
 
 def _deciding_first(plan: TypePlan, answer: float) -> list[str]:
@@ -61,6 +60,13 @@ def _deciding_first(plan: TypePlan, answer: float) -> list[str]:
 
     ranked = sorted(plan.teams, key=lambda one: (distance(one.team), -one.shared_seconds, -one.jobs))
     return [one.team for one in ranked]
+
+
+def _colours(teams: list[str], plan: TypePlan) -> list[str]:
+    """A team that is also a pool keeps the colour that it has in the chart of demand."""
+    kept = {name: colour for name, colour in pool_colours(plan.timeline.mean_gpus).items() if name in teams}
+    free = (colour for colour in SERIES if colour not in kept.values())
+    return [kept.get(team) or next(free) for team in teams]
 
 
 def _height(seconds: float) -> float:
@@ -85,6 +91,7 @@ def _wait_line(team: str, trials: list[Trial], colour: str, symbol: str | None) 
 def cost_chart(report: PlanReport, money: Money) -> KeyedChart | None:
     if len(money.mixes) < 2 or not (cheapest := money.cheapest_mix):
         return None
+    currency = chart_text(money.currency)
     mixes = sorted({*money.mixes, cheapest}, key=lambda mix: mix.committed_gpus)
     line = {
         "type": "scatter",
@@ -92,14 +99,14 @@ def cost_chart(report: PlanReport, money: Money) -> KeyedChart | None:
         "x": [mix.committed_gpus for mix in mixes],
         "y": [float(mix.per_year) for mix in mixes],
         "hovertext": [
-            f"{mix.committed_gpus:,} committed<br>{chart_text(whole_money(mix.per_year, money.currency))} a year"
+            f"{mix.committed_gpus:,} committed<br>{whole_money(mix.per_year, currency)} a year"
             for mix in mixes
         ],
         "hoverinfo": "text",
         "line": {"color": SERIES[0], "width": 2.5},
     }
     x_axis = {"title": {"text": f"{gpus_heading(report)} committed"}, **_SIZE_AXIS}
-    y_axis = {"title": {"text": f"{chart_text(money.currency)} a year"}, "rangemode": "tozero"}
+    y_axis = {"title": {"text": f"{currency} a year", "standoff": 12}, "rangemode": "tozero"}
     keys = [
         Key(f"cheapest: {cheapest.committed_gpus:,} committed", "solid"),
         Key("committed and on demand together", "solid", SERIES[0]),

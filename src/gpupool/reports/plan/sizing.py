@@ -28,7 +28,7 @@ def sizes_table(report: PlanReport, plan: TypePlan) -> TextTable:
         rows += with_headroom("By replay: the target is met", plan.replay)
     if plan.spares:
         rows.append(compared("Spares for faults", plan.spares.separate_gpus, plan.spares.shared_gpus))
-    label = f"To buy: by {'replay' if plan.replay else 'peak'}, in nodes of {plan.node_gpus:,}"
+    label = f"Needed: by {'replay' if plan.replay else 'peak'}, in nodes of {plan.node_gpus:,}"
     return TextTable(
         names=[gpus_heading(report)],
         figures=["Separate", "Shared", "Saving"],
@@ -56,16 +56,16 @@ def waits_table(plan: TypePlan, most_rows: int) -> TextTable | None:
     any_worse = bool(ranked[0].worse_off_than)
 
     def row(team: TeamWaits) -> list[str]:
-        waits = team.allowed_seconds, team.today_seconds, team.separate_seconds, team.shared_seconds
-        worse = [team.worse_off_than or ""] * any_worse
-        return [team.team, f"{team.jobs:,}", *map(wait, waits), wait(team.longest_shared_seconds), *worse]
+        waits = team.separate_seconds, team.shared_seconds, team.today_seconds, team.allowed_seconds
+        worse = ["yes" if team.worse_off_than else ""] * any_worse
+        return [team.team, *map(wait, waits), wait(team.longest_shared_seconds), f"{team.jobs:,}", *worse]
 
-    note = "95% of a team's jobs wait no longer than this. Longest is its worst wait in the shared pool."
+    note = "95% of a team's jobs wait no longer than this. Longest is its one worst wait when shared."
     if rest := ranked[len(shown) :]:
         note += f" Not shown: {counted(len(rest), 'team')} at {wait(rest[0].shared_seconds)} or less."
     return TextTable(
         names=["Team's wait"],
-        figures=["Jobs", "Allowed", "Today", "Separate", "Shared", "Longest", *["Worse than"] * any_worse],
+        figures=["Separate", "Shared", "Today", "Allowed", "Longest", "Jobs", *["Worse off"] * any_worse],
         rows=[*map(row, shown)],
         note=note,
     )
@@ -75,23 +75,24 @@ def services_table(plan: TypePlan) -> TextTable | None:
     if not plan.services:
         return None
     rows = [
-        [one.name, f"{one.guaranteed_gpus:,}", f"{one.peak_gpus:,}", *map(percent, served)]
+        [one.name, *map(percent, served), f"{one.peak_gpus:,}", f"{one.guaranteed_gpus:,}"]
         for one in plan.services
         for served in [(one.separate_served, one.shared_served)]
     ]
     return TextTable(
         names=["Service"],
-        figures=["Guaranteed", "Peak", "Served, separate", "Served, shared"],
+        figures=["Served, separate", "Served, shared", "Peak", "Guaranteed"],
         rows=rows,
-        note="Guaranteed and peak are GPUs. Served is the share of the GPU time wanted that was ready.",
+        note="Served is the share of the GPU time wanted that was ready. The others are GPUs.",
     )
 
 
 def trials_table(report: PlanReport, plan: TypePlan) -> TextTable:
+    answer = plan.replay and plan.replay.shared
     rows = [
         [
-            f"{trial.gpus:,}{' (the answer)' * (plan.replay is not None and trial.gpus == plan.replay.shared)}",
-            "met" if trial.meets_target else f"missed: {some([*trial.late_teams, *trial.short_services])}",
+            f"{trial.gpus:,}{' (the answer)' * (trial.gpus == answer)}",
+            _outcome(trial),
             wait(max(trial.waits_seconds.values())) if trial.waits_seconds else "",
             f"{trial.evictions:,}",
             whole_hours(trial.lost_gpu_hours),
@@ -100,6 +101,11 @@ def trials_table(report: PlanReport, plan: TypePlan) -> TextTable:
     ]
     figures = ["Slowest team's wait", "Jobs interrupted", "GPU-hours redone"]
     return TextTable(names=[gpus_heading(report), "Target"], figures=figures, rows=rows)
+
+
+def _outcome(trial: Trial) -> str:
+    let_down = some([*trial.late_teams, *trial.short_services])
+    return "met" if trial.meets_target else f"missed{' for ' * bool(let_down)}{let_down}"
 
 
 def given_sentence(report: PlanReport, trial: Trial, gpu_type: str) -> str:

@@ -12,7 +12,7 @@ from gpupool.reports.text_table import TextTable
 from gpupool.reports.wide_table import WideTable
 
 MOST_ROWS = 8
-# The last is the first to give way on a narrow terminal.
+# These give way on a narrow terminal.
 _LESSER_COLUMNS = ("Jobs", "Longest", "Allowed", "Guaranteed", "Difference")
 
 
