@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from gpupool.domain.units import HOUR_MS
-from gpupool.readers.faults.slurm_events import EVENTS_COMMAND
 from gpupool.readers.jobs.vocabulary import PLAN_NAMES
 from gpupool.readers.other_tables import FAULT_NAMES, REQUEST_NAMES
+from gpupool.readers.sacct_command import EVENTS_COMMAND
 from tests.readers.reading import HEADER, gpu_hours, sacct, warns
 
 WAIT_MS = pl.col("start_ms") - pl.col("submit_ms")

@@ -4,8 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from gpupool.readers.faults.slurm_events import EVENTS_COMMAND
-from gpupool.readers.sacct_command import SACCT_COMMAND
+from gpupool.readers.sacct_command import EVENTS_COMMAND, SACCT_COMMAND, SACCT_COMMAND_FOR_A_PLAN
 from tests.readers.reading import rows
 from tests.support.waiting import eventually
 
@@ -70,7 +69,7 @@ def test_the_export_agrees_with_sreport_in_every_form(slurm_pool, folder, histor
     ):
         assert rows(export(other)) == rows(files), other
 
-    slurm.run(["sh", "-c", SACCT_COMMAND.replace("Submit,", "Submit,Eligible,QOS,")])
+    slurm.run(["sh", "-c", SACCT_COMMAND_FOR_A_PLAN])
     runs = history.read(slurm.run(["cat", "jobs.txt"]).stdout).runs
     assert (runs.height, runs["job"].n_unique(), set(runs["nodes"])) == (6, 5, {1})
     assert runs.select("submit_ms", "priority").null_count().row(0) == (0, 0)

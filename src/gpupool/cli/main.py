@@ -12,6 +12,7 @@ from gpupool.cli import (
     credentials,
     gateway,
     lifecycle,
+    plan,
     pool,
     secrets,
     submit,
@@ -48,7 +49,7 @@ for _command in (
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
     *(pool.nodes, top.top, pool.events),
-    *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify),
+    *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
     *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
 ):
     app.add_command(_command)

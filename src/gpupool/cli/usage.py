@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import click
 
+from gpupool.cli.file_options import FILE, checked_suffix, with_reading_options
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
 from gpupool.domain.errors import InvalidInput
 from gpupool.readers.sacct_command import SACCT_COMMAND
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
-_FILE = click.Path(path_type=Path, allow_dash=True, readable=False)
 _ON_SLURM = f"\b\nOn a Slurm cluster, with nothing else installed:\n  {SACCT_COMMAND}"
 
 
@@ -21,19 +21,14 @@ def _with_source(command: _Command) -> _Command:
     option = click.option
     for add in reversed(
         (
-            click.argument("files", nargs=-1, type=_FILE, metavar="[FILE]..."),
+            click.argument("files", nargs=-1, type=FILE, metavar="[FILE]..."),
             option(
-                "--file", "-f", "policy", type=_FILE, help="A pool's file: teams and prices for job files."
+                "--file", "-f", "policy", type=FILE, help="A pool's file: teams and prices for job files."
             ),
             option("--from", "start", metavar="TIME", help="Default: the beginning."),
             option("--to", "end", metavar="TIME", help="Not included. Default: now, or the files' end."),
             option("--month", metavar="YYYY-MM", help="In place of --from and --to."),
-            option("--timezone", metavar="ZONE", help="Default: the pool's, or else UTC."),
-            option("--columns", metavar="A,B,...", help="The columns of a file that has no header."),
-            option("--map", "mapping", multiple=True, metavar="KEY=COLUMN", help="Name an unusual column."),
-            option("--delimiter", metavar="TEXT", help="An unusual separator."),
-            option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026."),
-            option("--decimal", type=click.Choice([".", ","]), help="For numbers like 1,234."),
+            with_reading_options,
         )
     ):
         command = add(command)
@@ -53,7 +48,7 @@ def _with_source(command: _Command) -> _Command:
     default="separate",
     help="Show unused hours and other costs apart, or share them out over the rows.",
 )
-@click.option("--output", "-o", type=_FILE, metavar="FILE", help="Write a .csv, .xlsx or .html file.")
+@click.option("--output", "-o", type=FILE, metavar="FILE", help="Write a .csv, .xlsx or .html file.")
 @_with_source
 @json_option
 def usage(by: str | None, overhead: str, output: Path | None, as_json: bool, **source: Any) -> None:
@@ -63,7 +58,11 @@ def usage(by: str | None, overhead: str, output: Path | None, as_json: bool, **s
     """
     from gpupool.cli.usage_source import Source
 
-    is_rich = output is not None and _checked_suffix(output, source["files"]) != ".csv"
+    is_rich = False
+    if output is not None:
+        from gpupool.reports.usage_files import SUFFIXES
+
+        is_rich = checked_suffix(output, SUFFIXES, source["files"]) != ".csv"
     reporter = Source(**source).reporter(by, overhead, regroups=is_rich)
     report = reporter.report(daily=is_rich)
     if output is not None:
@@ -100,9 +99,7 @@ def commitments(as_json: bool, **source: Any) -> None:
 
 
 @click.command()
-@click.option(
-    "--output", "-o", type=_FILE, metavar="FILE", help="Default: POOL-DATE.gpupool.gz, or the pipe."
-)
+@click.option("--output", "-o", type=FILE, metavar="FILE", help="Default: POOL-DATE.gpupool.gz, or the pipe.")
 def export(output: Path | None) -> None:
     """Save the whole record as a file, so that one report can cover several pools."""
     from datetime import datetime
@@ -150,13 +147,3 @@ def verify(as_json: bool) -> None:
     verification = connect().verify()
     print_json(verification) if as_json else print_page(verification_page(verification))
     sys.exit(0 if verification.passed else 1)
-
-
-def _checked_suffix(output: Path, inputs: tuple[Path, ...]) -> str:
-    from gpupool.reports.usage_files import SUFFIXES
-
-    if output.suffix.lower() not in SUFFIXES:
-        raise InvalidInput(f"-o takes a name that ends in {', '.join(SUFFIXES)}. For JSON, use --json")
-    if output.exists() and any(one.exists() and output.samefile(one) for one in inputs):
-        raise InvalidInput(f"{output} is one of the files to read. Write the report to another")
-    return output.suffix.lower()

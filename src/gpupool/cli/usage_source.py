@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from gpupool.cli.file_options import Reading, pool_in
 from gpupool.cli.terminal import connect
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.domain.instants import parse_zone
 from gpupool.domain.job_columns import LABELS
 from gpupool.domain.usage_views import UsageReport
 from gpupool.ledger.books import Books
@@ -41,18 +41,12 @@ class Reporter:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(Reading):
     files: tuple[Path, ...]
     policy: Path | None
     start: str | None
     end: str | None
     month: str | None
-    timezone: str | None
-    columns: str | None
-    mapping: tuple[str, ...]
-    delimiter: str | None
-    date_order: Literal["dmy", "mdy"] | None
-    decimal: Literal[".", ","] | None
 
     def reporter(self, by: str | None, overhead: str, regroups: bool = False) -> Reporter:
         keys = keys_in("project" if by is None else by)
@@ -66,8 +60,7 @@ class Source:
         )
         exports = [path for path in self.files if is_export(path)]
         tables = [path for path in self.files if path not in exports]
-        reading = self.policy, self.columns, self.mapping, self.delimiter, self.date_order, self.decimal
-        if any(reading) and not tables:
+        if (self.policy or self.is_about_tables) and not tables:
             source = "An export has" if exports else "The running pool has"
             raise InvalidInput(
                 f"-f and the options for reading go with job files, and none is given. {source} its own "
@@ -101,20 +94,12 @@ class Source:
         gc.disable()
         from gpupool.ledger.job_books import JobBooks, Policy
         from gpupool.ledger.terms import Terms
-        from gpupool.readers.job_files import ReadOptions, read_job_files
+        from gpupool.readers.job_files import read_job_files
 
         gc.freeze()
         gc.enable()
         policy = _policy_in(self.policy) if self.policy else Policy(terms=Terms(zone_name))
-        options = ReadOptions(
-            zone=parse_zone(self.timezone or policy.terms.timezone),
-            columns=tuple(name.strip() for name in self.columns.split(",")) if self.columns else (),
-            mapping=dict(map(_mapped, self.mapping)),
-            delimiter=self.delimiter,
-            date_order=self.date_order,
-            decimal=self.decimal,
-        )
-        read = read_job_files(paths, options, labels)
+        read = read_job_files(paths, self.read_options(policy.terms.timezone), labels)
         books = JobBooks(read.runs, read.tracks_gpus, policy, now_ms, read.spans)
         return books, [*read.runs.columns, "pool"], read.warnings
 
@@ -127,25 +112,13 @@ def _ask_the_pool(question: Question) -> UsageReport:
         raise Unavailable(f"{error.message}. {hint}") from None
 
 
-def _mapped(written: str) -> tuple[str, str]:
-    key, equals, column = written.partition("=")
-    if not (equals and key.strip() and column.strip()):
-        raise InvalidInput(f"--map takes KEY=COLUMN, like gpus=num_chips, not {written!r}")
-    return key.strip(), column.strip()
-
-
 def _policy_in(path: Path) -> "Policy":
-    from gpupool.domain.specs.pool import PoolSpec
     from gpupool.ledger.attribution import attribute
     from gpupool.ledger.job_books import Policy
     from gpupool.ledger.standing import Quotas
     from gpupool.ledger.terms import terms_of
-    from gpupool.readers.spec_file import read_specs
 
-    pools = [written.spec for written in read_specs(path) if isinstance(written.spec, PoolSpec)]
-    if len(pools) != 1:
-        raise InvalidInput(f"{path}: -f takes a file with one `kind: pool`, and this has {len(pools)}")
-    (spec,) = pools
+    spec = pool_in(path)
     has_quotas = any(team.quota for team in spec.teams.values())
     return Policy(
         name=spec.name if "name" in spec.model_fields_set else None,

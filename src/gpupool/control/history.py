@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from gpupool.domain.history import Allocation, History
-from gpupool.domain.names import DEFAULT_TEAM
+from gpupool.domain.names import DEFAULT_TEAM, UNTYPED
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.ticket import Ticket
 from gpupool.domain.units import MINUTE_MS
-from gpupool.engines.slurm.notation import UNTYPED
 from gpupool.ledger.attribution import Owner, attribute, priority_of
 from gpupool.ledger.catching_up import catch_up
 from gpupool.ledger.facts import BlockFact, Entry, Fact, LossFact, NodeFact, RunFact, Span, subject_of

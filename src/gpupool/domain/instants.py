@@ -8,6 +8,12 @@ from gpupool.domain.errors import InvalidInput, did_you_mean
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+YEAR_1990_MS = 631_152_000_000
+
+
+def is_dated(at_ms: int) -> bool:
+    """An earlier time is taken to count from the beginning of a trace."""
+    return at_ms >= YEAR_1990_MS
 
 
 def to_datetime(at_ms: int, zone: tzinfo) -> datetime:

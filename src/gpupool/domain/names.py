@@ -5,6 +5,8 @@ import re
 MAX_NAME_LENGTH = 63
 DEFAULT_PROJECT = "default"
 DEFAULT_TEAM = "default"
+UNTYPED = "gpu"
+"""The type of GPUs that nothing gives one."""
 UNCOMMITTED = "uncommitted"
 """What reports call the GPUs beyond every commitment."""
 

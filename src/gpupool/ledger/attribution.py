@@ -22,8 +22,12 @@ def attribute(spec: PoolSpec, account: str, unix_user: str) -> Owner:
     return Owner(*_project_and_team(spec, account), users[0] if len(users) == 1 else unix_user)
 
 
+def known_priority(spec: PoolSpec, qos: str) -> Priority | None:
+    return spec.slurm.qos.get(qos.lower()) or _BY_NAME.get(qos.lower())
+
+
 def priority_of(spec: PoolSpec, team: str, qos: str) -> Priority:
-    asked = spec.slurm.qos.get(qos.lower()) or _BY_NAME.get(qos.lower(), Priority.NORMAL)
+    asked = known_priority(spec, qos) or Priority.NORMAL
     # Until there are teams, nothing says who may have which.
     highest = spec.max_priority_of(team)
     return asked if asked.level <= highest.level else highest

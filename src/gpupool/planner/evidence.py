@@ -24,8 +24,8 @@ _WHOSE: dict[str, type[pl.DataType]] = {
 """
 
 RUNS = pl.Schema(
-    {
-        **_WHOSE,
+    _WHOSE
+    | {
         "gpus": pl.Float64,
         "line": pl.Int64,
         "job": pl.UInt64,
@@ -45,8 +45,8 @@ start. Runs of one pool with the same `job` are one job that was requeued. `prio
 """
 
 DEMAND = pl.Schema(
-    {
-        **_WHOSE,
+    _WHOSE
+    | {
         "gpus": pl.Float64,
         "line": pl.Int64,
         "waiting_gpus": pl.Float64,
@@ -60,7 +60,7 @@ DEMAND = pl.Schema(
 Rows add up where they overlap. `gpus` is null where a table's cell is empty, and the others where unknown.
 """
 
-REQUESTS = pl.Schema({**_WHOSE, "requests": pl.Float64, "tokens": pl.Float64})
+REQUESTS = pl.Schema(_WHOSE | {"requests": pl.Float64, "tokens": pl.Float64})
 """Totals for each window. A pool's windows do not overlap; time that was not observed has none.
 
 `tokens`, in and out together, is null where unknown.
@@ -111,9 +111,10 @@ class Evidence:
     requests: pl.DataFrame = field(default_factory=REQUESTS.to_frame)
     faults: pl.DataFrame = field(default_factory=FAULTS.to_frame)
     fleets: list[Fleet] = field(default_factory=list)
-    """This and the next three come from ledgers alone, as things stood when their records end."""
+    """This and the next four come from ledgers alone, as things stood when their records end."""
     contracts: list[Contract] = field(default_factory=list)
     guarantees: dict[str, Guarantee] = field(default_factory=dict)
     quotas: dict[str, int | dict[str, int]] = field(default_factory=dict)
+    timezone: str | None = None
     is_virtual: bool = False
     warnings: list[str] = field(default_factory=list)

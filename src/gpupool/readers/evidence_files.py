@@ -43,6 +43,7 @@ def read_evidence(paths: Sequence[Path], options: ReadOptions) -> Evidence:
         contracts=[contract for part in ledgers for contract in part.contracts],
         guarantees={name: one for part in ledgers for name, one in part.guarantees.items()},
         quotas=_quotas_added(ledgers),
+        timezone=ledgers[0].timezone if ledgers else None,
         is_virtual=any(part.is_virtual for part in ledgers),
         warnings=[*warnings, *(warning for part in parts for warning in part.warnings)],
     )

@@ -58,6 +58,7 @@ def evidence_of_books(books: ExportBooks, name: str, source: int = 0) -> Evidenc
         contracts=list(header.tariff.today.contracts),
         guarantees=_guarantees(books.spans, nodes, end_ms),
         quotas=dict(frame.quotas[-1].teams) if frame.quotas else {},
+        timezone=header.tariff.today.timezone,
         is_virtual=books.cover.is_virtual,
         warnings=[f"{name}: {warning}" for warning in books.warnings(books.cover.recorded)],
     )

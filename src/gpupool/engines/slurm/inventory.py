@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpupool.domain.names import UNTYPED
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.slurm.commands import Commands, new_separator, split_records
 from gpupool.engines.slurm.layout import Layout
-from gpupool.engines.slurm.notation import UNTYPED, expand_numbers, parse_gres
+from gpupool.engines.slurm.notation import expand_numbers, parse_gres
 from gpupool.engines.slurm.terms import Terms
 
 _FIELDS = (

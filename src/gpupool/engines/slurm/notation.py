@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 _MIB = {"K": 1 / 1024, "M": 1, "": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 _NOTHING = ("", "(null)", "N/A", "None", "None assigned")
-UNTYPED = "gpu"
-"""The type of GPUs that the cluster gives none."""
 
 
 class Amounts(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.units import HOUR_MS
 from gpupool.policy.demand import Ask
 
 
@@ -48,6 +48,3 @@ class Scenario:
     node_mtbf_ms: int | None = None
     launch_ms: int = 0
     """From the policy's decision to the job's first instruction."""
-
-
-DEFAULT_COLD_START_MS = 2 * MINUTE_MS

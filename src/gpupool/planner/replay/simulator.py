@@ -25,6 +25,7 @@ class Playback(NamedTuple):
     """Of each job: all its time in the queue."""
     stranded: int
     """Jobs and blocks that the pool is too small for, however long they wait."""
+    stranded_jobs: list[int]
     last_end_ms: int
     evictions: int
     lost_gpu_ms: int
@@ -131,6 +132,7 @@ class _Simulation:
         return Playback(
             jobs.waits_ms,
             len(self._state.queue.demands),
+            [int(one.id) for one in self._state.queue.demands.values() if one.ask.siblings is None],
             jobs.last_end_ms,
             jobs.evictions,
             jobs.lost_gpu_ms,

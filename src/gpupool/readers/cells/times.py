@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from gpupool.domain.instants import to_ms
+from gpupool.domain.instants import YEAR_1990_MS, to_ms
 from gpupool.readers.cells.column import Column, patched
 from gpupool.readers.cells.dates import read_days
 from gpupool.readers.cells.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -19,7 +19,6 @@ _MOMENT = (
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?:(?<half>[ap])\.?m\.?)? ?(?<utc>z|utc|gmt)?"
     r"(?:(?<sign>[+-])(?<hours>[01]?[0-9]):?(?<minutes>[0-5][0-9])?(?: utc)?)?)?$"
 )
-YEAR_1990_MS = to_ms(datetime(1990, 1, 1, tzinfo=UTC))
 _END_MS = to_ms(datetime(2200, 1, 1, tzinfo=UTC))
 _EPOCH_SECONDS = (10**8, _END_MS // 1000)
 SERIAL_DAYS = (40_000, 55_000)

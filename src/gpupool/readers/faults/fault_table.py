@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
+from gpupool.domain.instants import YEAR_1990_MS
 from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.counted_times import read_times_in, unit_in
 from gpupool.readers.cells.durations import SECOND_MS, read_durations
 from gpupool.readers.cells.names import read_names
-from gpupool.readers.cells.times import YEAR_1990_MS
 from gpupool.readers.faults.clock import unit_of
 from gpupool.readers.faults.events import read_begins
 from gpupool.readers.faults.slurm_events import only_faults

@@ -6,12 +6,9 @@ import polars as pl
 
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.jobs.gpus import read_tres
+from gpupool.readers.sacct_command import EVENTS_COMMAND
 from gpupool.readers.tables.table import LINE
 
-EVENTS_COMMAND = (
-    "SLURM_TIME_FORMAT=%s sacctmgr --parsable2 show event start=now-90days"
-    " format=NodeName,Start,End,State,TRES,Reason > events.txt"
-)
 _PLANNED_STATE = r"(?i)^\s*(futu?r|power|(idle|alloc|mix|cloud)[a-z]*([~#%!]|\+(cloud|power)))"
 _PLANNED_REASON = r"(?i)^(power(ed|ing)[ _](down|up)|future)$"
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
-from gpupool.domain.instants import to_datetime
-from gpupool.readers.cells.times import YEAR_1990_MS
+from gpupool.domain.instants import YEAR_1990_MS, to_datetime
 from gpupool.readers.jobs.duplicates import without_duplicates
 from gpupool.readers.jobs.gpus import is_mig
 from gpupool.readers.jobs.records import Records, Status

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from gpupool.domain.instants import YEAR_1990_MS
 from gpupool.readers.cells.column import Column, Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.counted_times import read_times_in, unit_in
 from gpupool.readers.cells.durations import UNITS_MS
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.numbers import read_numbers
-from gpupool.readers.cells.times import YEAR_1990_MS
 from gpupool.readers.jobs.demand import through_clock_changes
 from gpupool.readers.jobs.records import hashed
 from gpupool.readers.jobs.table_rows import only_data

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM
+from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNTYPED
 from gpupool.domain.priority import Priority
 from gpupool.domain.slurm_names import (
     HOLDER_QOS,
@@ -17,7 +17,6 @@ from gpupool.engines.slurm.accounts.database import Database
 from gpupool.engines.slurm.accounts.names import is_plain
 from gpupool.engines.slurm.accounts.ranks import ranks
 from gpupool.engines.slurm.accounts.settings import Settings, tidy
-from gpupool.engines.slurm.notation import UNTYPED
 from gpupool.engines.slurm.site import Site
 
 # One more would mean "use the parent's".

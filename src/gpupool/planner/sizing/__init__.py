@@ -1,0 +1,1 @@
+"""The fewest nodes at which a replay meets its target."""

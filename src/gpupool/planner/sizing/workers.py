@@ -1,0 +1,93 @@
+"""Runs replays on all cores, where there are enough of them to be worth starting processes."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from types import TracebackType
+from typing import Self
+
+from gpupool.domain.errors import PoolError
+from gpupool.planner.replay.scenario import Scenario
+from gpupool.planner.sizing.finding import Finding, Target, try_size
+
+MAX_PROCESSES = 8
+"""Each holds a copy of all the jobs."""
+_WORTH_A_PROCESS = 10_000
+"""Happenings in all scenarios."""
+
+_held: list[Scenario] = []
+
+
+def weight_of(scenario: Scenario) -> int:
+    return 1 + len(scenario.jobs.asks) + sum(len(service.loads) for service in scenario.services)
+
+
+class Workers:
+    """Any thread may ask. `on_replay` hears which scenario has been replayed once more."""
+
+    def __init__(self, scenarios: Sequence[Scenario], on_replay: Callable[[int], None]) -> None:
+        self._on_replay = on_replay
+        self.count = min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
+        self._executor: Executor
+        self._try: Callable[[int, Target, int, bool], Finding | None]
+        if self.count > 1 and sum(map(weight_of, scenarios)) >= _WORTH_A_PROCESS:
+            # Polars has threads running, so forking is not safe.
+            context = multiprocessing.get_context("spawn")
+            self._executor = ProcessPoolExecutor(self.count, context, _settle_in, (scenarios,))
+            self._try = _try_held
+        else:
+            self._executor, self._try = ThreadPoolExecutor(1), partial(_try, scenarios)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, _: object, __: TracebackType | None) -> None:
+        self._executor.shutdown(wait=kind is None, cancel_futures=True)
+
+    def try_sizes(
+        self, scenario: int, target: Target, sizes: Sequence[int], gives_up: bool
+    ) -> list[Finding | None]:
+        findings = []
+        try:
+            for future in [
+                self._executor.submit(self._try, scenario, target, one, gives_up) for one in sizes
+            ]:
+                findings.append(future.result())
+                self._on_replay(scenario)
+        except BrokenExecutor:
+            raise PoolError(
+                "a replay's process was killed, perhaps for lack of memory. Plan a shorter period with "
+                "--from and --to, or use --method peak"
+            ) from None
+        return findings
+
+
+def _try(
+    scenarios: Sequence[Scenario], scenario: int, target: Target, nodes: int, gives_up: bool
+) -> Finding | None:
+    return try_size(scenarios[scenario], target, nodes, gives_up)
+
+
+def _try_held(scenario: int, target: Target, nodes: int, gives_up: bool) -> Finding | None:
+    gc.collect()
+    return _try(_held, scenario, target, nodes, gives_up)
+
+
+def _settle_in(scenarios: Sequence[Scenario]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    _held.extend(scenarios)
+    # A replay makes no cycles but its own state, which is collected before the next.
+    gc.freeze()
+    gc.disable()
+
+
+def _leave_with_parent() -> None:
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os._exit(1)
