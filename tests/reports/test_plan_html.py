@@ -105,6 +105,29 @@ def test_virtual_gpus_are_labelled():
         assert "virtual" in part.text.lower()
 
 
+def test_warnings_are_sentences_that_keep_names_and_drop_folders():
+    report = plans.minimal()
+    names = "/home/ann/jobs.csv", "/a/same.csv", "/b/same.csv"
+    warnings = ["the history is short", "research has gaps.", "/home/ann/jobs.csv: it has no start times"]
+    sources = [replace(report.sources[0], name=name) for name in names]
+    found = page(replace(report, sources=sources, warnings=warnings))
+    assert [one.text for one in found["warnings"].all("li")] == [
+        "The history is short.",
+        "research has gaps.",
+        "jobs.csv: it has no start times.",
+    ]
+    assert [row[0] for row in found["sources"].rows[1:]] == ["jobs.csv", *names[1:]]
+
+
+def test_far_sizes_without_waits_are_in_the_table_only():
+    report = plans.full()
+    trials = report.gpu_types["H100"].trials
+    flat = [replace(trials[-1], gpus=gpus, waits_seconds={"research": 0}) for gpus in (328, 400, 900)]
+    found = page(plans.changed(report, trials=trials + flat))
+    assert charts(found)[1]["data"][-1]["x"][-1] == 400
+    assert "900" in [row[0] for row in found["type1-waits"].rows]
+
+
 def test_a_job_that_never_runs_does_not_break_the_charts():
     report = plans.full()
     first, *others = report.gpu_types["H100"].trials

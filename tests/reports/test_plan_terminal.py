@@ -16,7 +16,7 @@ def test_a_full_plan_begins_with_the_answer_and_has_every_table():
     assert set(found) >= {
         "By peak: nothing ever waits 340 278 62",
         "headroom over mean use 97 35",
-        "enough 99.9% of the time 331 270 61",
+        "enough 99.9% of the time 331 270",
         "By replay: the target is met 320 264 56",
         "Spares for faults 24 8 16",
         "Needed: by replay, in nodes of 8 344 272 72",

@@ -9,7 +9,7 @@ from gpupool.reports.palette import OTHERS, SERIES
 from gpupool.reports.plan.chart_keys import Dash, Key, KeyedChart, rule
 from gpupool.reports.plan.phrases import gpus_heading
 
-_PEAKS = "rgba(128,128,128,0.22)"
+_PEAKS = "rgba(128,128,128,0.35)"
 
 
 def demand_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:

@@ -2,6 +2,7 @@
 
 from gpupool.domain.plan_views import FaultLosses, PlanReport
 from gpupool.reports.plan.phrases import gpus_heading, length, size, whole_hours
+from gpupool.reports.plan.prose import without_folders
 from gpupool.reports.text_table import TextTable
 from gpupool.reports.wording import UNKNOWN, heading, share_of
 
@@ -80,5 +81,8 @@ def fault_facts(faults: FaultLosses | None) -> dict[str, str]:
 
 
 def sources_table(report: PlanReport) -> TextTable:
-    rows = [[one.name, f"{one.kind}, {length(one.days)}", one.alignment] for one in report.sources]
+    rows = [
+        [without_folders(report, one.name), f"{one.kind}, {length(one.days)}", one.alignment]
+        for one in report.sources
+    ]
     return TextTable(names=["Source", "Holds", "Its times"], figures=[], rows=rows)

@@ -8,6 +8,7 @@ from gpupool.reports.html_page import html_page
 from gpupool.reports.plan import answer, costs, history, phrases, sizing
 from gpupool.reports.plan.chart_keys import KeyedChart
 from gpupool.reports.plan.demand_chart import demand_chart
+from gpupool.reports.plan.prose import warning_sentences, without_folders
 from gpupool.reports.plan.size_charts import cost_chart, waits_chart
 
 MOST_ROWS = 15
@@ -41,6 +42,8 @@ def plan_html(report: PlanReport) -> str:
         types=types,
         headlines=_headlines(report),
         faults={name: text.replace("`", "") for name, text in history.fault_facts(report.faults).items()},
+        warnings=warning_sentences(report),
+        assumptions=[without_folders(report, one) for one in report.assumptions],
         most_rows=MOST_ROWS,
         answer=answer,
         costs=costs,

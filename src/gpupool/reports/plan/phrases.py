@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
 
+from gpupool.domain.names import UNTYPED
 from gpupool.domain.plan_views import PlanReport
 from gpupool.reports.wording import UNKNOWN, counted, day_name, listed, roughly
 
-UNTYPED = "gpu"
 _MOST_NAMES = 5
 _UNITS = (("s", 1, 59.5), ("min", 60, 60), ("h", 3600, 48), ("days", 86_400, math.inf))
 
@@ -63,7 +63,8 @@ def some(names: Sequence[str]) -> str:
 
 
 def length(days: float) -> str:
-    amount, unit = (days, "day") if days >= 1 else (days * 24, "hour")
+    units = (days, "day"), (days * 24, "hour")
+    amount, unit = next((one for one in units if one[0] >= 1), (days * 1440, "minute"))
     return f"{roughly(amount)} {unit}{'' if roughly(amount) == '1' else 's'}"
 
 

@@ -26,11 +26,12 @@ _SIZE_AXIS = {"nticks": 7, "tickformat": ",~r", "showgrid": False, "ticks": "out
 def waits_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
     if not plan.replay or not plan.teams or len(plan.trials) < 2:
         return None
+    trials = _until_flat(plan.trials, plan.replay.shared)
     teams = _deciding_first(plan, plan.replay.shared)
     styles = [*zip(_colours(teams[: len(SERIES)], plan), _SYMBOLS, strict=False)]
     named, rest = [*zip(teams, styles, strict=False)], teams[len(styles) :]
-    data = [_wait_line(team, plan.trials, OTHERS, None) for team in rest]
-    data += [_wait_line(team, plan.trials, *style) for team, style in reversed(named)]
+    data = [_wait_line(team, trials, OTHERS, None) for team in rest]
+    data += [_wait_line(team, trials, *style) for team, style in reversed(named)]
     shapes = [rule("x", plan.replay.shared, "solid")]
     keys = [Key(f"the answer{', before spares' * bool(plan.spares)}: {plan.replay.shared:,.0f}", "solid")]
     if report.max_wait_seconds is not None:
@@ -49,6 +50,12 @@ def waits_chart(report: PlanReport, plan: TypePlan) -> KeyedChart | None:
         "range": [-0.04 * top, 1.08 * top],
     }
     return KeyedChart(figure(data, 320, x_axis, y_axis, shapes=shapes), keys)
+
+
+def _until_flat(trials: list[Trial], answer: float) -> list[Trial]:
+    """Far sizes at which nobody waits would squeeze the rest into a corner. Two of them show the floor."""
+    telling = [one.gpus for one in trials if any(one.waits_seconds.values())]
+    return trials[: sum(one.gpus <= max([answer, *telling]) for one in trials) + 2]
 
 
 def _deciding_first(plan: TypePlan, answer: float) -> list[str]:

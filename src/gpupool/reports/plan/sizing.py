@@ -20,8 +20,9 @@ def sizes_table(report: PlanReport, plan: TypePlan) -> TextTable:
         return [compared(label, sizes.separate, sizes.shared), headroom]
 
     rows = with_headroom("By peak: nothing ever waits", plan.peak)
+    # No saving: pools that each have enough for 95% of the time do not all have it at once.
     rows += [
-        compared(f"  enough {stated_percent(one.percent)} of the time", one.separate, one.shared)
+        [f"  enough {stated_percent(one.percent)} of the time", size(one.separate), size(one.shared), ""]
         for one in plan.peak.percentiles
     ]
     if plan.replay:
@@ -62,7 +63,7 @@ def waits_table(plan: TypePlan, most_rows: int) -> TextTable | None:
 
     note = "95% of a team's jobs wait no longer than this. Longest is its one worst wait when shared."
     if rest := ranked[len(shown) :]:
-        note += f" Not shown: {counted(len(rest), 'team')} at {wait(rest[0].shared_seconds)} or less."
+        note += f" Not shown: {counted(len(rest), 'team')} whose wait is no longer."
     return TextTable(
         names=["Team's wait"],
         figures=["Separate", "Shared", "Today", "Allowed", "Longest", "Jobs", *["Worse off"] * any_worse],

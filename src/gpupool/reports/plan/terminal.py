@@ -7,6 +7,7 @@ from rich.text import Text
 
 from gpupool.domain.plan_views import PlanReport, SourceUse, TypePlan
 from gpupool.reports.plan import answer, costs, history, phrases, sizing
+from gpupool.reports.plan.prose import without_folders
 from gpupool.reports.tables import cell, facts
 from gpupool.reports.text_table import TextTable
 from gpupool.reports.wide_table import WideTable
@@ -66,7 +67,8 @@ def _sources(report: PlanReport) -> Iterator[Text]:
         alike.setdefault((source.kind, source.alignment), []).append(source)
     for (kind, alignment), sources in alike.items():
         span = f"{'up to ' * (len(sources) > 1)}{phrases.length(max(one.days for one in sources))}"
-        yield cell(f"{phrases.some([one.name for one in sources])} ({kind}, {span}): {alignment}")
+        names = without_folders(report, phrases.some([one.name for one in sources]))
+        yield cell(f"{names} ({kind}, {span}): {alignment}")
 
 
 def _table(content: TextTable | None) -> RenderableType | None:
