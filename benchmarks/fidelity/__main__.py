@@ -31,9 +31,10 @@ def main() -> None:
     if options.engine == "slurm":
         need_root("to run a Slurm cluster")
         programs.unpacked(options.version)
-        real_pool, where = partial(pools.on_slurm, options.version), f"Slurm {options.version}"
+        real_pool = partial(pools.on_slurm, options.version, options.default_time)
+        where = f"Slurm {options.version}"
     else:
-        real_pool, where = pools.on_one_machine, "The local engine"
+        real_pool, where = partial(pools.on_one_machine), "The local engine"
     # An installed package has its bytecode. Without it, every runner would first compile gpupool.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     trace = traces.read_jobs(folder)
@@ -54,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=positive_int, nargs="+", default=[1], help="several run side by side (default: 1)")
     add("--engine", choices=("slurm", "local"), default="slurm", help="default: slurm, which needs root")
     add("--version", choices=VERSIONS, default=VERSIONS[0], help=f"of Slurm (default: {VERSIONS[0]})")
+    add("--default-time", type=positive_int, metavar="MINUTES", help="the partition's (default: no limit)")
     add("--jobs", type=positive_int, default=300, help="about this many (default: 300)")
     add("--data", type=Path, default=SHARED_DATA, metavar="DIR", help="default: ../shared/data")
     add("--keep", type=Path, metavar="DIR", help="save every real run's times there, as JSON")

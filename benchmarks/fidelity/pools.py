@@ -27,9 +27,12 @@ class RealPool(NamedTuple):
 
 
 @contextmanager
-def on_slurm(version: str) -> Iterator[RealPool]:
+def on_slurm(version: str, default_minutes: int | None) -> Iterator[RealPool]:
+    """Backfill keeps nodes for a blocked job only if it knows by when the jobs there will have ended."""
     nodes = [Node(f"n{number + 1}", gpus=NODE_GPUS) for number in range(NODES)]
     with slurm_lab(version, nodes=nodes) as lab, lab.entered(), SlurmPool(lab) as pool:
+        if default_minutes:
+            lab.run(["scontrol", "update", "PartitionName=pool", f"DefaultTime={default_minutes}"])
         pool.up(pool_spec())
         yield RealPool(pool.client, pool.as_user, pool.folder, partial(_accounting, lab))
 

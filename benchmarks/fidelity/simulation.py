@@ -1,6 +1,8 @@
 """Plays the workload in the planner's simulator."""
 
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 from benchmarks.fidelity import specs
 from benchmarks.fidelity.outcome import Outcome
@@ -9,9 +11,12 @@ from gpupool.domain.priority import Priority
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.units import WEEK_MS
 from gpupool.planner.replay.scenario import Jobs, Scenario, Service
 from gpupool.planner.replay.simulator import replay
 from gpupool.policy.demand import SERVING, Ask
+
+JITTER_MS = 200
 
 _NO_LOGS = Path("/")
 
@@ -30,6 +35,19 @@ def scenario_of(workload: Workload, launch_ms: int) -> Scenario:
         checkpoint_every_ms=specs.CHECKPOINT_EVERY_MS,
         launch_ms=launch_ms,
     )
+
+
+def without_holds(scenario: Scenario) -> Scenario:
+    """Smaller work may pass a blocked job for ever, as Slurm lets it while jobs have no time limits."""
+    eviction = scenario.pool.eviction.model_copy(update={"hold_after_ms": WEEK_MS})
+    return replace(scenario, pool=scenario.pool.model_copy(update={"eviction": eviction}))
+
+
+def jittered(scenario: Scenario, seed: int) -> Scenario:
+    """Each job is a little longer or shorter, as a real pool's delays make it."""
+    dice, jobs = Random(seed), scenario.jobs
+    durations_ms = [one + dice.randint(-JITTER_MS, JITTER_MS) for one in jobs.duration_ms]
+    return replace(scenario, jobs=jobs._replace(duration_ms=durations_ms))
 
 
 def simulate(scenario: Scenario) -> Outcome:
@@ -51,5 +69,5 @@ def simulate(scenario: Scenario) -> Outcome:
 
 def _ask_of(job: Job) -> Ask:
     spec = JobSpec.model_validate(specs.job_spec(job, _NO_LOGS))
-    times_ms = {"grace_ms": spec.grace_ms, "restart_ms": spec.restart_time_ms}
-    return Ask(job.team, Priority.NORMAL.level, spec.gpus.gpus, spec.nodes)._replace(**times_ms)
+    ask = Ask(job.team, Priority.NORMAL.level, spec.gpus.gpus, spec.nodes)
+    return ask._replace(grace_ms=spec.grace_ms, restart_ms=spec.restart_time_ms)

@@ -8,7 +8,7 @@ import time
 
 STARTED = time.time()
 
-import _signal  # noqa: E402
+import _signal  # type: ignore[import-not-found]  # noqa: E402
 import os  # noqa: E402
 import sys  # noqa: E402
 
