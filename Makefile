@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm quick check bench bench-serving bench-usage bench-slurm
+.PHONY: setup demo demo-slurm test slurm quick check bench bench-plan bench-serving bench-usage bench-slurm
 
 setup: .venv/.product
 
@@ -32,6 +32,10 @@ check: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+
+bench-plan: slurm
+	$(BIN)/python -m benchmarks.planner
+	$(BIN)/python -m benchmarks.fidelity
 
 bench-serving: .venv/.dev
 	$(BIN)/python -m benchmarks.gateway

@@ -11,13 +11,14 @@ from benchmarks.replay.playback import play
 from benchmarks.replay.report import describe_activity, describe_agreement
 from benchmarks.replay.scenario import build_scenario
 
-_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 _FEWEST_NODES = 3
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
-    parser.add_argument("--data", type=Path, default=_DATA, metavar="DIR", help="default: ../shared/data")
+    parser.add_argument(
+        "--data", type=Path, default=traces.DATA, metavar="DIR", help="default: ../shared/data"
+    )
     parser.add_argument("--seconds", type=positive_int, default=300, help="for the day (default: 300)")
     parser.add_argument("--nodes", type=positive_int, default=10, help="of 8 virtual GPUs (default: 10)")
     options = parser.parse_args()

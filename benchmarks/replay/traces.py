@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 JOBS = "jobs/microsoft-itp"
 REQUESTS = "requests/azure-2023"
 SOURCES = {

@@ -133,3 +133,21 @@ def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path):
     both = fresh.json("usage", "oslo.gz", "lund.gz", "--by", "pool")
     assert {row["pool"]: row["gpu_hours"] for row in both["rows"]} == used
     assert [one["pool"] for one in both["commitments"]] == ["oslo", "lund"]
+
+
+def test_a_plan_comes_from_the_running_pool_or_from_its_export(fresh):
+    teams = {name: {"projects": [name], "quota": 2} for name in ("a", "b")}
+    pool = fresh.up(json.dumps(json.loads(policy("lab", 2)) | {"teams": teams}))
+    for project in teams:
+        pool.gpupool("run", "--project", project, "--gpus", "3", "--", "sleep", "0.2")
+    live = pool.json("plan", "-o", "plan.html")
+    assert [(live[method]["separate"], live[method]["shared"]) for method in ("peak", "replay")] == [
+        (6, 3),
+        (8, 4),
+    ]
+    (of_type,) = live["gpu_types"].values()
+    assert (live["virtual"], live["split_by"], of_type["node_gpus"]) == (True, "team", 4)
+    assert [(one["commitment"], one["renew_gpus"]) for one in of_type["renewals"]] == [("year", 4)]
+    assert "virtual" in (pool.folder / "plan.html").read_text()
+    pool.gpupool("export", "-o", "lab.gpupool.gz")
+    assert "One shared pool needs 4" in pool.gpupool("plan", "lab.gpupool.gz").stdout

@@ -169,6 +169,8 @@ def full(names=NAMES, text=None):
         hours=[views.OwnerHours(team=name, project=text or "llm", gpu_hours=54_432) for name in names],
         faults=views.FaultLosses(
             faults=14,
+            nodes=48,
+            days=28,
             down_node_hours=161,
             down_gpu_hours=1288,
             lost_work_gpu_hours=None,

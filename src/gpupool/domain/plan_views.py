@@ -205,15 +205,18 @@ class OwnerHours:
 
 @dataclass(frozen=True, kw_only=True)
 class FaultLosses:
-    """As recorded. With only a stated rate, the first four are None."""
+    """As recorded. With only a stated rate, only the last two are known."""
 
     faults: int | None
+    nodes: int | None
+    """That the record covers, for so many `days`. They need not be the plan's."""
+    days: float | None
     down_node_hours: float | None
     down_gpu_hours: float | None
     lost_work_gpu_hours: float | None
     """Of runs that a node's failure ended."""
     node_mtbf_hours: float | None
-    """For one node. This and the next need the number of nodes."""
+    """For one node."""
     node_availability: float | None
 
 

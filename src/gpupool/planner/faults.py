@@ -9,7 +9,7 @@ import polars as pl
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated
 from gpupool.domain.plan_views import FaultLosses
-from gpupool.domain.units import HOUR_MS, count_of
+from gpupool.domain.units import DAY_MS, HOUR_MS, count_of
 from gpupool.ledger.periods import Period
 from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
@@ -26,6 +26,7 @@ class FaultRate(NamedTuple):
     down_share: float
     """Of a node's time."""
     fleet: int = 0
+    observed_ms: float = 0
     together: Mapping[int, float] = {}
     """In a record of `fleet` nodes: the share of the time for which each number of them was down."""
 
@@ -43,10 +44,15 @@ def faults_of(
     if not spans and stated is None and not faulted.height:
         return None, None
     down = _down_times(evidence.faults, spans) if spans else None
-    rate = stated or (None if down is None else _recorded(evidence, down, spans, question, notes))
+    recorded = (
+        None if down is None else _recorded(evidence, down, spans, question, Notes() if stated else notes)
+    )
+    rate = stated or recorded
     gpus = pl.col("gpus").fill_null(question.node_gpus.get(EVERY, DEFAULT_NODE_GPUS))
     losses = FaultLosses(
         faults=None if down is None else evidence.faults.height,
+        nodes=recorded.fleet if recorded else None,
+        days=recorded.observed_ms / DAY_MS if recorded else None,
         down_node_hours=None if down is None else down.select(_LENGTH.sum()).item() / HOUR_MS,
         down_gpu_hours=None if down is None else down.select((gpus * _LENGTH).sum()).item() / HOUR_MS,
         lost_work_gpu_hours=lost_hours if faulted.height or evidence.fleets else None,
@@ -121,7 +127,7 @@ def _recorded(
     together[0] = max(0, 1 - together[1:].sum())
     down_share = min(1, down.select(_LENGTH.sum()).item() / node_ms)
     return FaultRate(
-        node_ms / count if count else None, down_share, fleet, dict(enumerate(together.tolist()))
+        node_ms / count if count else None, down_share, fleet, observed_ms, dict(enumerate(together.tolist()))
     )
 
 

@@ -84,7 +84,7 @@ def money_of(prices: Prices, options: Mapping[Option, int | None], demand: Curve
 
 def _mixes(demand: Curve, node_gpus: int, committed: Decimal, on_demand: Decimal) -> list[Mix]:
     nodes = demand.rounded_up(node_gpus)
-    shares = np.bincount(nodes.values.astype(np.int64), nodes.steps_ms / nodes.edges_ms[-1])
+    shares = np.bincount(nodes.values.astype(np.int64), nodes.steps_ms) / nodes.edges_ms[-1]
     needed = np.cumsum(shares[::-1])[::-1]
     # The nodes beyond a level, on average, are the shares of the time in which each of them is needed.
     beyond = [*np.cumsum(needed[:0:-1])[::-1].tolist(), 0.0]

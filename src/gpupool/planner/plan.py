@@ -45,6 +45,8 @@ def make_plan(
         replayed = replayer.replay(setting, partial(on_progress, setting.gpu_type)) if replayer else None
         plans[setting.gpu_type] = type_plan(setting, use, replayed, rate, question, zone, notes)
         pools += pool_uses(setting, use, replayed)
+        of_type = f" {setting.gpu_type}" * (len(settings) > 1)
+        notes.assume(f"A node has {setting.node_gpus}{of_type} GPU{'s' * (setting.node_gpus > 1)}.")
     if question.growth != 1:
         notes.assume(
             f"All work is {question.growth:g} times what was recorded, and comes at the same moments."

@@ -12,7 +12,7 @@ from gpupool.readers.fault_files import each_fault_once
 from gpupool.readers.faults.fault_table import FaultRecords, fault_records
 from gpupool.readers.file_names import pool_names
 from gpupool.readers.jobs.demand import demand_records, demand_runs
-from gpupool.readers.jobs.gathering import each_run_once, general_warnings, in_pools, together
+from gpupool.readers.jobs.gathering import each_run_once, in_pools, slice_warnings, together
 from gpupool.readers.jobs.job_table import job_records
 from gpupool.readers.jobs.pending import warn_of_pending
 from gpupool.readers.jobs.records import Records
@@ -62,7 +62,7 @@ def evidence_of_tables(paths: Sequence[Path], options: ReadOptions) -> Evidence:
         demand=demand,
         requests=requests,
         faults=faults,
-        warnings=[*(one for origin in origins for one in origin.warnings()), *general_warnings(held)],
+        warnings=[*(one for origin in origins for one in origin.warnings()), *slice_warnings(held)],
     )
 
 

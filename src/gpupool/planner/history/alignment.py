@@ -32,7 +32,11 @@ def align(evidence: Evidence, notes: Notes) -> Aligned:
     sources_of: defaultdict[str, list[int]] = defaultdict(list)
     for pool, source in pl.concat(rows.select("pool", "source") for rows in tables).unique().sort("*").rows():
         sources_of[pool].append(source)
-    records = {pool: _record([evidence.sources[one] for one in of]) for pool, of in sources_of.items()}
+    first_starts = dict(evidence.runs.group_by("pool").agg(pl.min("start_ms")).rows())
+    records = {
+        pool: _record([evidence.sources[one] for one in of], first_starts.get(pool))
+        for pool, of in sources_of.items()
+    }
     window, placings = place(records)
     if window.start_ms == window.end_ms:
         raise InvalidInput("the history takes no time: every job ends as it starts. Check the durations")
@@ -46,10 +50,15 @@ def align(evidence: Evidence, notes: Notes) -> Aligned:
     return Aligned(replace(evidence, runs=runs, demand=demand, requests=requests), window, uses)
 
 
-def _record(sources: list[Source]) -> Record:
+def _record(sources: list[Source], first_start_ms: int | None) -> Record:
+    """An export has the long jobs of the time before it, and only those. That time is left out."""
     spans = [source.span for source in sources if source.span]
-    span = Period(min(one.start_ms for one in spans), max(one.end_ms for one in spans))
-    return Record(span, {source.kind for source in sources})
+    start_ms, end_ms = min(one.start_ms for one in spans), max(one.end_ms for one in spans)
+    if first_start_ms is not None and first_start_ms < start_ms:
+        is_most_of_it = start_ms - first_start_ms > end_ms - start_ms
+        # The job whose end shows where the export begins may be part of the peak.
+        start_ms = first_start_ms if is_most_of_it else start_ms - 1
+    return Record(Period(start_ms, end_ms), {source.kind for source in sources})
 
 
 def _placed(rows: pl.DataFrame, placings: Mapping[str, Placing], window: Period) -> pl.DataFrame:

@@ -68,12 +68,12 @@ def _nothing_to_plan(evidence: Evidence, question: PlanQuestion, notes: Notes) -
 
 
 def _hours(runs: pl.DataFrame, served: pl.DataFrame) -> list[OwnerHours]:
-    hours = (pl.col("gpus") * (pl.col("end_ms") - pl.col("start_ms")) / HOUR_MS).alias("hours")
-    recorded = (rows.select("team", "project", hours) for rows in (runs, served))
-    sums = pl.concat(recorded).group_by("team", "project").agg(pl.sum("hours")).filter(pl.col("hours") > 0)
+    held = (pl.col("gpus") * (pl.col("end_ms") - pl.col("start_ms"))).alias("gpu_ms")
+    recorded = (rows.select("team", "project", held) for rows in (runs, served))
+    sums = pl.concat(recorded).group_by("team", "project").agg(pl.sum("gpu_ms")).filter(pl.col("gpu_ms") > 0)
     return [
-        OwnerHours(team=team, project=project, gpu_hours=gpu_hours)
-        for team, project, gpu_hours in sums.sort(
-            "hours", "team", "project", descending=[True, False, False]
+        OwnerHours(team=team, project=project, gpu_hours=gpu_ms / HOUR_MS)
+        for team, project, gpu_ms in sums.sort(
+            "gpu_ms", "team", "project", descending=[True, False, False]
         ).rows()
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
+from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, count_of
 from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, about, listed
@@ -22,7 +22,11 @@ def without_repeats(warnings: Sequence[str], names: Sequence[str]) -> list[str]:
     for warning in warnings:
         name = next((name for name in names if warning.startswith(f"{name}: ")), None)
         files_by_text[warning.removeprefix(f"{name}: ") if name else warning] += [name] if name else []
-    return [f"{listed(files)}: {text}" if files else text for text, files in files_by_text.items()]
+    return [f"{_in_short(files)}: {text}" if files else text for text, files in files_by_text.items()]
+
+
+def _in_short(files: Sequence[str]) -> str:
+    return files[0] if len(files) == 1 else f"{files[0]}, like {count_of(len(files) - 1, 'other file')}"
 
 
 def note_caveats(evidence: Evidence, length_ms: int, notes: Notes) -> None:
@@ -73,8 +77,8 @@ def _by_pool(rows: pl.DataFrame, total_ms: pl.Expr) -> list[tuple[str, int]]:
 def _note_missing_times(runs: pl.DataFrame, notes: Notes) -> None:
     if not runs["has_start"].all():
         notes.warn(
-            "with no start times, `peak` has every job start at once. One burst of submissions then sets a "
-            "pool's peak, so the saving by peak is an upper bound. `replay` lets such jobs queue"
+            "with no start times, sizing by peak has every job start at once. One burst of submissions then "
+            "sets a pool's peak, so the saving by peak is an upper bound. A replay lets such jobs queue"
         )
     unsubmitted = runs.group_by("pool").agg(pl.col("submit_ms").is_null().all()).filter("submit_ms")
     if unsubmitted.height:

@@ -17,8 +17,10 @@ from gpupool.planner.sizing.workload import MAX_NODES, as_columns
 
 class Case(NamedTuple):
     scenario: Scenario
+    least: int
+    """Nodes without which its widest job cannot fit."""
     floor: int
-    """Nodes without which its widest job, its guarantees or its services cannot fit."""
+    """The same, or more for its guarantees and the peak of its services."""
     guess: int
     """Nodes for its peak."""
     never_lent: Curve
@@ -97,7 +99,6 @@ class Work:
                 f"{self.gpu_type} GPUs peak at {peak:,.0f} nodes, and a replay has at most {MAX_NODES:,}. "
                 "Check the numbers of GPUs, or use --method peak"
             )
-        widest = jobs.select(pl.max("nodes")).item() or 0
-        return Case(
-            scenario, max(1, widest, int(held.rounded_up(self.node_gpus).peak)), max(1, int(peak)), held
-        )
+        least = jobs.select(pl.max("nodes")).item() or 1
+        floor = max(least, int(held.rounded_up(self.node_gpus).peak))
+        return Case(scenario, least, floor, max(1, int(peak)), held)

@@ -47,17 +47,18 @@ def size_pools(
     ):
         target = _within_reach(shared, target, workers)
         searches = [Search(partial(workers.try_sizes, at, target), one.floor) for at, one in enumerate(cases)]
-        whole = threads.submit(_size_shared, searches[0], shared, given_nodes)
+        whole = threads.submit(_size_shared, searches[0], shared)
         parts = [threads.submit(_size, *pair) for pair in zip(searches[1:], cases[1:], strict=True)]
         answer, found = whole.result(), [part.result() for part in parts]
-    tried = searches[0].findings
+        range_nodes = _range(shared, searches[0].findings, answer.nodes)
+        given = searches[0].whole([] if given_nodes is None else [given_nodes])
     return Sized(
         target=target,
         separate=dict(zip(separate, found or [answer], strict=True)),
         shared=answer,
-        tried=tried,
-        given=next((finding for finding in tried if finding.nodes == given_nodes), None),
-        range_nodes=_range(shared, tried, answer.nodes),
+        tried=searches[0].findings,
+        given=given[0] if given else None,
+        range_nodes=range_nodes,
     )
 
 
@@ -76,15 +77,13 @@ def _size(search: Search, case: Case) -> Finding:
     return search.whole([search.fewest(case.guess)])[0]
 
 
-def _size_shared(search: Search, case: Case, given_nodes: int | None) -> Finding:
+def _size_shared(search: Search, case: Case) -> Finding:
     answer = search.fewest(case.guess)
     if case.scenario.jobs.asks:
-        explore(search, answer, case.scenario.length_ms)
+        explore(search, answer, case.least, case.scenario.length_ms)
         answer = search.lowest_near(answer)
-        search.whole(range(max(case.floor, answer - 1), answer + NEIGHBOURS_ABOVE + 1))
-    if given_nodes is not None:
-        search.whole([given_nodes])
-    return search.whole([search.lowest_near(answer)])[0]
+        search.whole(range(max(case.least, answer - 1), answer + NEIGHBOURS_ABOVE + 1))
+    return search.whole([answer])[0]
 
 
 def _range(case: Case, tried: list[Finding], answer: int) -> tuple[int, int | None] | None:

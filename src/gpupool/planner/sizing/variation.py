@@ -16,12 +16,12 @@ _STEPS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
 _STEPS_FOR_THE_CHART = 3
 
 
-def explore(search: Search, answer: int, length_ms: int) -> None:
+def explore(search: Search, answer: int, least: int, length_ms: int) -> None:
     """Replays sizes on both sides, until drawn histories nearly all fail below and pass above."""
     draws = _draws(weeks_in(length_ms))
     sides = [-1, 1]
     for count, step in enumerate(_STEPS, start=1):
-        sizes = {side: max(search.floor, answer + side * max(count, round(answer * step))) for side in sides}
+        sizes = {side: max(least, answer + side * max(count, round(answer * step))) for side in sides}
         shares = dict(
             zip(sizes, (_passes(one, draws).mean() for one in search.whole([*sizes.values()])), strict=True)
         )

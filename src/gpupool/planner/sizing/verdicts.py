@@ -97,6 +97,11 @@ def note_doubts(sized: Sized, asked: Target, node_gpus: int, of_type: str, notes
             "target, "
             f"but {listed(f'{nodes * node_gpus:,}' for nodes in unsteady)} do not.{safe}".rstrip(".")
         )
+    if (given := sized.given) and given.meets_target and given.nodes < shared.nodes:
+        notes.warn(
+            f"{of_type}the given {given.nodes * node_gpus:,} GPUs happen to meet the target too, although "
+            "the sizes just below the answer do not"
+        )
     starved = {
         team: found.longest_ms
         for team, found in shared.teams.items()

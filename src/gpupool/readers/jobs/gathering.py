@@ -12,10 +12,6 @@ from gpupool.readers.options import ReadOptions
 from gpupool.readers.origin import Origin, counted
 from gpupool.readers.tables.table import LINE
 
-UNKNOWN_ORIGIN = (
-    "some times are seconds from an unknown origin. They are counted from 1970, so ignore the dates"
-)
-
 
 def together(files: Mapping[int, Records], origins: Sequence[Origin]) -> pl.DataFrame | None:
     tables = []
@@ -61,11 +57,15 @@ def _warn_of_unended(jobs: pl.DataFrame, origins: Sequence[Origin], options: Rea
         origins[file].note(text, count, line)
 
 
-def general_warnings(runs: pl.DataFrame) -> Iterator[str]:
+def slice_warnings(runs: pl.DataFrame) -> Iterator[str]:
     if "gpu_type" in runs and (slices := sorted(filter(is_mig, runs["gpu_type"].unique().drop_nulls()))):
         yield counted(
             f"counted {{runs}} on MIG slices as parts of a GPU, 3g as 3/7: {', '.join(slices[:5])}",
             int(runs["gpu_type"].is_in(slices).sum()),
         )
+
+
+def general_warnings(runs: pl.DataFrame) -> Iterator[str]:
+    yield from slice_warnings(runs)
     if (runs["start_ms"] < YEAR_1990_MS).any():
-        yield UNKNOWN_ORIGIN
+        yield "some times are seconds from an unknown origin. They are counted from 1970, so ignore the dates"

@@ -67,8 +67,11 @@ def fault_facts(faults: FaultLosses | None) -> dict[str, str]:
     if faults.faults is None:
         found = {"Lost to faults": f"{UNKNOWN}: only a rate was stated. {_HOW_TO_GET_FAULTS}"}
     else:
+        extent = (
+            f" on {faults.nodes:,} nodes in {length(faults.days)}" if faults.nodes and faults.days else ""
+        )
         found = {
-            "Faults": f"{faults.faults:,}",
+            "Faults": f"{faults.faults:,}{extent}",
             "Nodes down": hours(faults.down_node_hours, "node-hours"),
             "GPUs down": hours(faults.down_gpu_hours, "GPU-hours"),
             "Work lost": hours(faults.lost_work_gpu_hours, "GPU-hours"),

@@ -1,0 +1,1 @@
+"""The planner on the ITP trace, beside a bare queue simulation."""
