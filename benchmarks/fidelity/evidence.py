@@ -59,7 +59,7 @@ def outcome_of(
             ends[name] - at - sum(span.ended - span.started for span in runs[name])
             for name, at in submitted.items()
         ],
-        # Not from sacct, which can have a second record of one run, without length.
+        # Not from sacct, which can have a second record of one run, of a second at most.
         evictions=sum(len(spans) - 1 for spans in runs.values()),
     )
 
