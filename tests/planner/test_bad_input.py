@@ -88,3 +88,29 @@ def test_a_history_that_cannot_be_planned_says_why(plan, header, rows, complaint
 def test_with_no_pool_and_no_file_it_says_what_to_give(plan):
     with pytest.raises(Unavailable, match="name the files"):
         plan.run()
+
+
+def test_sizing_by_peak_names_the_line_of_a_huge_job_too(plan):
+    def run(how, gpus):
+        return how(plan.write("jobs.csv", JOBS, [job(0, 1, 8), job(1, 1, gpus)]), "--method", "peak")
+
+    assert run(plan.refusal, 500_000).startswith("jobs.csv:3: a job of 500,000 GPUs on 62500 nodes is larger")
+    assert run(plan, 80_000).warns("jobs.csv:3: a job of 80,000 GPUs on 10000 nodes is far larger than any")
+
+
+def test_one_of_many_equal_jobs_is_not_called_a_mistake(plan):
+    assert not plan(plan.write("a.csv", JOBS, [job(hour, 1, 16) for hour in range(5)])).warns("mistake")
+
+
+def test_jobs_that_never_start_have_no_wait(plan):
+    arguments = plan.write("a.csv", JOBS, [job(0, 1, 16), job(50, 1, 16)]), "--size", "8"
+    assert plan(*arguments).only["given"]["waits_seconds"] == {"a": None}
+    assert "would never start." in " ".join(plan.run(*arguments).stdout.split())
+
+
+def test_a_replay_with_no_job_left_says_why(plan):
+    one = plan.write("one.csv", JOBS, [job(0, 1, 16)])
+    assert "--growth 0.4 leaves none" in plan.refusal(one, "--growth", "0.4")
+    assert "over its team's limit" in plan.refusal(
+        one, *plan.pool(teams={"t": {"projects": ["one"], "limit": 8}})
+    )

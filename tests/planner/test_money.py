@@ -1,17 +1,20 @@
 """Spares, costs and renewals."""
 
+import re
 from datetime import UTC
 from decimal import Decimal
 from math import comb
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gpupool.domain.units import DAY_MS
 from gpupool.ledger.contracts import Contract
 from gpupool.planner.faults import FaultRate
 from gpupool.planner.renewal import Adviser
 from gpupool.planner.spares import spare_nodes
-from tests.planner.tables import DEMAND, WEEK, at, by_day, by_night, hourly
+from tests.planner.tables import DEMAND, JOBS, WEEK, at, by_day, by_night, hourly, job
 
 FOREVER = {"start": "2026-01-01", "end": "2999-01-01"}
 
@@ -69,6 +72,7 @@ def test_each_separate_pool_needs_spares_of_its_own(plan):
         "node_availability": 0.99,
         "separate_gpus": 16,
         "shared_gpus": 8,
+        "given_gpus": None,
     }
     assert (made.sizes("replay"), made.only["separate_gpus"], made.only["needed_gpus"]) == ((32, 16), 48, 24)
 
@@ -119,9 +123,44 @@ def test_a_node_is_worth_committing_to_if_it_is_needed_often_enough(plan, on_dem
     }
 
 
-def contract(name="a", gpus=64, end=100, start=-100, notice=None, **terms):
+def test_a_node_that_died_long_ago_is_down_only_for_the_time_on_record(plan):
+    demand = plan.write("a.csv", DEMAND, hourly(by_day))
+    faults = plan.write("faults.csv", "node,start,end", [("dead", at(-2400), ""), ("n", at(5), at(7))])
+    found = plan(demand, faults, "--nodes", "20")["faults"]
+    assert (found["faults"], found["days"], found["down_node_hours"]) == (1, 7, WEEK + 2)
+
+
+def test_slurms_events_of_one_outage_are_one_fault(plan):
+    states = ("DRAIN", "DOWN+DRAIN", "DOWN*+DRAIN")
+    rows = [
+        (f"{node}|{at(first + step)}|{at(first + step + 1)}|{state}|gres/gpu=8|xid",)
+        for node, first in (("n1", 0), ("n2", 3), ("n1", 50))
+        for step, state in enumerate(states)
+    ]
+    events = plan.write("events.txt", "NodeName|Start|End|State|TRES|Reason", rows)
+    found = plan(plan.write("a.csv", DEMAND, hourly(by_day)), events, "--nodes", "20")["faults"]
+    assert (found["faults"], found["down_node_hours"]) == (3, 9)
+
+
+@pytest.mark.parametrize(("a100", "gpu_hours"), [(4, 8), (8, None)])
+def test_a_failed_node_has_the_gpus_of_the_plans_nodes(plan, a100, gpu_hours):
+    jobs = plan.write("a.csv", f"{JOBS},gpu_type", [job(0, 100, 4, "h100"), job(0, 100, 4, "a100")])
+    faults = plan.write("faults.csv", "node,start,end", [("n", at(5), at(7))])
+    sizes = "--node-gpus", "h100=4", "--node-gpus", f"a100={a100}"
+    assert plan(jobs, faults, "--nodes", "20", *sizes)["faults"]["down_gpu_hours"] == gpu_hours
+
+
+def test_a_given_size_is_priced_with_its_spares(plan):
+    arguments = plan.write("a.csv", DEMAND, hourly(by_day)), "--size", "16", "--price", "2"
+    arguments += "--node-mtbf", "20d", "--repair-time", "1d"
+    gpus = {one["option"]: one["gpus"] for one in plan(*arguments).only["money"]["options"]}
+    assert gpus["given"] == gpus["shared_replay"] == 24
+    assert "That takes 8 more as spares" in " ".join(plan.run(*arguments).stdout.split())
+
+
+def contract(name="a", gpus=64, end=100, start=-100, notice=None, price=2, **terms):
     notice_ms = None if notice is None else notice * DAY_MS
-    return Contract(name, gpus, None, start * DAY_MS, end * DAY_MS, Decimal(2), "USD", notice_ms, **terms)
+    return Contract(name, gpus, None, start * DAY_MS, end * DAY_MS, Decimal(price), "USD", notice_ms, **terms)
 
 
 def advised(needed, *contracts):
@@ -172,3 +211,76 @@ def test_commitments_are_cut_as_they_end_and_a_signed_successor_counts():
     locked = contract("locked", 96, notice=-1, at_end="renews")
     assert renewed(locked, contract("free", end=200)) == [("locked", 96), ("free", 8)]
     assert renewed(contract(end=-1)) == []
+
+
+def test_a_commitment_is_not_cut_by_what_it_must_cover_when_another_ends():
+    first, second = advised(
+        16, contract("first", 16, resizable=False), contract("second", 16, 300, resizable=True)
+    )
+    assert (first.renew_gpus, second.renew_gpus, "resized now" in second.advice) == (0, 16, False)
+    assert "16 GPUs too many are paid for until then, at 76,800 USD" in first.advice
+
+
+def test_the_dearer_commitment_is_cut_and_the_cheaper_renewed():
+    cheap, dear = advised(
+        16, contract("cheap", 16, price=1, resizable=True), contract("dear", 16, 300, price=5, resizable=True)
+    )
+    assert (cheap.renew_gpus, dear.renew_gpus, "resized now" in cheap.advice) == (16, 0, False)
+    assert "saves paying for 16 GPUs until at least 1970-04-11, at 192,000 USD" in dear.advice
+
+
+def test_a_successor_that_begins_the_next_day_is_not_bought_twice():
+    old, new = advised(16, contract("old"), contract("new", start=101, end=400))
+    assert (old.renew_gpus, new.renew_gpus) == (0, 16)
+    assert "new begins only on 1970-04-12" in old.advice
+
+
+@given(
+    st.integers(1, 20),
+    st.lists(
+        st.tuples(st.integers(1, 12), st.integers(1, 5), st.integers(1, 3), st.booleans()),
+        min_size=1,
+        max_size=4,
+    ),
+)
+def test_following_all_the_advice_never_leaves_too_few(nodes, terms):
+    contracts = {
+        str(at): contract(str(at), 8 * size, 50 * end, price=price, resizable=resizable)
+        for at, (size, end, price, resizable) in enumerate(terms)
+    }
+    renewals = advised(8 * nodes, *contracts.values())
+
+    def gpus_on(day, renewal):
+        if contracts[renewal.commitment].end_ms <= day * DAY_MS:
+            return renewal.renew_gpus
+        cut = re.search(r"saves paying for (\d+)|and (\d+) more GPUs are needed already", renewal.advice)
+        return renewal.gpus + (int(cut[2] or 0) - int(cut[1] or 0) if cut else 0)
+
+    today = sum(one.gpus for one in renewals)
+    assert sum(gpus_on(0, one) for one in renewals) >= min(today, 8 * nodes)
+    first_end = min(one.end_ms for one in contracts.values()) // DAY_MS
+    assert all(sum(gpus_on(day, one) for one in renewals) >= 8 * nodes for day in range(first_end, 300, 50))
+
+
+@pytest.mark.parametrize(
+    ("at_end", "renews"),
+    [
+        *(
+            (text, True)
+            for text in ("renew", "auto_renew", "Auto-renewal", "rolls over", "renewed automatically")
+        ),
+        ("auto-renews for 12 months if no notice is given", True),
+        ("renews unless cancelled; price may rise", True),
+        ("unless notice is given, it renews", True),
+        *(
+            (text, False)
+            for text in ("expires", "no auto-renewal", "non-renewing", "renewable", "may extend")
+        ),
+        ("ends; controller returns the nodes", False),
+        ("expires unless renewed", False),
+        ("can be renewed", False),
+    ],
+)
+def test_what_happens_at_the_end_is_read_as_people_write_it(at_end, renews):
+    (renewal,) = advised(40, contract(notice=-1, at_end=at_end))
+    assert renewal.renew_gpus == (64 if renews else 40)

@@ -119,13 +119,14 @@ def test_one_pool_is_split_by_its_teams_or_as_asked(plan):
     rows = [job(hour, 1, 8, "c", project) for hour, project in enumerate(["llm", "vision", "chat"])]
     jobs = plan.write("jobs.csv", f"{JOBS},cluster,account", rows)
     teams = plan.pool(teams={"research": {"projects": ["llm", "vision"]}, "product": {"projects": ["chat"]}})
-    assert plan(jobs).warns("`--by project`")
-    found = [plan(jobs, *options) for options in ((), teams, ("--by", "project"))]
+    found = [plan(jobs, *options) for options in (("--by", "pool"), teams, ())]
     assert [(one["split_by"], one["peak"]["separate"]) for one in found] == [
         ("pool", 8),
         ("team", 16),
         ("project", 24),
     ]
+    many = plan.write("many.csv", f"{JOBS},cluster,account", [job(at, 1, 8, "c", at) for at in range(101)])
+    assert plan(many, "--method", "peak").warns("`--by project`")
 
 
 def test_a_given_size_says_who_would_be_late(plan, burst):
@@ -229,3 +230,56 @@ def test_the_range_reaches_below_a_services_peak_and_ignores_a_given_size(plan):
     assert (made["replay"]["shared"], made["replay"]["shared_range"]) == (160, {"low": 136, "high": 160})
     assert plan(chat, jobs, "--size", "16")["replay"] == made["replay"]
     assert [one["short_services"] for one in made.only["trials"] if one["gpus"] == 152] == [["chat"]]
+
+
+def test_an_id_that_comes_round_again_is_another_job(plan):
+    rows = [(day % 2, at(24 * day), at(24 * day), at(24 * day + 10), 8) for day in range(8)]
+    made = plan(plan.write("jobs.csv", "id,submit,start,end,gpus", rows))
+    assert (made.sizes("replay"), made.teams["jobs"]["jobs"], made.teams["jobs"]["today_seconds"]) == (
+        (8, 8),
+        8,
+        0,
+    )
+    unsubmitted = plan.write("jobs.csv", "id,start,end,gpus", [(row[0], *row[2:]) for row in rows])
+    assert plan(unsubmitted).teams["jobs"]["jobs"] == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "header"), [("a.csv", "id,user,start,end,gpus"), ("a.txt", "JobID|User|Start|End|AllocTRES")]
+)
+def test_one_very_long_job_does_not_stretch_the_history(plan, name, header):
+    rows = [
+        (0, "ada", at(-2000), at(5), 1),
+        *((hour, "ada", at(hour), at(hour + 1), 8) for hour in range(1, 98)),
+    ]
+    if "|" in header:
+        rows = [("{}|{}|{}|{}|gres/gpu={}".format(*row),) for row in rows]
+    made = plan(plan.write(name, header, rows), "--method", "peak")
+    assert (made["days"], made["peak"]["shared"]) == (pytest.approx(4), 9)
+    assert made.warns("the export seems to begin then")
+
+
+def test_growth_that_whole_jobs_cannot_show_is_named(plan):
+    jobs = plan.write("a.csv", JOBS, [job(0, 100, 64), *(job(hour, 1, 1) for hour in range(20))])
+    assert plan(jobs, "--growth", "45%").warns("1.00 times their GPU-hours in place of 1.45")
+    assert not plan(jobs, "--growth", "2").warns("copied whole")
+
+
+def test_a_service_needs_no_more_than_its_teams_limit(plan, day_and_night):
+    limited = plan.pool(teams={"t": {"projects": ["big"], "limit": 8}})
+    made = plan(plan.write("big.csv", DEMAND, hourly(lambda hour: 64)), day_and_night[0], *limited)
+    assert made.sizes("replay") == (24, 24)
+    assert made.warns("limit keeps t from the target")
+
+
+def test_a_trace_without_dates_is_cut_by_the_time_since_its_start(plan, day_and_night):
+    counted = plan.write("counted.csv", JOBS, [(day * 86_400, 3600, day + 1) for day in range(9)])
+    assert plan(counted, "--from", "0", "--to", "3d")["peak"]["shared"] == 3
+    assert "no dates in counted.csv" in plan.refusal(counted, "--from", "2026-03-03")
+    assert "are dates in day.csv" in plan.refusal(day_and_night[0], "--to", "3d")
+    assert plan(counted, day_and_night[0], "--from", "2026-03-03").warns("do not cut counted.csv")
+
+
+def test_a_replay_that_needs_more_than_the_peak_says_why(plan, day_and_night):
+    assert plan(*day_and_night, "--guarantee", "night=16").warns("more than the peak of 16")
+    assert not plan(*day_and_night).warns("more than the peak")

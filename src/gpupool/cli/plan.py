@@ -121,7 +121,9 @@ def _option(
 )
 @_option("--node-mtbf", "node_mtbf_ms", _DURATION, "TIME", "Between one node's faults, in place of a file.")
 @_option("--repair-time", "repair_ms", _DURATION, "TIME", "Goes with --node-mtbf.")
-@click.option("--from", "start", metavar="TIME", help="Default: the beginning.")
+@click.option(
+    "--from", "start", metavar="TIME", help="A date, or like 7d in a trace without. Default: the beginning."
+)
 @click.option("--to", "end", metavar="TIME", help="Not included. Default: the end.")
 @with_reading_options
 @click.option(

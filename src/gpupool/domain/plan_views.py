@@ -83,7 +83,7 @@ class Trial:
     gpus: int
     meets_target: bool
     waits_seconds: dict[str, float]
-    """Each team's 95th percentile."""
+    """Each team's 95th percentile. Infinite, and so null in JSON, if its jobs would never start."""
     late_teams: list[str]
     """Those over what they are allowed."""
     short_services: list[str]
@@ -100,6 +100,8 @@ class Spares:
     node_availability: float
     separate_gpus: int
     shared_gpus: int
+    given_gpus: int | None = None
+    """On top of the size that was asked about."""
 
 
 Option = Literal["today", "separate_peak", "shared_peak", "separate_replay", "shared_replay", "given"]
@@ -109,7 +111,7 @@ Option = Literal["today", "separate_peak", "shared_peak", "separate_replay", "sh
 class OptionCost:
     option: Option
     gpus: int
-    """To be bought: whole nodes, and for all but `today` and `given` their spares."""
+    """To be bought: whole nodes, and for all but `today` their spares."""
     per_year: Decimal
 
 

@@ -14,7 +14,7 @@ from gpupool.ledger.periods import Period
 from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, about
-from gpupool.planner.question import DEFAULT_NODE_GPUS, EVERY, PlanQuestion
+from gpupool.planner.question import PlanQuestion
 
 _TELLING_FAULTS = 10
 _LENGTH = pl.col("end_ms") - pl.col("start_ms")
@@ -32,9 +32,9 @@ class FaultRate(NamedTuple):
 
 
 def faults_of(
-    evidence: Evidence, question: PlanQuestion, notes: Notes
+    evidence: Evidence, node_gpus: int | None, question: PlanQuestion, notes: Notes
 ) -> tuple[FaultLosses | None, FaultRate | None]:
-    """A stated rate goes before a recorded one."""
+    """A stated rate goes before a recorded one. `node_gpus` is None where nodes differ in size."""
     stated = _stated(question)
     faulted = evidence.runs.filter(pl.col("lost_to") == "fault")
     lost_hours = faulted.select((pl.col("gpus") * _LENGTH).sum()).item() / HOUR_MS
@@ -48,18 +48,23 @@ def faults_of(
         None if down is None else _recorded(evidence, down, spans, question, Notes() if stated else notes)
     )
     rate = stated or recorded
-    gpus = pl.col("gpus").fill_null(question.node_gpus.get(EVERY, DEFAULT_NODE_GPUS))
     losses = FaultLosses(
-        faults=None if down is None else evidence.faults.height,
+        faults=None if down is None else _begun(evidence.faults, spans),
         nodes=recorded.fleet if recorded else None,
         days=recorded.observed_ms / DAY_MS if recorded else None,
         down_node_hours=None if down is None else down.select(_LENGTH.sum()).item() / HOUR_MS,
-        down_gpu_hours=None if down is None else down.select((gpus * _LENGTH).sum()).item() / HOUR_MS,
+        down_gpu_hours=None if down is None else _gpu_hours(down, node_gpus),
         lost_work_gpu_hours=lost_hours if faulted.height or evidence.fleets else None,
         node_mtbf_hours=rate.node_mtbf_ms / HOUR_MS if rate and rate.node_mtbf_ms else None,
         node_availability=1 - rate.down_share if rate else None,
     )
     return losses, rate
+
+
+def _gpu_hours(down: pl.DataFrame, node_gpus: int | None) -> float | None:
+    if node_gpus is None and down["gpus"].has_nulls():
+        return None
+    return float(down.select((pl.col("gpus").fill_null(node_gpus or 0) * _LENGTH).sum()).item() / HOUR_MS)
 
 
 def _stated(question: PlanQuestion) -> FaultRate | None:
@@ -84,11 +89,21 @@ def _spans(evidence: Evidence) -> dict[int, Period]:
     return {position: span for position, span in spans.items() if span.start_ms < span.end_ms}
 
 
+def _edge(spans: Mapping[int, Period], name: str) -> pl.Expr:
+    edges = {position: getattr(span, name) for position, span in spans.items()}
+    return pl.col("source").replace_strict(edges, default=None, return_dtype=pl.Int64)
+
+
+def _begun(faults: pl.DataFrame, spans: Mapping[int, Period]) -> int:
+    """A node that was down before the time on record did not fail in it."""
+    return faults.filter((pl.col("start_ms") >= _edge(spans, "start_ms")).fill_null(True)).height
+
+
 def _down_times(faults: pl.DataFrame, spans: Mapping[int, Period]) -> pl.DataFrame:
-    """A node that has two faults at once is down once."""
-    ends = {position: span.end_ms for position, span in spans.items()}
-    last_ms = pl.col("source").replace_strict(ends, default=None, return_dtype=pl.Int64)
-    faults = faults.with_columns(pl.coalesce("end_ms", last_ms, "start_ms")).sort("node", "start_ms")
+    """Within the time on record. A node that has two faults at once is down once."""
+    start_ms = pl.max_horizontal("start_ms", _edge(spans, "start_ms"))
+    end_ms = pl.max_horizontal(start_ms, pl.coalesce("end_ms", _edge(spans, "end_ms")))
+    faults = faults.with_columns(start_ms=start_ms, end_ms=end_ms).sort("node", "start_ms")
     is_new = (pl.col("start_ms") > pl.col("end_ms").cum_max().shift()).fill_null(True)
     stretches = faults.group_by("node", is_new.cum_sum().over("node").alias("stretch"))
     return stretches.agg(pl.min("start_ms"), pl.max("end_ms"), pl.max("gpus"), nodes=1.0)
@@ -116,7 +131,7 @@ def _recorded(
         )
     fleet = max(fleet, seen, 1)
     node_ms = fleet * observed_ms if files else sum(one.node_ms for one in evidence.fleets) or observed_ms
-    count = evidence.faults.height
+    count = _begun(evidence.faults, spans)
     if count < _TELLING_FAULTS:
         notes.warn(
             f"{count_of(count, 'fault')} in {about(observed_ms)} says little of how often nodes fail. For "

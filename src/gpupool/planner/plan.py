@@ -23,6 +23,7 @@ from gpupool.planner.sizing.guarantees import with_guarantees
 from gpupool.planner.sizing.services import loads_of
 from gpupool.planner.sizing.targets import check_waits_are_known
 from gpupool.planner.type_plan import pool_uses, type_plan
+from gpupool.planner.wide_jobs import note_widest
 
 MAX_POOLS = 1000
 
@@ -36,7 +37,10 @@ def make_plan(
     notes = Notes()
     history = assemble(evidence, question, notes)
     settings = settings_of(evidence, history, question, notes)
-    losses, rate = faults_of(evidence, question, notes)
+    node_sizes = {one.node_gpus for one in settings}
+    losses, rate = faults_of(evidence, node_sizes.pop() if len(node_sizes) == 1 else None, question, notes)
+    for setting in settings:
+        note_widest(history.runs, setting, evidence.sources, question, notes)
     uses = {one.gpu_type: _use(history, one.gpu_type, question.growth) for one in settings}
     replayer = _replayer(evidence, history, question, rate, notes) if question.method == "replay" else None
     plans, pools = {}, []
@@ -137,7 +141,12 @@ def _note_no_saving(plans: Mapping[str, TypePlan], notes: Notes) -> None:
             )
         if plan.replay and plan.replay.shared_headroom < 0:
             notes.warn(
-                f"{of_type}the shared pool is smaller than the mean use of {plan.mean_gpus:,.0f} GPUs. It "
-                "meets the target only by finishing after the history ends, and would fall behind on steady "
-                "work"
+                f"{of_type}the shared pool is smaller than the mean use of {plan.mean_gpus:,.0f} GPUs, "
+                "and would fall behind on steady work. A replay lets jobs finish after the history ends"
+            )
+        if plan.replay and plan.replay.shared >= plan.peak.shared + plan.node_gpus:
+            notes.warn(
+                f"{of_type}the replay needs more than the peak of {plan.peak.shared:,.0f} GPUs. It also "
+                "counts idle guarantees, and GPUs that are free but not on the same nodes: replicas are "
+                "spread, so that one failure does not take them all"
             )

@@ -10,8 +10,14 @@ from gpupool.domain.plan_views import Renewal
 from gpupool.domain.units import DAY_MS, HOUR_MS, count_of
 from gpupool.ledger.contracts import Contract
 
-_RENEWS = re.compile(r"renew|roll|extend|evergreen", re.IGNORECASE)
-_DOES_NOT = re.compile(r"\b(no|not|non|never|manual\w*|option\w*|may)\b|n't|renewable", re.IGNORECASE)
+_CONDITION = re.compile(r"\b(if|unless|without|until|when|except)\b[^,;.]*")
+_RENEWS = re.compile(
+    r"\b(renews|extends|rolls|rolling|roll ?over|evergreen|auto\w* ?(renew|extend)\w*|will (renew|extend)"
+    r"|(renew|extend)\w* auto\w*)\b|^\s*(renew|renewal|extend)\s*$"
+)
+_DOES_NOT = re.compile(r"\b(no|not|non|never|manual\w*|option\w*|may|only|off|disabled)\b|n't|renewable")
+_SEAM_MS = 2 * DAY_MS
+"""People write a contract's last day as its end, and the next day as its successor's start."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +28,23 @@ class Adviser:
     zone: tzinfo
 
     def renewals(self, contracts: Sequence[Contract]) -> list[Renewal]:
-        """As each ends, it is renewed for what the others then leave uncovered."""
+        """Those that can be are resized now. As each ends, it is renewed for what the others leave."""
         coming = sorted((one for one in contracts if one.end_ms > self.now_ms), key=self._order)
-        surplus = sum(one.gpus for one in coming if one.start_ms <= self.now_ms) - self.needed_gpus
+        in_force = [one for one in coming if one.start_ms <= self.now_ms]
+        sizes = {one.name: one.gpus for one in coming} | self._resized(in_force)
+        surplus = sum(sizes[one.name] for one in in_force) - self.needed_gpus
         renewals, renewed = [], 0
         for at, contract in enumerate(coming):
-            others = renewed + sum(one.gpus for one in coming[at + 1 :] if one.start_ms <= contract.end_ms)
+            later = [one for one in coming[at + 1 :] if one.start_ms <= contract.end_ms + _SEAM_MS]
+            others = renewed + sum(sizes[one.name] for one in later)
             wanted = -(-max(0, self.needed_gpus - others) // self.node_gpus) * self.node_gpus
             gpus = contract.gpus if self._is_locked(contract) else wanted
-            sentences = list(self._at_its_end(contract, wanted, others))
-            if contract.start_ms <= self.now_ms and surplus:
-                change = min(surplus, contract.gpus)
-                sentences.append(self._until_then(contract, change, coming))
-                surplus -= change if contract.resizable or (change > 0 and not _any_resizable(coming)) else 0
+            sentences = [*self._at_its_end(contract, wanted, others), *self._seams(contract, later)]
+            if change := sizes[contract.name] - contract.gpus:
+                sentences.append(self._resizing(contract, change, in_force[0].end_ms))
+            elif contract in in_force and not contract.resizable and (part := min(surplus, contract.gpus)):
+                sentences.append(self._until_then(contract, part))
+                surplus -= part
             renewed += gpus
             renewals.append(
                 Renewal(
@@ -45,7 +55,7 @@ class Adviser:
                     if contract.notice_ms is None
                     else to_datetime(contract.notice_ms, self.zone),
                     renew_gpus=gpus,
-                    advice=" ".join(filter(None, sentences)),
+                    advice=" ".join(sentences),
                 )
             )
         return renewals
@@ -55,7 +65,7 @@ class Adviser:
         return (
             contract.end_ms,
             not self._is_locked(contract),
-            -float(contract.price_per_gpu_hour or 0),
+            -_price(contract),
             contract.name,
         )
 
@@ -88,29 +98,55 @@ class Adviser:
         if _renews_itself(contract) and wanted != contract.gpus:
             yield "Without notice, it renews as it is."
 
-    def _until_then(self, contract: Contract, surplus: int, all_of_them: Sequence[Contract]) -> str:
-        if contract.resizable and surplus < 0:
-            return f"It can be resized, and {-surplus:,} more GPUs are needed already."
-        price = contract.price_per_gpu_hour
-        cost = None if price is None else price * surplus * (contract.end_ms - self.now_ms) / HOUR_MS
-        amount = "" if cost is None else f", at {cost:,.0f} {contract.currency}"
-        if contract.resizable:
-            return f"It can be resized now, which saves paying for {surplus:,} GPUs until then{amount}."
-        if _any_resizable(all_of_them):
-            return ""
+    def _resized(self, in_force: Sequence[Contract]) -> dict[str, int]:
+        """The cheapest grows, and the dearest shrinks, but not by what it has to cover when others end."""
+        sizes = {one.name: one.gpus for one in in_force}
+        resizable = sorted((one for one in in_force if one.resizable), key=_price, reverse=True)
+        if resizable and (lack := self.needed_gpus - sum(sizes.values())) > 0:
+            sizes[resizable[-1].name] += lack
+        for contract in resizable:
+            lasting = [
+                one for one in in_force if one.end_ms >= contract.end_ms or _price(one) < _price(contract)
+            ]
+            surplus = sum(sizes[one.name] for one in lasting) - self.needed_gpus
+            sizes[contract.name] -= max(0, min(surplus, sizes[contract.name]))
+        return sizes
+
+    def _seams(self, contract: Contract, later: Sequence[Contract]) -> Iterator[str]:
+        for successor in later:
+            if successor.start_ms > contract.end_ms:
+                yield f"{successor.name} begins only on {self._day(successor.start_ms)}, so check the dates."
+
+    def _resizing(self, contract: Contract, change: int, first_end_ms: int) -> str:
+        """After the first commitment ends, what is saved depends on its renewal."""
+        if change > 0:
+            return f"It can be resized, and {change:,} more GPUs are needed already."
+        until = "then" if first_end_ms == contract.end_ms else f"at least {self._day(first_end_ms)}"
+        cost = self._cost(contract, -change, first_end_ms)
+        return f"It can be resized now, which saves paying for {-change:,} GPUs until {until}{cost}."
+
+    def _until_then(self, contract: Contract, surplus: int) -> str:
         if surplus < 0:
             return f"Until then, {-surplus:,} more GPUs are needed than are committed."
         fixed = "It cannot be resized, so" if contract.resizable is False else "Unless it can be resized,"
         exchange = " They can be exchanged for another type." if contract.exchangeable else ""
-        return f"{fixed} {surplus:,} GPUs too many are paid for until then{amount}.{exchange}"
+        cost = self._cost(contract, surplus, contract.end_ms)
+        return f"{fixed} {surplus:,} GPUs too many are paid for until then{cost}.{exchange}"
+
+    def _cost(self, contract: Contract, gpus: int, until_ms: int) -> str:
+        if (price := contract.price_per_gpu_hour) is None:
+            return ""
+        return f", at {price * gpus * (until_ms - self.now_ms) / HOUR_MS:,.0f} {contract.currency}"
 
     def _day(self, at_ms: int) -> str:
         return to_datetime(at_ms, self.zone).date().isoformat()
 
 
 def _renews_itself(contract: Contract) -> bool:
-    return bool(_RENEWS.search(contract.at_end or "")) and not _DOES_NOT.search(contract.at_end or "")
+    """`at_end` is free text. A condition such as "if no notice is given" negates nothing."""
+    text = _CONDITION.sub("", re.sub(r"[_-]", " ", (contract.at_end or "").lower()))
+    return any(_RENEWS.search(part) and not _DOES_NOT.search(part) for part in re.split(r"[,;.]", text))
 
 
-def _any_resizable(contracts: Sequence[Contract]) -> bool:
-    return any(contract.resizable for contract in contracts)
+def _price(contract: Contract) -> float:
+    return float(contract.price_per_gpu_hour or 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.pool import Guarantee, PoolSpec
 from gpupool.domain.units import DAY_MS
 from gpupool.planner.evidence import Source
@@ -53,12 +54,19 @@ class Replayer:
             gpu_type=gpu_type,
             node_gpus=setting.node_gpus,
             length_ms=self.history.length_ms,
-            jobs=grown(jobs, question.growth),
+            jobs=grown(jobs, question.growth, notes),
             loads=self.loads[gpu_type],
             guarantees={name: one for name, one in self.guarantees.items() if one.gpu_type == gpu_type},
             spec=self.spec,
             node_mtbf_ms=None if mtbf_ms is None else max(_LEAST_MTBF_MS, round(mtbf_ms)),
         )
+        if not (work.jobs.height or work.loads or work.guarantees):
+            why = (
+                f"--growth {question.growth:g} leaves none"
+                if jobs.height
+                else "each is over its team's limit"
+            )
+            raise InvalidInput(f"no {gpu_type} job is left to replay: {why}. --method peak needs none")
         target = target_for(
             work.jobs["team"].unique().sort().to_list(), question.max_wait_ms, today_ms, notes
         )
@@ -72,12 +80,9 @@ class Replayer:
     def _note_wide_jobs(self, jobs: pl.DataFrame, setting: Setting, sized: Sized) -> None:
         if setting.given_nodes and (job := widest_of(jobs, self.sources, setting.given_nodes)):
             self.notes.warn(f"{job} is larger than the pool of --size, and would never start there")
-        today = setting.today_gpus
-        if today and (job := widest_of(jobs.filter(pl.col("gpus") > today), self.sources)):
-            self.notes.warn(
-                f"{job} is larger than today's whole pool of {today:,}. If that is a mistake, mend it"
-            )
-        elif (nodes := sized.shared.nodes) > 1 and (job := widest_of(jobs, self.sources, nodes - 1)):
+        filling = jobs.filter(pl.col("nodes") >= max(2, sized.shared.nodes))
+        if filling.height == 1:
+            job = widest_of(filling, self.sources)
             self.notes.warn(f"{job} alone sets the size of the shared pool. If that is a mistake, mend it")
 
     def _note_assumptions(self, work: Work) -> None:

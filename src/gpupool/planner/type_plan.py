@@ -34,21 +34,23 @@ def type_plan(
     if sized is not None:
         nodes["separate_replay"] = [finding.nodes for finding in sized.separate.values()]
         nodes["shared_replay"] = [sized.shared.nodes]
+    separate, shared = list(nodes)[-2:]
+    if setting.given_nodes:
+        nodes["given"] = [setting.given_nodes]
     spare_gpus = {
         option: sum(spare_nodes(pool, rate, availability) for pool in pools) * node_gpus if rate else 0
         for option, pools in nodes.items()
     }
     bought = {option: sum(pools) * node_gpus + spare_gpus[option] for option, pools in nodes.items()}
-    separate, shared = list(nodes)[-2:]
-    given_gpus = setting.given_nodes and setting.given_nodes * node_gpus
     options: dict[Option, int | None] = {"today": setting.today_gpus}
-    options |= {**bought, "given": given_gpus}
+    options |= bought
     prices = prices_of(setting.gpu_type, setting.contracts, question, notes)
     spares = rate and Spares(
         availability=availability,
         node_availability=1 - rate.down_share,
         separate_gpus=spare_gpus[separate],
         shared_gpus=spare_gpus[shared],
+        given_gpus=spare_gpus.get("given"),
     )
     return TypePlan(
         node_gpus=node_gpus,

@@ -61,5 +61,18 @@ def each_fault_once(files: Mapping[int, FaultRecords], origins: Sequence[Origin]
         False
     )
     note_by_file("skipped {rows} with a fault that another row also has", faults.filter(again), origins)
-    faults = faults.filter(~again).rename({"file": "source"})
+    faults = _outages(faults.filter(~again)).rename({"file": "source"})
     return faults.select(FAULTS.names()).cast(FAULTS).sort("source", "start_ms", "node", "end_ms", "cause")
+
+
+def _outages(faults: pl.DataFrame) -> pl.DataFrame:
+    """Slurm ends one event and begins another whenever a node that is out changes its state."""
+    if "is_slurm" not in faults or not faults["is_slurm"].any():
+        return faults
+    is_slurm = pl.col("is_slurm").fill_null(False)
+    events = faults.filter(is_slurm).sort("node", "start_ms", "end_ms", nulls_last=True)
+    goes_on = (pl.col("start_ms") == pl.col("end_ms").shift()) & (pl.col("node") == pl.col("node").shift())
+    outages = events.group_by((~goes_on.fill_null(False)).cum_sum().alias("outage")).agg(
+        pl.exclude("end_ms").first(ignore_nulls=True), pl.last("end_ms")
+    )
+    return pl.concat([faults.filter(~is_slurm), outages.select(faults.columns)])

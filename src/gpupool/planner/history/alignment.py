@@ -32,9 +32,9 @@ def align(evidence: Evidence, notes: Notes) -> Aligned:
     sources_of: defaultdict[str, list[int]] = defaultdict(list)
     for pool, source in pl.concat(rows.select("pool", "source") for rows in tables).unique().sort("*").rows():
         sources_of[pool].append(source)
-    first_starts = dict(evidence.runs.group_by("pool").agg(pl.min("start_ms")).rows())
+    runs_of = evidence.runs.select("pool", "start_ms").partition_by("pool", as_dict=True)
     records = {
-        pool: _record([evidence.sources[one] for one in of], first_starts.get(pool))
+        pool: _record([evidence.sources[one] for one in of], runs_of.get((pool,)))
         for pool, of in sources_of.items()
     }
     window, placings = place(records)
@@ -50,12 +50,12 @@ def align(evidence: Evidence, notes: Notes) -> Aligned:
     return Aligned(replace(evidence, runs=runs, demand=demand, requests=requests), window, uses)
 
 
-def _record(sources: list[Source], first_start_ms: int | None) -> Record:
+def _record(sources: list[Source], runs: pl.DataFrame | None) -> Record:
     """An export has the long jobs of the time before it, and only those. That time is left out."""
     spans = [source.span for source in sources if source.span]
     start_ms, end_ms = min(one.start_ms for one in spans), max(one.end_ms for one in spans)
-    if first_start_ms is not None and first_start_ms < start_ms:
-        is_most_of_it = start_ms - first_start_ms > end_ms - start_ms
+    if runs is not None and (first_start_ms := runs.select(pl.min("start_ms")).item()) < start_ms:
+        is_most_of_it = 2 * (runs["start_ms"] < start_ms).sum() > runs.height
         # The job whose end shows where the export begins may be part of the peak.
         start_ms = first_start_ms if is_most_of_it else start_ms - 1
     return Record(Period(start_ms, end_ms), {source.kind for source in sources})

@@ -42,7 +42,7 @@ class History:
 
 def assemble(evidence: Evidence, question: PlanQuestion, notes: Notes) -> History:
     notes.warnings += without_repeats(evidence.warnings, [source.name for source in evidence.sources])
-    evidence = within(evidence, question.start_ms, question.end_ms)
+    evidence = within(evidence, question.start_ms, question.end_ms, notes)
     if not (evidence.runs.height or evidence.demand["gpus"].sum() or evidence.requests["requests"].sum()):
         raise _nothing_to_plan(evidence, question, notes)
     evidence, split_by = label(evidence, question, notes)

@@ -10,7 +10,7 @@ from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, about, listed
 
-_ENOUGH_MS = 4 * WEEK_MS
+_ENOUGH_MS = 4 * WEEK_MS - DAY_MS // 2
 _LENGTH = pl.col("end_ms") - pl.col("start_ms")
 _NEAR_THE_TOP = 0.98
 _OFTEN = 0.1

@@ -11,6 +11,9 @@ from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, listed
 from gpupool.planner.question import PlanQuestion, SplitKey
 
+_MOST_PROJECTS = 100
+"""That are sized apart unasked."""
+
 
 def label(evidence: Evidence, question: PlanQuestion, notes: Notes) -> tuple[Evidence, SplitKey]:
     """Rows gain `apart`, the name of their separate pool. Without a team, the project or pool is one."""
@@ -45,11 +48,13 @@ def _with_teams(rows: pl.DataFrame, spec: PoolSpec | None) -> pl.DataFrame:
 def _split(labels: pl.DataFrame, notes: Notes) -> SplitKey:
     if labels["pool"].n_unique() > 1:
         return "pool"
-    if labels["team"].drop_nulls().n_unique() > 1:
-        notes.assume(
-            "The history is of one pool already. The separate pools are what its teams would need apart."
-        )
-        return "team"
+    keys: list[SplitKey] = ["team", "project"]
+    for key in keys:
+        if (count := labels[key].drop_nulls().n_unique()) > 1 and (key == "team" or count <= _MOST_PROJECTS):
+            notes.assume(
+                f"The history is of one pool already. Separate pools are what its {key}s would need apart."
+            )
+            return key
     hint = " `--by project` compares it with a pool for each project" * (labels["project"].n_unique() > 1)
     notes.warn(f"the history is of one pool, so there is nothing to share it with.{hint}".rstrip("."))
     return "pool"

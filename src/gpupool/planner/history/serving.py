@@ -9,7 +9,7 @@ from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes
 from gpupool.planner.question import EVERY, PlanQuestion
 
-_KEPT = ("pool", "apart", "team", "project", "gpu_type", "start_ms", "end_ms")
+_KEPT = ("source", "pool", "apart", "team", "project", "gpu_type", "start_ms", "end_ms")
 
 
 def served_rows(evidence: Evidence, question: PlanQuestion, notes: Notes) -> pl.DataFrame:

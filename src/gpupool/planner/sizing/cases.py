@@ -87,7 +87,8 @@ class Work:
             checkpoint_every_ms=question.checkpoint_every_ms,
             node_mtbf_ms=self.node_mtbf_ms,
         )
-        held = never_lent(loads, guarantees, self.length_ms)
+        limits = {name: team.limit_of(self.gpu_type) for name, team in self.spec.teams.items()}
+        held = never_lent(loads, guarantees, limits, self.length_ms)
         at_once = jobs.select(
             start_ms="submit_ms",
             end_ms=pl.col("submit_ms") + pl.col("duration_ms"),

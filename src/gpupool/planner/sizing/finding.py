@@ -40,6 +40,8 @@ class Finding(NamedTuple):
     served: dict[str, float]
     evictions: int
     lost_gpu_ms: int
+    stranded_teams: frozenset[str] = frozenset()
+    """More than 5% of their jobs would never start."""
 
     @property
     def meets_target(self) -> bool:
@@ -80,15 +82,17 @@ def try_size(scenario: Scenario, target: Target, nodes: int, gives_up: bool) -> 
         teams[team] = TeamFinding(percentile_of(own_ms), int(own_ms.max()), *weekly)
     late = {team for team, found in teams.items() if found.percentile_ms > target.allowed_ms[team]}
     short = {name: {min(week, weeks - 1) for week in of} for name, of in playback.short_weeks.items()}
+    never_started = Counter(jobs.asks[job].team for job in stranded)
     return Finding(
         nodes,
         teams,
-        sorted(late | {jobs.asks[job].team for job in stranded}),
+        sorted(late | never_started.keys()),
         {name: of for name, of in short.items() if name not in target.excused},
         bool(playback.stranded),
         playback.served,
         playback.evictions,
         playback.lost_gpu_ms,
+        frozenset(team for team, count in never_started.items() if count > tolerated(counts[team])),
     )
 
 

@@ -1,7 +1,7 @@
 """From the demand that cannot wait to the services of a replay."""
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -68,11 +68,23 @@ def service_of(load: Load, gpu_type: str, question: PlanQuestion) -> Service:
     return Service(load.name, ask, times_ms, loads, spec, question.cold_start_ms if spec else 0)
 
 
-def never_lent(loads: list[Load], guarantees: Mapping[str, Guarantee], length_ms: int) -> Curve:
-    """The GPUs that no job can have: the services', and all of each guarantee."""
-    held = [load.gpus.as_rows() for load in loads if load.guarantee is None]
+def never_lent(
+    loads: list[Load], guarantees: Mapping[str, Guarantee], limits: Mapping[str, int | None], length_ms: int
+) -> Curve:
+    """The GPUs that no job can have: all of each guarantee, and the services' up to their teams' limits."""
+    held = [NO_ROWS]
+    shared: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+    for load in loads:
+        if load.guarantee is None:
+            shared[load.team].append(load.gpus.as_rows())
     for name, guarantee in guarantees.items():
-        inside = [load.gpus.as_rows() for load in loads if load.guarantee == name]
-        curve = Curve.of(pl.concat([NO_ROWS, *inside]), length_ms)
-        held.append(curve._replace(values=curve.values.clip(guarantee.gpus)).as_rows())
-    return Curve.of(pl.concat([NO_ROWS, *held]), length_ms)
+        inside = [load for load in loads if load.guarantee == name]
+        curve = Curve.of(pl.concat([NO_ROWS, *(load.gpus.as_rows() for load in inside)]), length_ms)
+        held.append(curve._replace(values=curve.values * 0 + guarantee.gpus).as_rows())
+        if inside:
+            spill = curve._replace(values=(curve.values - guarantee.gpus).clip(0))
+            shared[inside[0].team].append(spill.as_rows())
+    for team, rows in shared.items():
+        curve = Curve.of(pl.concat(rows), length_ms)
+        held.append(curve._replace(values=curve.values.clip(0, limits.get(team))).as_rows())
+    return Curve.of(pl.concat(held), length_ms)

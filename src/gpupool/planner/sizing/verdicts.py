@@ -1,5 +1,6 @@
 """What the replays of one GPU type come to, as a plan gives it."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
@@ -33,7 +34,10 @@ def trial_of(finding: Finding, node_gpus: int) -> Trial:
     return Trial(
         gpus=finding.nodes * node_gpus,
         meets_target=finding.meets_target,
-        waits_seconds={team: found.percentile_ms / SECOND_MS for team, found in finding.teams.items()},
+        waits_seconds={
+            team: math.inf if team in finding.stranded_teams else found.percentile_ms / SECOND_MS
+            for team, found in finding.teams.items()
+        },
         late_teams=finding.late_teams,
         short_services=sorted(finding.short_weeks),
         evictions=finding.evictions,

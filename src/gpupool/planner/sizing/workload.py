@@ -8,7 +8,7 @@ import polars as pl
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.units import count_of
+from gpupool.domain.units import DAY_MS, MINUTE_MS, count_of
 from gpupool.ledger.attribution import known_priority, priority_of
 from gpupool.planner.evidence import Source
 from gpupool.planner.notes import Notes, listed
@@ -20,7 +20,10 @@ MAX_NODES = 32_768
 MAX_JOBS = 10_000_000
 
 _ASKED = ("team", "level", "per_node", "nodes", "time_limit_ms", "guarantee")
+_ONE_JOB = ("pool", "copy", "gpus", "job")
 _GPUS = pl.col("gpus")
+_REQUEUE_MS = 10 * MINUTE_MS
+_GROWTH_SLACK = 0.03
 
 
 def jobs_of(runs: pl.DataFrame, node_gpus: int, spec: PoolSpec, notes: Notes) -> pl.DataFrame:
@@ -31,18 +34,19 @@ def jobs_of(runs: pl.DataFrame, node_gpus: int, spec: PoolSpec, notes: Notes) ->
     start, end, submit = pl.col("start_ms"), pl.col("end_ms"), pl.col("submit_ms")
     runs = runs.filter((end > 0) | (start >= 0)).with_row_index("row")
     alone = pl.when(pl.col("job").is_null()).then("row")
-    jobs = runs.group_by("pool", "copy", "gpus", "job", alone.alias("alone"), maintain_order=True).agg(
-        pl.first("apart", "team", "nodes", "priority", "time_limit_ms", "guarantee", "source", "line"),
-        submit_ms=pl.min_horizontal(submit, start).min().clip(0),
-        duration_ms=(end - start.clip(0)).sum(),
-        waited_ms=pl.when(pl.first("has_start")).then(
-            (end.max() - submit.min() - (end - start).sum()).clip(0)
-        ),
+    jobs = (
+        _with_turns(runs)
+        .group_by(*_ONE_JOB, "turn", alone.alias("alone"), maintain_order=True)
+        .agg(
+            pl.first("apart", "team", "nodes", "priority", "time_limit_ms", "guarantee", "source", "line"),
+            submit_ms=pl.min_horizontal(submit, start).min().clip(0),
+            duration_ms=(end - start.clip(0)).sum(),
+            waited_ms=pl.when(pl.first("has_start")).then(
+                (end.max() - submit.min() - (end - start).sum()).clip(0)
+            ),
+        )
     )
-    whole = _GPUS.round(6).ceil().cast(pl.Int64).clip(1)
-    fewest = (whole + node_gpus - 1) // node_gpus
-    nodes = pl.max_horizontal(fewest, pl.col("nodes").clip(None, whole))
-    jobs = jobs.with_columns(nodes=nodes, per_node=(whole + nodes - 1) // nodes)
+    jobs = shaped(jobs, node_gpus)
     extra, asked = jobs.select(
         ((pl.col("nodes") * pl.col("per_node") - _GPUS) * pl.col("duration_ms")).sum().alias("extra"),
         (_GPUS * pl.col("duration_ms")).sum(),
@@ -53,6 +57,23 @@ def jobs_of(runs: pl.DataFrame, node_gpus: int, spec: PoolSpec, notes: Notes) ->
             f"{extra / asked:.1%} to the jobs' GPU-hours"
         )
     return _with_levels(jobs, spec, notes)
+
+
+def shaped(jobs: pl.DataFrame, node_gpus: int) -> pl.DataFrame:
+    whole = _GPUS.round(6).ceil().cast(pl.Int64).clip(1)
+    fewest = (whole + node_gpus - 1) // node_gpus
+    nodes = pl.max_horizontal(fewest, pl.col("nodes").clip(None, whole))
+    return jobs.with_columns(nodes=nodes, per_node=(whole + nodes - 1) // nodes)
+
+
+def _with_turns(runs: pl.DataFrame) -> pl.DataFrame:
+    """Ids come round again. A requeued job is back in the queue as its run ends, and another only later."""
+    submit, before_ms = pl.col("submit_ms"), pl.col("end_ms").cum_max().shift()
+    is_another = pl.coalesce(submit - before_ms > _REQUEUE_MS, pl.col("start_ms") - before_ms > DAY_MS, True)
+    is_repeat = pl.col("job").is_not_null() & pl.struct(_ONE_JOB).is_duplicated()
+    repeats = runs.filter(is_repeat).sort("start_ms", "row")
+    turns = repeats.select("row", turn=is_another.cum_sum().over(_ONE_JOB))
+    return runs.join(turns, "row", how="left", maintain_order="left")
 
 
 def _with_levels(jobs: pl.DataFrame, spec: PoolSpec, notes: Notes) -> pl.DataFrame:
@@ -68,7 +89,7 @@ def _with_levels(jobs: pl.DataFrame, spec: PoolSpec, notes: Notes) -> pl.DataFra
     return jobs.join(pairs.with_columns(level=levels), on=["team", "priority"], maintain_order="left")
 
 
-def grown(jobs: pl.DataFrame, growth: float) -> pl.DataFrame:
+def grown(jobs: pl.DataFrame, growth: float, notes: Notes) -> pl.DataFrame:
     """Each job comes `growth` times on average. Like jobs take turns, so that GPU-hours grow alike."""
     if jobs.height * growth > MAX_JOBS:
         raise InvalidInput(
@@ -80,7 +101,14 @@ def grown(jobs: pl.DataFrame, growth: float) -> pl.DataFrame:
     place = pl.int_range(pl.len()).over("apart", "team")
     times = (((place + 1) * growth + 0.5).floor() - (place * growth + 0.5).floor()).cast(pl.Int64)
     jobs = jobs.sort("gpus", "duration_ms", descending=True, maintain_order=True)
-    return jobs[jobs.select(pl.int_range(pl.len()).repeat_by(times).explode().drop_nulls()).to_series()]
+    copies = jobs[jobs.select(pl.int_range(pl.len()).repeat_by(times).explode().drop_nulls()).to_series()]
+    before, after = (one.select((_GPUS * pl.col("duration_ms")).sum()).item() for one in (jobs, copies))
+    if abs(after - growth * before) > _GROWTH_SLACK * growth * before:
+        notes.warn(
+            f"jobs are copied whole, and a few are most of the work, so the replay has {after / before:.2f} "
+            f"times their GPU-hours in place of {growth:g}. Sizes by peak grow exactly"
+        )
+    return copies
 
 
 def as_columns(
@@ -106,10 +134,6 @@ def without_refused(
     jobs: pl.DataFrame, gpu_type: str, spec: PoolSpec, sources: Sequence[Source], notes: Notes
 ) -> pl.DataFrame:
     """The pool would refuse a job that is over its team's limit, whatever its size."""
-    if (widest := widest_of(jobs, sources, MAX_NODES)) is not None:
-        raise InvalidInput(
-            f"{widest} is larger than any pool: a plan has at most {MAX_NODES:,} nodes. Mend or delete it"
-        )
     for team in sorted(spec.teams):
         if (limit := spec.teams[team].limit_of(gpu_type)) is not None:
             is_over = (pl.col("team") == team) & (pl.col("nodes") * pl.col("per_node") > limit)

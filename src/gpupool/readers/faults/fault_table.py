@@ -48,7 +48,7 @@ def fault_records(table: Table, layout: Layout, options: ReadOptions) -> FaultRe
     if rows.is_empty():
         table.origin.note("it has no faults. Check the export's period")
         return FaultRecords(rows, None)
-    return FaultRecords(rows, _span(rows))
+    return FaultRecords(rows.with_columns(is_slurm=is_slurm), _span(rows))
 
 
 def _span(rows: pl.DataFrame) -> Period:

@@ -5,12 +5,15 @@ from functools import partial
 
 import polars as pl
 
+from gpupool.domain.instants import is_dated
+from gpupool.domain.units import DAY_MS
 from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.durations import read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import read_times
+from gpupool.readers.jobs.exported_span import exported_span
 from gpupool.readers.jobs.pending import pending_among, pending_jobs
 from gpupool.readers.jobs.periods import settled
 from gpupool.readers.jobs.queueing import table_queueing
@@ -53,6 +56,10 @@ def job_records(
     tracks_gpus = rows["gpus"].count() > 0
     pending = None
     if for_plan:
+        first_end_ms = rows.select(pl.min("end_ms")).item()
+        # A trace of submissions has every job from its start on.
+        if span and has_start and is_dated(span.start_ms) and (first_end_ms or 0) > span.start_ms + DAY_MS:
+            span = exported_span(span, first_end_ms, rows.height, table.origin, options.zone)
         rows = rows.with_columns(has_start=has_start)
         if not has_start:
             rows = rows.with_columns(queued_ms="start_ms")

@@ -6,13 +6,13 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from gpupool.domain.instants import to_datetime
 from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Reading, patched
 from gpupool.readers.cells.converting import convert_table
-from gpupool.readers.cells.durations import DAY_MS, HOUR_MS, read_durations
+from gpupool.readers.cells.durations import DAY_MS, read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.cells.times import Times, read_times
+from gpupool.readers.jobs.exported_span import exported_span
 from gpupool.readers.jobs.gpus import read_tres
 from gpupool.readers.jobs.pending import may_want_gpus, pending_among, pending_jobs
 from gpupool.readers.jobs.periods import settled
@@ -32,7 +32,6 @@ _NAMES = ("pool", "project", "team", "user", "workload")
 _OVERRUN_MS = DAY_MS
 """How far past its time limit a job can be, and still be believed."""
 _LONGEST_WITHOUT_LIMIT_MS = 365 * DAY_MS
-_TELLING_JOBS = 20
 """A time in which so many would usually end, and none does, is taken to be before the export's period."""
 
 
@@ -81,20 +80,12 @@ def sacct_records(
 
 
 def _span(parts: Sequence[_Part], latest_ms: int, table: Table, options: ReadOptions) -> Period | None:
-    """An export has no job that ended before its period, but has long ones that began before it."""
     starts = [part.first_start_ms for part in parts if part.first_start_ms is not None]
     if not starts:
         return None
     first_end_ms = min((part.first_end_ms for part in parts if part.first_end_ms), default=min(starts))
-    jobs, lead_ms = sum(part.jobs for part in parts), first_end_ms - min(starts)
-    if jobs < _TELLING_JOBS or lead_ms < max(HOUR_MS, _TELLING_JOBS * (latest_ms - first_end_ms) / jobs):
-        return Period(min(starts), latest_ms)
-    began = to_datetime(first_end_ms, options.zone).isoformat()
-    table.origin.note(
-        f"no job ends before {began}, so the export seems to begin then, and earlier hours are incomplete. "
-        f"--from {began} leaves them out"
-    )
-    return Period(first_end_ms, latest_ms)
+    whole, jobs = Period(min(starts), latest_ms), sum(part.jobs for part in parts)
+    return exported_span(whole, first_end_ms, jobs, table.origin, options.zone)
 
 
 def _convert(labels: Collection[str], for_plan: bool, rows: pl.DataFrame, reading: Reading) -> _Part:

@@ -21,7 +21,7 @@ def size(amount: float) -> str:
 
 
 def gpus(report: PlanReport, number: int, gpu_type: str = UNTYPED) -> str:
-    kind = "" if gpu_type == UNTYPED else f"{gpu_type} "
+    kind = "" if gpu_type in (UNTYPED, "virtual" * report.virtual) else f"{gpu_type} "
     return counted(number, f"{'virtual ' * report.virtual}{kind}GPU")
 
 

@@ -1,5 +1,7 @@
 """The tables that compare sizes, and what each size does to teams and services."""
 
+import math
+
 from gpupool.domain.plan_views import PlanReport, Sizes, TeamWaits, Trial, TypePlan
 from gpupool.reports.plan.phrases import gpus, gpus_heading, size, some, stated_percent, wait, whole_hours
 from gpupool.reports.text_table import TextTable
@@ -118,7 +120,11 @@ def given_sentence(report: PlanReport, trial: Trial, gpu_type: str) -> str:
         misses.append(f"{some(trial.short_services)} would be short of GPUs")
     outcome = "meets" if trial.meets_target else "misses"
     sentences = [f"{pool} {outcome} the target{': ' * bool(misses)}{'; '.join(misses)}."]
-    if trial.waits_seconds:
+    if (spares := report.gpu_types[gpu_type].spares) and spares.given_gpus:
+        sentences.append(f"That takes {spares.given_gpus:,} more as spares for faults.")
+    if math.inf in trial.waits_seconds.values():
+        sentences.append("Some jobs would never start.")
+    elif trial.waits_seconds:
         sentences.append(f"The slowest team's wait is {wait(max(trial.waits_seconds.values()))}.")
     if trial.evictions or trial.lost_gpu_hours:
         sentences.append(
