@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpupool.cli.main import app
+from gpupool.domain.health.rules import NAMED_RULES
 from gpupool.domain.specs import parsing  # noqa: F401 - defines every section
 from gpupool.domain.specs.fields import Section
 from gpupool.policy.plan import Obstacle
@@ -43,3 +44,8 @@ def test_links_lead_somewhere(page):
             assert anchor in {
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             }
+
+
+def test_every_health_rule_is_in_the_reference():
+    page = (ROOT / "docs/health.md").read_text()
+    assert [name for name in NAMED_RULES if f"`{name}`" not in page] == []

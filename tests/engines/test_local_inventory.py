@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.engines.local.inventory import GpuDevice, discover_node, short_gpu_type, virtual_nodes
+from gpupool.domain.gpu_models import short_gpu_type
+from gpupool.engines.local.inventory import GpuDevice, discover_node, virtual_nodes
 from tests.support.nvml_stub import DRIVER_NOT_LOADED, GPU_IS_LOST, NOT_SUPPORTED, NvmlStub, StubGpu
 
 

@@ -12,6 +12,7 @@
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7 };
 enum { UNKNOWN = 999, MAX_GPUS = 16, MAX_PROCESSES = 128, GPM_SM_ACTIVITY = 2, RESERVED_MIB = 512 };
+enum { NVLINKS = 18, RECOVERY_ACTION = 230 };
 
 typedef unsigned long long Big;
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     long long used_mib, power_mw, energy_mj, process_mib[MAX_PROCESSES];
     unsigned pids[MAX_PROCESSES];
     double energy_at_s;
+    int remap_pending, remap_failed, sram_worn, clock_events, nvlinks, fabric_state, pcie_lanes, recovery_action;
     char uuid[80], name[96];
 } Gpu;
 typedef struct { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char id[32]; } Pci;
@@ -27,6 +29,9 @@ typedef struct { unsigned version; Big total, reserved, free, used; } MemoryV2;
 typedef struct { unsigned gpu, memory; } Rates;
 typedef struct { unsigned version, sensor; int degrees; } Temperature;
 typedef struct { unsigned pid; Big memory; unsigned gpu_instance, compute_instance; } Process;
+typedef struct { unsigned version; Big counters[11]; unsigned is_past_threshold; } SramErrors;
+typedef struct { unsigned version; char cluster[16]; int status; unsigned clique; char state; } Fabric;
+typedef struct { unsigned id, scope; long long at_us, latency_us; int type, error; Big value; } Field;
 typedef struct { unsigned version, is_supported; } GpmSupport;
 typedef struct { double at_s; int sm_activity; } GpmSample;
 typedef struct { unsigned id; int error; double value; char *names[3]; } GpmMetric;
@@ -60,6 +65,9 @@ static void load(void) {
             break;
         for (int i = 0; i < g->process_count; i++)
             if (i == MAX_PROCESSES || fscanf(file, "%u %lld", &g->pids[i], &g->process_mib[i]) != 2) abort();
+        if (fscanf(file, "%d %d %d %d %d %d %d %d", &g->remap_pending, &g->remap_failed, &g->sram_worn,
+                   &g->clock_events, &g->nvlinks, &g->fabric_state, &g->pcie_lanes, &g->recovery_action) != 8)
+            abort();
         if (fscanf(file, "%79s %95[^\n]", g->uuid, g->name) != 2) abort();
     }
     fclose(file);
@@ -128,7 +136,42 @@ int nvmlDeviceGetComputeRunningProcesses_v2(Gpu *gpu, unsigned *room, Process *o
     return SUCCESS;
 }
 
+int nvmlDeviceGetRemappedRows(Gpu *gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    NEED(gpu->remap_pending >= 0 && gpu->mig != 1);
+    *corrected = *uncorrected = 0;
+    *pending = gpu->remap_pending;
+    *failed = gpu->remap_failed;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *gpu, Big *out) { NEED(1); *out = gpu->clock_events; return SUCCESS; }
+int nvmlDeviceGetCurrPcieLinkWidth(Gpu *gpu, unsigned *out) { NEED(1); *out = gpu->pcie_lanes; return SUCCESS; }
+
+int nvmlDeviceGetNvLinkState(Gpu *gpu, unsigned link, unsigned *out) {
+    NEED(gpu->nvlinks >= 0);
+    *out = link < (unsigned)gpu->nvlinks;
+    return link < NVLINKS ? SUCCESS : INVALID_ARGUMENT;
+}
+
+int nvmlDeviceGetFieldValues(Gpu *gpu, int count, Field *fields) {
+    NEED(1);
+    for (int i = 0; i < count; i++) {
+        fields[i].error = fields[i].id == RECOVERY_ACTION && gpu->recovery_action >= 0 ? SUCCESS : NOT_SUPPORTED;
+        fields[i].value = gpu->recovery_action;
+    }
+    return SUCCESS;
+}
+
 #ifndef OLD_DRIVER
+
+int nvmlDeviceGetCurrentClocksEventReasons(Gpu *gpu, Big *out) { NEED(1); *out = gpu->clock_events; return SUCCESS; }
+int nvmlDeviceGetGpuFabricInfoV(Gpu *gpu, Fabric *out) { NEED(1); out->state = gpu->fabric_state; return SUCCESS; }
+
+int nvmlDeviceGetSramEccErrorStatus(Gpu *gpu, SramErrors *out) {
+    NEED(gpu->sram_worn >= 0);
+    out->is_past_threshold = gpu->sram_worn;
+    return SUCCESS;
+}
 
 int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *room, Process *out) {
     return nvmlDeviceGetComputeRunningProcesses_v2(gpu, room, out);

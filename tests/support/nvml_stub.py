@@ -50,6 +50,14 @@ class StubGpu:
     temperature_c: int = 30
     processes: Mapping[int, int] | int = field(default_factory=dict)
     """MiB by pid."""
+    remap_pending: int = 0
+    remap_failed: int = 0
+    sram_worn: int = 0
+    clock_events: int = 0
+    nvlinks: int = 18
+    fabric_state: int = 3
+    pcie_lanes: int = 16
+    recovery_action: int = 0
 
 
 class NvmlStub:
@@ -98,5 +106,7 @@ class NvmlStub:
         return (
             *(gpu.error, gpu.bus, gpu.minor, gpu.mig, gpu.memory_gib, gpu.utilization, gpu.sm_activity),
             *(gpu.temperature_c, gpu.memory_used_mib, max(round(gpu.power_w * 1000), NOT_SUPPORTED)),
-            *(gpu.energy_mj, self._written_s, *processes, gpu.uuid, gpu.name),
+            *(gpu.energy_mj, self._written_s, *processes),
+            *(gpu.remap_pending, gpu.remap_failed, gpu.sram_worn, gpu.clock_events, gpu.nvlinks),
+            *(gpu.fabric_state, gpu.pcie_lanes, gpu.recovery_action, gpu.uuid, gpu.name),
         )

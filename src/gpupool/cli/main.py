@@ -10,6 +10,7 @@ from gpupool.cli import (
     agent,
     cluster,
     credentials,
+    diagnose,
     gateway,
     lifecycle,
     plan,
@@ -48,7 +49,7 @@ for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
-    *(pool.nodes, top.top, pool.events),
+    *(pool.nodes, top.top, pool.events, diagnose.diagnose),
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
     *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
 ):

@@ -97,6 +97,7 @@ MemoryMib = Annotated[
 Gpus = Annotated[
     units.GpuRequest, PlainValidator(_from_text(units.parse_gpu_request)), PlainSerializer(str), _WRITTEN
 ]
+Mode = Annotated[Literal["enforce", "observe"], BeforeValidator(lower_case)]
 Name = Annotated[str, AfterValidator(check_name)]
 UserName = Annotated[str, AfterValidator(check_user_name)]
 GpuType = Annotated[str, BeforeValidator(lower_case), AfterValidator(check_name)]

@@ -20,6 +20,7 @@ from gpupool.domain.specs.fields import (
     GpuType,
     Instant,
     Label,
+    Mode,
     Name,
     OneOrMany,
     Section,
@@ -28,9 +29,9 @@ from gpupool.domain.specs.fields import (
     Version,
     lower_case,
 )
+from gpupool.domain.specs.health import Health
 from gpupool.domain.units import MINUTE_MS
 
-Mode = Annotated[Literal["enforce", "observe"], BeforeValidator(lower_case)]
 Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9)]
 Currency = Annotated[
     str,
@@ -158,10 +159,6 @@ class Commitment(Section):
 class OtherCost(Section):
     per_month: Money
     currency: Currency = "USD"
-
-
-class Health(Section):
-    mode: Mode = "enforce"
 
 
 class AlertChannel(Section):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import msgspec
 
 from gpupool.domain.errors import InvalidInput, Unavailable
+from gpupool.domain.gpu_models import short_gpu_type
 from gpupool.domain.node import Node
 
 MAX_VIRTUAL_NODES = 4096
@@ -19,7 +20,6 @@ MAX_VIRTUAL_GPUS_PER_NODE = 64
 _VIRTUAL_MILLICPUS_PER_GPU = 8000
 _VIRTUAL_MEMORY_MIB_PER_GPU = 64 * 1024
 _VIRTUAL_GROUP = re.compile(r"([0-9]{1,9})x([0-9]{1,9})(?::([a-z0-9][a-z0-9._-]{0,62}))?")
-_BRAND_WORDS = {"nvidia", "tesla", "geforce", "quadro", "grid", "generation"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,16 +118,6 @@ def discover_node(timeout_s: float = 30.0) -> Machine:
         reason="; ".join(notes),
     )
     return Machine((node,), {node.name: devices})
-
-
-def short_gpu_type(product_name: str) -> str:
-    """The words up to the model number, and those after it that make another chip."""
-    words = [word for word in re.findall(r"[a-z0-9]+", product_name.lower()) if word not in _BRAND_WORDS]
-    for position, word in enumerate(words):
-        if re.search("[0-9]", word):
-            variants = [later for later in words[position + 1 :] if later in ("ti", "super", "ada")]
-            return "".join(words[: position + 1] + variants)
-    return "".join(words) or "gpu"
 
 
 def _query_nvml(timeout_s: float) -> list[_Gpu]:

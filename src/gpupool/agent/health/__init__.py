@@ -1,0 +1,1 @@
+"""Looks at the node that it runs on."""

@@ -1,0 +1,127 @@
+"""Prints each GPU's state as JSON. It is a process of its own because any NVML call can hang for good."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+import pynvml
+
+from gpupool.engines.local.nvml_query import cause_of, text_of
+from gpupool.health.gpus import GPU_RESET, GpuState
+
+_RECOVERY_FIELD = 230
+_FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
+_NO_DRIVER = (pynvml.NVML_ERROR_DRIVER_NOT_LOADED, pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+
+
+class Answer(NamedTuple):
+    gpus: list[GpuState]
+    unread: list[str]
+    """Why, for each GPU that could not be read and is not known to be lost."""
+    failure: str | None = None
+    is_driver_unusable: bool = False
+
+
+class _Gpu:
+    def __init__(self, index: int) -> None:
+        self._index, self._errors = index, set[int]()
+        self._handle = self._try(lambda: pynvml.nvmlDeviceGetHandleByIndex(index))
+
+    def state(self) -> GpuState | str:
+        pci, model = self._ask("PciInfo"), self._ask("Name")
+        subject = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}" if pci else f"GPU {self._index}"
+        _, _, is_remap_pending, has_remap_failed = self._ask("RemappedRows") or [None] * 4
+        sram = self._filled("SramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t")
+        readings: dict[str, Any] = {
+            "is_repair_pending": _is_any(
+                is_remap_pending, self._ask("RetiredPagesPendingStatus"), *(self._ask("RepairStatus") or ())
+            ),
+            "has_repair_failed": _is_any(has_remap_failed, self._ask("UnrepairableMemoryFlag_v1")),
+            "is_sram_worn": sram and bool(sram.bThresholdExceeded),
+            "retired_pages": self._retired_pages(),
+            "uncorrected_errors": self._ask(
+                "TotalEccErrors", pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
+            ),
+            "clock_events": self._clock_events(),
+            "nvlinks": self._nvlinks(),
+            "fabric_trouble": self._fabric_trouble(),
+            "pcie_lanes": self._ask("CurrPcieLinkWidth"),
+            "recovery_action": self._recovery_action(),
+        }
+        if pynvml.NVML_ERROR_GPU_IS_LOST in self._errors:
+            return GpuState(subject=subject, lost="NVML says that the GPU is lost")
+        if pynvml.NVML_ERROR_RESET_REQUIRED in self._errors:
+            readings["recovery_action"] = readings["recovery_action"] or GPU_RESET
+        elif model is None:
+            return f"{subject}: {', '.join(str(pynvml.NVMLError(code)) for code in sorted(self._errors))}"
+        return GpuState(subject=subject, model=model and text_of(model), **readings)
+
+    def _retired_pages(self) -> int | None:
+        lists = [self._ask("RetiredPages", cause) for cause in (0, 1)]
+        return None if None in lists else sum(map(len, lists))
+
+    def _clock_events(self) -> int | None:
+        answers = (self._ask(f"CurrentClocks{name}Reasons") for name in ("Event", "Throttle"))
+        return next((int(events) for events in answers if events is not None), None)
+
+    def _nvlinks(self) -> int | None:
+        states = [self._ask("NvLinkState", link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)]
+        return None if set(states) == {None} else states.count(pynvml.NVML_FEATURE_ENABLED)
+
+    def _fabric_trouble(self) -> str | None:
+        fabric = self._filled("GpuFabricInfoV", "c_nvmlGpuFabricInfoV_t")
+        fabric = fabric or self._filled("GpuFabricInfo", "c_nvmlGpuFabricInfo_t")
+        if fabric is None or (state := _FABRIC_STATES.get(fabric.state)) is None:
+            return None
+        is_joined = state == "completed" and not fabric.status
+        return "" if is_joined else f"its fabric's state is {state}, with the status {fabric.status}"
+
+    def _recovery_action(self) -> int | None:
+        fields = self._ask("FieldValues", [_RECOVERY_FIELD])
+        return None if fields is None or fields[0].nvmlReturn else int(fields[0].value.uiVal)
+
+    def _filled(self, name: str, structure: str) -> Any:
+        if not hasattr(pynvml, structure):
+            return None
+        answer = getattr(pynvml, structure)()
+        return None if self._ask(name, ctypes.byref(answer)) is None else answer
+
+    def _ask(self, name: str, *arguments: object) -> Any:
+        """None if it fails, or if the binding or the driver is too old for it."""
+        call = getattr(pynvml, f"nvmlDeviceGet{name}", None)
+        return (
+            None
+            if call is None or self._handle is None
+            else self._try(lambda: call(self._handle, *arguments))
+        )
+
+    def _try(self, call: Callable[[], Any]) -> Any:
+        try:
+            answer = call()
+        except pynvml.NVMLError as error:
+            self._errors.add(error.value)
+            return None
+        # Some calls fill a structure and return nothing.
+        return pynvml.NVML_SUCCESS if answer is None else answer
+
+
+def _is_any(*flags: int | None) -> bool | None:
+    return None if set(flags) == {None} else any(flags)
+
+
+def _read() -> Answer:
+    try:
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        return Answer([], [], cause_of(error), error.value in _NO_DRIVER)
+    states = [_Gpu(index).state() for index in range(count)]
+    return Answer(
+        [one for one in states if not isinstance(one, str)], [one for one in states if isinstance(one, str)]
+    )
+
+
+if __name__ == "__main__":
+    # The driver's library may have printed half a line.
+    print(f"\n{msgspec.json.encode(_read()).decode()}")

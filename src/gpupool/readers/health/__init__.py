@@ -1,0 +1,1 @@
+"""Saved logs, and the output of tools that test a node."""
