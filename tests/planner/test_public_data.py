@@ -75,10 +75,13 @@ def test_a_plan_shows_progress_and_is_the_same_on_any_number_of_cores(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="with one core, a plan starts no process")
 @pytest.mark.parametrize(("end", "status"), [(press_ctrl_c, 130), (kill, -9)])
-def test_no_process_outlives_a_plan(tmp_path, end, status):
+@pytest.mark.parametrize("worked_s", [0.15, 2], ids=["as workers start", "in a replay"])
+def test_no_process_outlives_a_plan(tmp_path, end, status, worked_s):
     with LivePool(tmp_path).started("plan", *itp()) as process:
         eventually(
-            lambda: sum(sum(one.cpu_times()[:2]) > 1 for one in psutil.Process(process.pid).children()),
+            lambda: sum(
+                sum(one.cpu_times()[:2]) > worked_s for one in psutil.Process(process.pid).children()
+            ),
             "a replay",
         )
         workers = psutil.Process(process.pid).children()

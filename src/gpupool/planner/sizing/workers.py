@@ -3,10 +3,12 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import TracebackType
 from typing import Self
@@ -31,14 +33,19 @@ class Workers:
     """Any thread may ask. `on_replay` hears which scenario has been replayed once more."""
 
     def __init__(self, scenarios: Sequence[Scenario], on_replay: Callable[[int], None]) -> None:
-        self._on_replay = on_replay
+        self._on_replay, self._files = on_replay, ExitStack()
         self.count = min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
         self._executor: Executor
         self._try: Callable[[int, Target, int, bool], Finding | None]
         if self.count > 1 and sum(map(weight_of, scenarios)) >= _WORTH_A_PROCESS:
             # Polars has threads running, so forking is not safe.
             context = multiprocessing.get_context("spawn")
-            self._executor = ProcessPoolExecutor(self.count, context, _settle_in, (scenarios,))
+            # As an argument they would fill a pipe, and a worker that died before reading it would hang us.
+            saved = self._files.enter_context(open(os.memfd_create("scenarios"), "wb"))  # noqa: SIM115
+            pickle.dump(scenarios, saved)
+            saved.flush()
+            path = f"/proc/{os.getpid()}/fd/{saved.fileno()}"
+            self._executor = ProcessPoolExecutor(self.count, context, _settle_in, (path,))
             self._try = _try_held
         else:
             self._executor, self._try = ThreadPoolExecutor(1), partial(_try, scenarios)
@@ -48,15 +55,16 @@ class Workers:
 
     def __exit__(self, kind: type[BaseException] | None, _: object, __: TracebackType | None) -> None:
         self._executor.shutdown(wait=kind is None, cancel_futures=True)
+        self._files.close()
 
     def try_sizes(
         self, scenario: int, target: Target, sizes: Sequence[int], gives_up: bool
     ) -> list[Finding | None]:
         findings = []
         try:
-            for future in [
-                self._executor.submit(self._try, scenario, target, one, gives_up) for one in sizes
-            ]:
+            with _interrupts_held():
+                futures = [self._executor.submit(self._try, scenario, target, one, gives_up) for one in sizes]
+            for future in futures:
                 findings.append(future.result())
                 self._on_replay(scenario)
         except BrokenExecutor:
@@ -65,6 +73,16 @@ class Workers:
                 "--from and --to, or use --method peak"
             ) from None
         return findings
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker that starts now inherits this, and so prints no traceback for a Ctrl-C during its imports."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _try(
@@ -78,10 +96,16 @@ def _try_held(scenario: int, target: Target, nodes: int, gives_up: bool) -> Find
     return _try(_held, scenario, target, nodes, gives_up)
 
 
-def _settle_in(scenarios: Sequence[Scenario]) -> None:
+def _settle_in(path: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    _held.extend(scenarios)
+    try:
+        with open(path, "rb") as saved:
+            _held.extend(pickle.load(saved))
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        # The plan has ended already.
+        os._exit(1)
     # A replay makes no cycles but its own state, which is collected before the next.
     gc.freeze()
     gc.disable()
