@@ -121,12 +121,25 @@ def _replays(jobs: Sequence[Job], nodes: int, samples: int) -> None:
             seconds[name].append(time.process_time() - began)
     medians = {name: statistics.median(times) for name, times in seconds.items()}
     rows = [
-        [name, f"{one:.3f} s", f"{one / medians['replay']:.3f}", f"{medians['replay'] / one:.1f}"]
+        [
+            name,
+            f"{one:.3f} s",
+            f"{len(jobs) * (10 if 'ten' in name else 1) / one:,.0f}",
+            f"{one / medians['replay']:.3f}",
+            f"{medians['replay'] / one:.1f}",
+        ]
         for name, one in medians.items()
     ]
     print(
         markdown_table(
-            [f"{len(jobs):,} jobs on {nodes} nodes", "CPU", "In replays", "A replay, in these"], rows
+            [
+                f"{len(jobs):,} jobs on {nodes} nodes",
+                "CPU",
+                "Jobs a second",
+                "In replays",
+                "A replay, in these",
+            ],
+            rows,
         )
     )
 

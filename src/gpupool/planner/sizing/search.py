@@ -13,6 +13,11 @@ TrySizes = Callable[[Sequence[int], bool], list[Finding | None]]
 """Takes sizes in nodes, and whether a replay may give up."""
 
 
+def neighbours(answer: int, least: int) -> range:
+    """The sizes around an answer that are replayed whole."""
+    return range(max(least, answer - 1), answer + NEIGHBOURS_ABOVE + 1)
+
+
 class Search:
     """No size is replayed twice, unless one that gave up is later wanted whole."""
 
@@ -38,20 +43,24 @@ class Search:
         return [size for size in sizes if (finding := self._tried[size]) and finding.meets_target]
 
     def fewest(self, guess: int) -> int:
-        """`guess` is a size that is likely to pass."""
-        failing, passes = self.floor - 1, max(guess, self.floor)
+        """`guess` is so likely to pass that it is tried only if nothing smaller does."""
+        failing, passes = self.floor - 1, self._bisect(self.floor - 1, max(guess, self.floor))
         for doublings in range(_MOST_DOUBLINGS + 1):
             if self.passing([passes]):
-                break
+                return self.lowest_near(self._bisect(failing, passes) if doublings else passes)
             failing, passes = passes, passes + (max(1, guess // 16) << doublings)
-        else:
-            raise PoolError(
-                f"not even {failing:,} nodes meet the target. Raise --max-wait, or the teams' limits"
-            )
+        raise PoolError(f"not even {failing:,} nodes meet the target. Raise --max-wait, or the teams' limits")
+
+    def near(self, size: int, within: float) -> int:
+        """A size that has been replayed whole may do in its place."""
+        known = (one.nodes for one in self.findings if abs(one.nodes - size) <= within)
+        return min(known, key=lambda nodes: abs(nodes - size), default=size)
+
+    def _bisect(self, failing: int, passes: int) -> int:
         while passes - failing > 1:
             middle = (passes + failing) // 2
             failing, passes = (failing, middle) if self.passing([middle]) else (middle, passes)
-        return self.lowest_near(passes)
+        return passes
 
     def lowest_near(self, passes: int) -> int:
         """From the smallest size that has passed so far, goes down while a neighbour passes too."""

@@ -8,7 +8,7 @@ from functools import partial
 from gpupool.domain.units import WEEK_MS
 from gpupool.planner.sizing.cases import Case
 from gpupool.planner.sizing.finding import Finding, Target, weeks_in
-from gpupool.planner.sizing.search import NEIGHBOURS_ABOVE, NEIGHBOURS_BELOW, Search
+from gpupool.planner.sizing.search import NEIGHBOURS_BELOW, Search, neighbours
 from gpupool.planner.sizing.variation import LEAST_WEEKS, explore, range_of_peaks, range_of_replays
 from gpupool.planner.sizing.workers import Workers, weight_of
 
@@ -82,7 +82,7 @@ def _size_shared(search: Search, case: Case) -> Finding:
     if case.scenario.jobs.asks:
         explore(search, answer, case.least, case.scenario.length_ms)
         answer = search.lowest_near(answer)
-        search.whole(range(max(case.least, answer - 1), answer + NEIGHBOURS_ABOVE + 1))
+        search.whole(neighbours(answer, case.least))
     return search.whole([answer])[0]
 
 

@@ -1,12 +1,13 @@
 """How far the answer would move had the weeks come differently. Weeks are drawn at random, with repeats."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpupool.planner.sizing.finding import PERCENTILE, Finding, weeks_in
-from gpupool.planner.sizing.search import Search
+from gpupool.planner.sizing.search import Search, neighbours
 
 LEAST_WEEKS = 2
 _DRAWS = 2000
@@ -19,16 +20,22 @@ _STEPS_FOR_THE_CHART = 3
 def explore(search: Search, answer: int, least: int, length_ms: int) -> None:
     """Replays sizes on both sides, until drawn histories nearly all fail below and pass above."""
     draws = _draws(weeks_in(length_ms))
+    distances = [max(count, round(answer * step)) for count, step in enumerate(_STEPS, start=1)]
+
+    def size_at(offset: int) -> int:
+        return search.near(max(least, answer + offset), abs(offset) // 4)
+
+    def is_settled(offset: int) -> bool:
+        share = float(_passes(search.whole([size_at(offset)])[0], draws).mean())
+        return share < _TAIL if offset < 0 else share >= 1 - _TAIL
+
+    # Those that are always wanted go together, which keeps every core busy.
+    offsets = [side * distance for side in (-1, 1) for distance in distances[:_STEPS_FOR_THE_CHART]]
+    search.whole([*map(size_at, offsets), *neighbours(answer, least)])
     sides = [-1, 1]
-    for count, step in enumerate(_STEPS, start=1):
-        sizes = {side: max(least, answer + side * max(count, round(answer * step))) for side in sides}
-        shares = dict(
-            zip(sizes, (_passes(one, draws).mean() for one in search.whole([*sizes.values()])), strict=True)
-        )
-        if count >= _STEPS_FOR_THE_CHART:
-            sides = [
-                side for side in sides if (shares[side] >= _TAIL if side < 0 else shares[side] < 1 - _TAIL)
-            ]
+    for nearer, farther in pairwise(distances[_STEPS_FOR_THE_CHART - 1 :]):
+        sides = [side for side in sides if not is_settled(side * nearer)]
+        search.whole([size_at(side * farther) for side in sides])
 
 
 def range_of_replays(findings: Sequence[Finding], answer: int, length_ms: int) -> tuple[int, int | None]:
