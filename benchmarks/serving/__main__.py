@@ -23,7 +23,8 @@ from tests.e2e.streaming import chat_endpoint
 from tests.support.needs import SHARED_DATA
 
 GUARANTEED = 4
-PLACES = 20
+PLACES = 15
+"""So that the trace's bursts exceed the guarantee."""
 TRACE_TOKEN_S = 0.04
 EVENT_S = 0.05
 POLICY = f"""

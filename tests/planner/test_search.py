@@ -60,7 +60,7 @@ def range_for(weekly_needs):
 
 
 def test_weeks_that_are_alike_leave_the_answer_little_room():
-    assert range_for([100] * 8) == (100, (99, 100))
+    assert range_for([100] * 8) == (100, (100, 100))
 
 
 def test_an_answer_that_rests_on_one_week_could_be_much_lower():

@@ -23,7 +23,7 @@ def explore(search: Search, answer: int, least: int, length_ms: int) -> None:
     distances = [max(count, round(answer * step)) for count, step in enumerate(_STEPS, start=1)]
 
     def size_at(offset: int) -> int:
-        return search.near(max(least, answer + offset), abs(offset) // 4)
+        return search.near(max(least, answer + offset), abs(offset) // 5)
 
     def is_settled(offset: int) -> bool:
         share = float(_passes(search.whole([size_at(offset)])[0], draws).mean())
