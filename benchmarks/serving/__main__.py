@@ -1,14 +1,16 @@
 """Replays Azure's chat requests on real pools, in turn with and without a flood of training.
 
-A request is within the guarantee if, had none ever waited, it would have found a free place in it.
+A request is within the guarantee if fewer are open when it is sent than the guarantee has places. It would
+fit if that had been so with none ever waiting, though it may really queue behind a burst.
 """
 
 import argparse
 import asyncio
 import heapq
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,20 +60,22 @@ def main() -> None:
         )
         for one in read_requests(options.data / REQUESTS)
     ]
-    within = _within_guarantee(requests)
-    print(f"{sum(within):,} of {len(requests):,} requests are within the guarantee.", flush=True)
+    would_fit = _would_fit(requests)
     rows = [
-        _row("flood" if floods else "none", _play_round(requests, options.speed, floods), within)
+        row
         for _ in range(options.rounds)
         for floods in (False, True)
+        for row in _rows(
+            "flood" if floods else "none", _play_round(requests, options.speed, floods), would_fit
+        )
     ]
-    header = ("Training", "Median", "95th", "99th", "Worst", "99th of the rest", "Failed", "Evictions")
+    header = ("Training", "Requests", "Count", "Median", "95th", "99th", "Worst", "Failed", "Evictions")
     print(markdown_table(header, rows), flush=True)
     spread = spread_of(delays_s(20))
     print(f"A burst to a replica's start: median {spread.median:.2f} s, worst {spread.max:.2f} s.")
 
 
-def _within_guarantee(requests: Sequence[Request]) -> list[bool]:
+def _would_fit(requests: Sequence[Request]) -> list[bool]:
     ends_s: list[float] = []
     within = []
     for request in requests:
@@ -102,13 +106,17 @@ def _play_round(requests: Sequence[Request], speed: int, floods: bool) -> Round:
         )
 
 
-def _row(label: str, played: Round, within: Sequence[bool]) -> tuple[object, ...]:
-    inside = [one.wait_s for one, is_within in zip(played.answers, within, strict=True) if is_within]
-    outside = [one.wait_s for one, is_within in zip(played.answers, within, strict=True) if not is_within]
-    cuts = statistics.quantiles(inside, n=100)
-    waits_s = cuts[49], cuts[94], cuts[98], max(inside), statistics.quantiles(outside, n=100)[98]
-    failed = sum(not one.is_whole for one in played.answers)
-    return label, *(f"{wait_s * 1000:.1f} ms" for wait_s in waits_s), failed, played.evictions
+def _rows(label: str, played: Round, would_fit: Sequence[bool]) -> Iterator[tuple[object, ...]]:
+    has_place = [one.others_open < GUARANTEED * PLACES for one in played.answers]
+    groups = {"within": has_place, "beyond": [not one for one in has_place], "would fit": would_fit}
+    for name, chosen in groups.items():
+        answers = list(compress(played.answers, chosen))
+        if len(answers) > 1:
+            cuts = statistics.quantiles([one.wait_s for one in answers], n=100, method="inclusive")
+            waits_s = cuts[49], cuts[94], cuts[98], max(one.wait_s for one in answers)
+            failed = sum(not one.is_whole for one in answers)
+            shown = (f"{wait_s * 1000:.1f} ms" for wait_s in waits_s)
+            yield label, name, len(answers), *shown, failed, played.evictions
 
 
 if __name__ == "__main__":
