@@ -76,6 +76,7 @@ def test_each_sample_gets_its_verdict_however_it_is_saved(diagnose, name):
         text.replace("\n", "\r\n").encode("utf-16"),
         gzip.compress(text.encode("utf-8-sig")),
         pasted,
+        text.replace(" ", "\N{NO-BREAK SPACE}"),
     ):
         again = diagnose.of(saved)
         assert (again.verdict, again.results()) == (found.verdict, found.results())

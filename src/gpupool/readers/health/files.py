@@ -43,7 +43,7 @@ class _LineReader(Protocol):
 def examine_file(path: Path, profiles: Profiles) -> Examination:
     origin = Origin("stdin" if str(path) == "-" else str(path).encode(errors="replace").decode())
     with open_chunks(path, origin) as chunks:
-        blocks = blocks_of(_without_holes(chunks, origin), origin)
+        blocks: Iterator[Block] = map(_with_plain_spaces, blocks_of(_without_holes(chunks, origin), origin))
         # A last line without a line feed is a block of its own.
         first = list(islice(blocks, 2))
         head = b"".join(one.data.lstrip()[:_HEAD_BYTES] for one in first).decode(errors="replace")
@@ -68,6 +68,11 @@ def _without_holes(chunks: Iterator[bytes], origin: Origin) -> Iterator[bytes]:
         head = head.replace(b"\0", b"")
     for chunk in narrowed(head, chunks, origin):
         yield chunk.replace(b"\0", b"")
+
+
+def _with_plain_spaces(block: Block) -> Block:
+    """Text that is copied from a ticket or a chat has no-break spaces."""
+    return block._replace(data=block.data.replace("\N{NO-BREAK SPACE}".encode(), b" "))
 
 
 def _document(blocks: Iterable[Block], origin: Origin) -> str:
