@@ -44,12 +44,15 @@ def faults_of(
     if not spans and stated is None and not faulted.height:
         return None, None
     down = _down_times(evidence.faults, spans) if spans else None
+    count = _begun(evidence.faults, spans) if spans else 0
     recorded = (
-        None if down is None else _recorded(evidence, down, spans, question, Notes() if stated else notes)
+        None
+        if down is None
+        else _recorded(evidence, down, count, spans, question, Notes() if stated else notes)
     )
     rate = stated or recorded
     losses = FaultLosses(
-        faults=None if down is None else _begun(evidence.faults, spans),
+        faults=None if down is None else count,
         nodes=recorded.fleet if recorded else None,
         days=recorded.observed_ms / DAY_MS if recorded else None,
         down_node_hours=None if down is None else down.select(_LENGTH.sum()).item() / HOUR_MS,
@@ -110,7 +113,12 @@ def _down_times(faults: pl.DataFrame, spans: Mapping[int, Period]) -> pl.DataFra
 
 
 def _recorded(
-    evidence: Evidence, down: pl.DataFrame, spans: Mapping[int, Period], question: PlanQuestion, notes: Notes
+    evidence: Evidence,
+    down: pl.DataFrame,
+    count: int,
+    spans: Mapping[int, Period],
+    question: PlanQuestion,
+    notes: Notes,
 ) -> FaultRate:
     files = [span for position, span in spans.items() if evidence.sources[position].kind == "faults"]
     chosen = files or list(spans.values())
@@ -131,7 +139,6 @@ def _recorded(
         )
     fleet = max(fleet, seen, 1)
     node_ms = fleet * observed_ms if files else sum(one.node_ms for one in evidence.fleets) or observed_ms
-    count = _begun(evidence.faults, spans)
     if count < _TELLING_FAULTS:
         notes.warn(
             f"{count_of(count, 'fault')} in {about(observed_ms)} says little of how often nodes fail. For "

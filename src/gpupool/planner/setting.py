@@ -100,19 +100,24 @@ def _setting(
             "replayed"
         )
     committed = sum(one.gpus for one in current(contracts, question.now_ms))
-    rows = (history.runs, history.served)
-    sources = {
-        source for one in rows for source in one.filter(pl.col("gpu_type") == gpu_type)["source"].unique()
-    }
-    is_all_in_ledgers = all(evidence.sources[source].kind == "ledger" for source in sources)
+    in_fleets = (
+        sum(one.gpus for one in fleets) if fleets and _is_all_in_ledgers(evidence, history, gpu_type) else 0
+    )
     return Setting(
         gpu_type=gpu_type,
         node_gpus=node_gpus,
         contracts=contracts,
-        today_gpus=committed
-        or sum(one.gpus for one in fleets) * is_all_in_ledgers
-        or _capacity(history, gpu_type),
+        today_gpus=committed or in_fleets or _capacity(history, gpu_type),
         given_nodes=None if size is None else -(-size // node_gpus),
+    )
+
+
+def _is_all_in_ledgers(evidence: Evidence, history: History, gpu_type: str) -> bool:
+    """Otherwise their nodes are only a part of what there is today."""
+    return all(
+        evidence.sources[source].kind == "ledger"
+        for rows in (history.runs, history.served)
+        for source in rows.filter(pl.col("gpu_type") == gpu_type)["source"].unique()
     )
 
 

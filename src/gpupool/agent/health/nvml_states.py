@@ -9,6 +9,7 @@ import pynvml
 
 from gpupool.engines.local.nvml_query import cause_of, text_of
 from gpupool.health.gpus import GPU_RESET, GpuState
+from gpupool.health.kernel_messages import pci_address
 
 _RECOVERY_FIELD = 230
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
@@ -30,7 +31,7 @@ class _Gpu:
 
     def state(self) -> GpuState | str:
         pci, model = self._ask("PciInfo"), self._ask("Name")
-        subject = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}" if pci else f"GPU {self._index}"
+        subject = pci_address(f"{pci.domain:x}:{pci.bus:x}:{pci.device:x}") if pci else f"GPU {self._index}"
         _, _, is_remap_pending, has_remap_failed = self._ask("RemappedRows") or [None] * 4
         sram = self._filled("SramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t")
         readings: dict[str, Any] = {

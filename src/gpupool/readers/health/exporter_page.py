@@ -1,7 +1,5 @@
 """A saved page of dcgm-exporter."""
 
-import math
-
 from prometheus_client.parser import text_string_to_metric_families
 
 from gpupool.domain.units import MAX_GPUS_PER_NODE
@@ -41,9 +39,7 @@ class ExporterPage:
         if len(self._figures) > MAX_GPUS_PER_NODE:
             raise self._origin.refusal(number, too_many_gpus())
         self._models[subject] = labels.get("modelName", "")[:100]
-        if name in (*_JUDGED, *_ONLY_IF_BLANK) and (
-            math.isnan(sample.value) or not 0 <= sample.value < _BLANK
-        ):
+        if name in (*_JUDGED, *_ONLY_IF_BLANK) and not 0 <= sample.value < _BLANK:
             self._blank[name] = None
         elif name in _JUDGED:
             figures[name] = max(figures.get(name, 0), int(sample.value))

@@ -8,6 +8,7 @@ from gpupool.ledger.periods import Period
 from gpupool.readers.origin import Origin
 
 _TELLING_JOBS = 20
+"""A time in which so many would usually end, and none does, is taken to be before the export's period."""
 
 
 def exported_span(whole: Period, first_end_ms: int, jobs: int, origin: Origin, zone: tzinfo) -> Period:

@@ -32,7 +32,6 @@ _NAMES = ("pool", "project", "team", "user", "workload")
 _OVERRUN_MS = DAY_MS
 """How far past its time limit a job can be, and still be believed."""
 _LONGEST_WITHOUT_LIMIT_MS = 365 * DAY_MS
-"""A time in which so many would usually end, and none does, is taken to be before the export's period."""
 
 
 class _Part(NamedTuple):

@@ -21,7 +21,8 @@ def size(amount: float) -> str:
 
 
 def gpus(report: PlanReport, number: int, gpu_type: str = UNTYPED) -> str:
-    kind = "" if gpu_type in (UNTYPED, "virtual" * report.virtual) else f"{gpu_type} "
+    is_said_already = report.virtual and gpu_type == "virtual"
+    kind = "" if gpu_type == UNTYPED or is_said_already else f"{gpu_type} "
     return counted(number, f"{'virtual ' * report.virtual}{kind}GPU")
 
 
