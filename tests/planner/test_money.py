@@ -284,3 +284,9 @@ def test_following_all_the_advice_never_leaves_too_few(nodes, terms):
 def test_what_happens_at_the_end_is_read_as_people_write_it(at_end, renews):
     (renewal,) = advised(40, contract(notice=-1, at_end=at_end))
     assert renewal.renew_gpus == (64 if renews else 40)
+
+
+def test_two_pools_commitments_of_one_name_are_two_commitments():
+    soon, late = advised(96, contract("year", 64), contract("year", 32, end=200))
+    assert (soon.renew_gpus, late.renew_gpus) == (64, 32)
+    assert "resized" not in soon.advice + late.advice

@@ -1,7 +1,7 @@
 """How much of each commitment to renew, as far as its terms allow."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
@@ -30,19 +30,24 @@ class Adviser:
     def renewals(self, contracts: Sequence[Contract]) -> list[Renewal]:
         """Those that can be are resized now. As each ends, it is renewed for what the others leave."""
         coming = sorted((one for one in contracts if one.end_ms > self.now_ms), key=self._order)
-        in_force = [one for one in coming if one.start_ms <= self.now_ms]
-        sizes = {one.name: one.gpus for one in coming} | self._resized(in_force)
-        surplus = sum(sizes[one.name] for one in in_force) - self.needed_gpus
+        # By position, since two pools may each have one of the same name.
+        in_force = {at: one for at, one in enumerate(coming) if one.start_ms <= self.now_ms}
+        sizes = self._resized(coming, in_force)
+        surplus = sum(sizes[at] for at in in_force) - self.needed_gpus
         renewals, renewed = [], 0
         for at, contract in enumerate(coming):
-            later = [one for one in coming[at + 1 :] if one.start_ms <= contract.end_ms + _SEAM_MS]
-            others = renewed + sum(sizes[one.name] for one in later)
+            later = {
+                other: one
+                for other, one in enumerate(coming)
+                if other > at and one.start_ms <= contract.end_ms + _SEAM_MS
+            }
+            others = renewed + sum(sizes[other] for other in later)
             wanted = -(-max(0, self.needed_gpus - others) // self.node_gpus) * self.node_gpus
             gpus = contract.gpus if self._is_locked(contract) else wanted
-            sentences = [*self._at_its_end(contract, wanted, others), *self._seams(contract, later)]
-            if change := sizes[contract.name] - contract.gpus:
-                sentences.append(self._resizing(contract, change, in_force[0].end_ms))
-            elif contract in in_force and not contract.resizable and (part := min(surplus, contract.gpus)):
+            sentences = [*self._at_its_end(contract, wanted, others), *self._seams(contract, later.values())]
+            if change := sizes[at] - contract.gpus:
+                sentences.append(self._resizing(contract, change, coming[min(in_force)].end_ms))
+            elif at in in_force and not contract.resizable and (part := min(surplus, contract.gpus)):
                 sentences.append(self._until_then(contract, part))
                 surplus -= part
             renewed += gpus
@@ -98,21 +103,23 @@ class Adviser:
         if _renews_itself(contract) and wanted != contract.gpus:
             yield "Without notice, it renews as it is."
 
-    def _resized(self, in_force: Sequence[Contract]) -> dict[str, int]:
+    def _resized(self, coming: Sequence[Contract], in_force: Mapping[int, Contract]) -> list[int]:
         """The cheapest grows, and the dearest shrinks, but not by what it has to cover when others end."""
-        sizes = {one.name: one.gpus for one in in_force}
-        resizable = sorted((one for one in in_force if one.resizable), key=_price, reverse=True)
-        if resizable and (lack := self.needed_gpus - sum(sizes.values())) > 0:
-            sizes[resizable[-1].name] += lack
-        for contract in resizable:
-            lasting = [
-                one for one in in_force if one.end_ms >= contract.end_ms or _price(one) < _price(contract)
-            ]
-            surplus = sum(sizes[one.name] for one in lasting) - self.needed_gpus
-            sizes[contract.name] -= max(0, min(surplus, sizes[contract.name]))
+        sizes = [one.gpus for one in coming]
+        resizable = [at for at, one in in_force.items() if one.resizable]
+        resizable.sort(key=lambda at: _price(coming[at]), reverse=True)
+        if resizable and (lack := self.needed_gpus - sum(sizes[at] for at in in_force)) > 0:
+            sizes[resizable[-1]] += lack
+        for at in resizable:
+            lasting = sum(
+                sizes[other]
+                for other, one in in_force.items()
+                if one.end_ms >= coming[at].end_ms or _price(one) < _price(coming[at])
+            )
+            sizes[at] -= max(0, min(lasting - self.needed_gpus, sizes[at]))
         return sizes
 
-    def _seams(self, contract: Contract, later: Sequence[Contract]) -> Iterator[str]:
+    def _seams(self, contract: Contract, later: Iterable[Contract]) -> Iterator[str]:
         for successor in later:
             if successor.start_ms > contract.end_ms:
                 yield f"{successor.name} begins only on {self._day(successor.start_ms)}, so check the dates."
