@@ -68,6 +68,8 @@ class Pool:
         self._closed_months = {one.start_ms: one for one in snapshot.closed_months}
         self.observed_ms = snapshot.marks.get("observed")
         self.joined_ms = snapshot.marks.get("joined")
+        self.marks = dict(snapshot.marks)
+        """Numbers that outlast a restart, by name. Only those of `save_mark` are kept up to date."""
         self.history_ms = snapshot.marks.get("history", 0)
         """A cluster's accounting is in the ledger up to here."""
         self.stewardship = snapshot.stewardship
@@ -194,6 +196,9 @@ class Pool:
 
     def save_history_mark(self, at_ms: int) -> None:
         self.history_ms = self._changes.marks["history"] = at_ms
+
+    def save_mark(self, name: str, number: int) -> None:
+        self.marks[name] = self._changes.marks[name] = number
 
     def save_stewardship(self, stewardship: Stewardship) -> None:
         self.stewardship = self._changes.stewardship = stewardship

@@ -50,6 +50,8 @@ class Wish:
     holds: str | None = None
     """A guarantee. The launch then has no command: it holds one block, for later launches to run in."""
     pinned: tuple[str, ...] = ()
+    is_test: bool = False
+    """An acceptance test of its pinned nodes. It has no project, and its hours are nobody's use."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,28 @@ class Observation:
     silent_nodes: frozenset[str] = frozenset()
     """Their agents have stopped speaking."""
     warnings: tuple[str, ...] = ()
+    obeyed: Mapping[str, "OrderKind"] = field(default_factory=dict)
+    """The pool's orders that the cluster shows to be in force. `nodes` are as they would be without them."""
+    lost_nodes: frozenset[str] = frozenset()
+    """The cluster has given them up by itself, since they did not answer."""
+    rebooting_nodes: frozenset[str] = frozenset()
+    """The cluster reboots them or has powered them down, on purpose."""
+
+
+OrderKind = Literal["drain", "down", "keep"]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeOrder:
+    """`drain` lets work finish. `down` ends it, and has others' jobs requeued. With `keep`, running work goes
+    on, and only what is pinned to the node enters it.
+    """
+
+    node: str
+    kind: OrderKind
+    reason: str
+    crashed_ms: tuple[int, int] | None = None
+    """Others' jobs that failed on the node in this period are requeued too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,11 +156,14 @@ class LogPiece:
 class Cluster(Protocol):
     """The further duties of an engine that has a queue, users and accounting of its own.
 
-    The loop's thread calls the first three. Any thread may call the rest, which can be slow.
+    The loop's thread calls the first four. Any thread may call the rest, which can be slow.
     """
 
     def steward(self, stewardship: Stewardship) -> None:
         """Holds from the next observation on."""
+
+    def order(self, orders: Sequence[NodeOrder]) -> None:
+        """All that there should be. The pool's earlier ones are undone, and never anyone else's."""
 
     def pin(self, pins: Sequence[Pin]) -> None:
         """All that there should be. Earlier ones are undone."""
@@ -146,6 +173,9 @@ class Cluster(Protocol):
 
     def partitions(self) -> Mapping[str, tuple[str, ...]]:
         """With their GPU nodes, as last observed."""
+
+    def answers(self, node: str) -> bool:
+        """Whether the cluster's own daemon on the node can be reached, within two seconds."""
 
     def inspect(self) -> list[Finding]: ...
 

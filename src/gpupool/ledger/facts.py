@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from gpupool.domain.health.outage import Stage
 from gpupool.domain.history import Loss
 from gpupool.domain.priority import Priority
 
@@ -19,6 +20,10 @@ class NodeFact:
     gpu_type: str
     condition: Condition
     virtual: bool = False
+    stage: Stage | None = None
+    """With `cause`, set where the pool itself has taken the node out of service."""
+    cause: str | None = None
+    """It stays the same from the start of an outage to its end."""
 
 
 @dataclass(frozen=True, slots=True)

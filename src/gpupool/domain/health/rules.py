@@ -39,6 +39,12 @@ NAMED_RULES = {
     "dcgm-reset": Rule(Action.RESET, "DCGM asks for a reset"),
     "all-reduce-slow": Rule(Action.TEST, "an all-reduce is too slow; run it again, with other partners"),
     "all-reduce-wrong": Rule(Action.TEST, "an all-reduce gave wrong values, by the hardware or NCCL", "now"),
+    "gpu-slow": Rule(Action.TEST, "the GPU is slower than its peers"),
+    "gpu-wrong": Rule(Action.TEST, "the GPU computed wrong values", "now"),
+    "memory-errors-rising": Rule(Action.NONE, "corrected memory errors keep rising"),
+    "nvlink-errors": Rule(Action.NONE, "an NVLink's error counters keep rising"),
+    "pcie-replays": Rule(Action.NONE, "the GPU's PCIe link keeps sending packets again"),
+    "node-lost": Rule(Action.REBOOT, "the node has stopped answering", "now"),
     "site-warning": Rule(Action.NONE, "a site's check warns"),
 }
 DEFAULT_RULES = XID_RULES | NAMED_RULES

@@ -1,4 +1,4 @@
-"""A site's changes to the health rules, and what its nodes should have."""
+"""A site's changes to the health rules, what its nodes should have, and the limits on repairs."""
 
 from typing import Annotated
 
@@ -7,8 +7,18 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.health.rule import Action, Urgency
 from gpupool.domain.health.rules import NAMED_RULES, default_rule
-from gpupool.domain.specs.fields import GpuType, Label, Mode, Section, lower_case
-from gpupool.domain.units import MAX_GPUS_PER_NODE
+from gpupool.domain.specs.fields import (
+    Count,
+    DurationMs,
+    GpuType,
+    Label,
+    Mode,
+    Section,
+    Text,
+    UserName,
+    lower_case,
+)
+from gpupool.domain.units import DAY_MS, HOUR_MS, MAX_GPUS_PER_NODE, MINUTE_MS, SECOND_MS
 
 
 class RuleChange(Section):
@@ -36,8 +46,26 @@ class Expected(Section):
     network_all_reduce_gbytes: int | None = Field(None, ge=0, le=1_000_000)
 
 
+class Tests(Section):
+    run_as: UserName | None = None
+    python: Text | None = None
+    every_ms: DurationMs = Field(7 * DAY_MS, alias="every")
+    """Of idle nodes. 0 is never."""
+    timeout_ms: DurationMs = Field(3 * HOUR_MS, alias="timeout", gt=0)
+    new_nodes: bool = True
+
+
 class Health(Section):
     mode: Mode = "enforce"
+    spares: Count | dict[GpuType, Count] = 0
+    """A bare number holds for each type."""
+    max_drained_percent: int = Field(10, ge=0, le=100)
+    max_replacements_per_hour: int = Field(2, ge=0, le=100_000)
+    hold_at: int = Field(3, ge=2, le=100_000)
+    boot_grace_ms: DurationMs = Field(5 * MINUTE_MS, alias="boot_grace")
+    reboot_timeout_ms: DurationMs = Field(20 * MINUTE_MS, alias="reboot_timeout", gt=0)
+    lost_after_ms: DurationMs = Field(15 * SECOND_MS, alias="lost_after", ge=3 * SECOND_MS)
+    tests: Tests = Tests.model_validate({})
     rules: dict[Annotated[Label, BeforeValidator(lower_case)], RuleChange] = Field(default_factory=dict)
     expect: dict[GpuType, Expected] = Field(default_factory=dict)
 
@@ -49,3 +77,6 @@ class Health(Section):
                 hint = did_you_mean(name, [*NAMED_RULES, "xid-79", "sxid-20034"])
                 raise InvalidInput(f"there is no health rule '{name}'.{hint}", ("health", "rules", name))
         return rules
+
+    def spares_of(self, gpu_type: str) -> int:
+        return self.spares.get(gpu_type, 0) if isinstance(self.spares, dict) else self.spares

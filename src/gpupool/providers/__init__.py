@@ -1,0 +1,1 @@
+"""Whoever owns the machines: one protocol, and a driver for each."""
