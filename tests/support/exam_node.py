@@ -1,0 +1,55 @@
+"""Makes a test's nodes pass the acceptance test's inventory, whatever this machine is like.
+
+    node = ExamNode(folder, gpus=4)             # the test's user must be able to reach the folder
+    policy = {"health": {"tests": {"python": node.python}}}      # or ExamPlan(python=node.python, ...)
+
+Nothing else is needed, on any engine. The other stages are `not-run`, at once, until they are given a tool:
+
+    node.stub.change("GPU-1", error=GPU_IS_LOST)                 # on every node
+    node.on("n2", other_stub.environment(gpus))                  # this node alone, such as its agent's stub
+    node.tool("dcgmi", output, status=226)
+"""
+
+import shlex
+import sys
+
+from tests.support.nvml_stub import NvmlStub, StubGpu
+
+_EMPTY_ROOT = "/proc/sys/fs"
+"""It has no devices, no scripts and no disk that could be full."""
+
+
+class ExamNode:
+    def __init__(self, folder, gpus, interpreter=(sys.executable, "-S")):
+        """Without its site packages, the interpreter has no PyTorch."""
+        self.folder = folder / "exam-node"
+        self.folder.mkdir()
+        self.stub = NvmlStub(self.folder)
+        env = self.stub.environment([StubGpu(f"GPU-{n}", bus=n + 1, minor=n) for n in range(gpus)])
+        # With the test's own tools alone on PATH, one that this machine has is never run.
+        env |= {"GPUPOOL_NODE_ROOT": _EMPTY_ROOT, "PATH": str(self.folder)}
+        own = f'{shlex.quote(str(self.folder))}/"$GPUPOOL_NODE.env"'
+        body = f'{_exports(env)}[ -f {own} ] && . {own}\nexec {shlex.join(map(str, interpreter))} "$@"'
+        self.python = self.script("python", body)
+        for path in (self.folder, *self.folder.iterdir()):
+            path.chmod(0o755)
+
+    def on(self, node, env):
+        self._write(f"{node}.env", _exports(env))
+
+    def tool(self, name, output, status=0):
+        """It prints `output`, whatever it is asked."""
+        self.script(name, f"cat {shlex.quote(self._write(f'{name}.out', output))}; exit {status}")
+
+    def script(self, name, body):
+        path = "" if name == "python" else "PATH=/usr/bin:/bin\n"
+        return self._write(name, f"#!/bin/sh\n{path}{body}\n")
+
+    def _write(self, name, text):
+        (self.folder / name).write_text(text)
+        (self.folder / name).chmod(0o755)
+        return str(self.folder / name)
+
+
+def _exports(env):
+    return "".join(f"export {name}={shlex.quote(text)}\n" for name, text in env.items())
