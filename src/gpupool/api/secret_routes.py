@@ -1,4 +1,4 @@
-"""Routes for projects' secrets. None of them answers with a value."""
+"""Routes for secrets. None of them answers with a value."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
@@ -7,6 +7,9 @@ from gpupool.api.access import Member
 from gpupool.api.services import Plane
 from gpupool.control import admission, secrets
 from gpupool.control.rights import may_act_on
+from gpupool.domain.errors import Forbidden, InvalidInput
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.secret import CONTROL_PLANE
 from gpupool.domain.specs.fields import Name, Text, Variable
 from gpupool.domain.views import SecretInfo
 
@@ -18,13 +21,17 @@ class SecretRequest(BaseModel):
 
     value: Text = Field(repr=False)
     project: Name | None = Field(None, description="The caller's only one, unless given.")
+    control_plane: bool = Field(False, description="For the provider and alerts, and no run. Admins only.")
 
 
 @router.put("/secrets/{name}")
 def set_secret(caller: Member, plane: Plane, name: Variable, request: SecretRequest) -> SecretInfo:
     """Runs that start from now on get this value."""
     with plane.pool.changing():
-        project = admission.project_for(plane.pool.spec, caller, request.project)
+        if request.control_plane:
+            project = _control_plane(caller, request.project)
+        else:
+            project = admission.project_for(plane.pool.spec, caller, request.project)
         info = secrets.set_secret(plane.pool, caller.user, project, name, request.value)
     plane.settle()
     return info
@@ -37,9 +44,21 @@ def list_secrets(caller: Member, plane: Plane, project: str | None = None) -> li
 
 
 @router.delete("/secrets/{name}")
-def delete_secret(caller: Member, plane: Plane, name: str, project: str | None = None) -> SecretInfo:
+def delete_secret(
+    caller: Member, plane: Plane, name: str, project: str | None = None, control_plane: bool = False
+) -> SecretInfo:
     with plane.pool.changing():
+        if control_plane:
+            project = _control_plane(caller, project)
         # An admin can clear up after a project that has left the policy.
-        if project is None or not may_act_on(plane.pool.spec, caller, project):
+        elif not project or not may_act_on(plane.pool.spec, caller, project):
             project = admission.project_for(plane.pool.spec, caller, project)
         return secrets.delete_secret(plane.pool, caller.user, project, name)
+
+
+def _control_plane(caller: Caller, project: str | None) -> str:
+    if caller.role is not Role.ADMIN:
+        raise Forbidden("only an admin may change the control plane's secrets")
+    if project is not None:
+        raise InvalidInput("a secret is a project's or the control plane's, not both", ("project",))
+    return CONTROL_PLANE

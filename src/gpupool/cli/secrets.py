@@ -12,8 +12,11 @@ from gpupool.domain.errors import InvalidInput
 
 _LONGEST_INPUT_BYTES = 256 * 1024
 
-secrets = click.Group("secret", help="Set, list and delete a project's secrets.")
+secrets = click.Group("secret", help="Set, list and delete the secrets of projects and the control plane.")
 _project_option = click.option("--project", help="Default: your only one.")
+_control_plane_option = click.option(
+    "--control-plane", is_flag=True, help="One for the provider or alerts, which no run gets. Admins only."
+)
 
 
 @secrets.command("set", context_settings={"allow_extra_args": True})
@@ -21,8 +24,11 @@ _project_option = click.option("--project", help="Default: your only one.")
 @click.option("--from-file", type=Path, metavar="FILE", help="Read the value from there.")
 @click.option("--from-env", is_flag=True, help="Take the value of your variable of that name.")
 @_project_option
+@_control_plane_option
 @json_option
-def set_secret(name: str, from_file: Path | None, from_env: bool, project: str | None, as_json: bool) -> None:
+def set_secret(
+    name: str, from_file: Path | None, from_env: bool, project: str | None, control_plane: bool, as_json: bool
+) -> None:
     """Store a secret. Its value comes from stdin, or a prompt."""
     if "=" in name or click.get_current_context().args:
         raise InvalidInput(
@@ -34,12 +40,12 @@ def set_secret(name: str, from_file: Path | None, from_env: bool, project: str |
     if from_env and name not in os.environ:
         raise InvalidInput(f"your shell exports no variable {name}")
     value = os.environ[name] if from_env else _read_value(name, from_file)
-    secret = connect().set_secret(name, value, project=project)
+    secret = connect().set_secret(name, value, project=project, control_plane=control_plane)
     if as_json:
         print_json(secret)
         return
-    tell(f"secret {secret.name} of project {secret.project} is set")
-    if secret.used_by:
+    tell(f"secret {secret.name} of {_owner(secret.project)} is set")
+    if secret.used_by and secret.project:
         tell(f"What already runs keeps the old value until `gpupool restart`: {', '.join(secret.used_by)}")
 
 
@@ -51,17 +57,25 @@ def list_secrets(project: str | None, as_json: bool) -> None:
     from gpupool.reports.tables import table
 
     listed = connect().secrets(project=project)
-    rows = [(one.name, one.project, one.user, one.set_at, ", ".join(one.used_by) or None) for one in listed]
+    rows = [
+        (one.name, one.project or "(control plane)", one.user, one.set_at, ", ".join(one.used_by) or None)
+        for one in listed
+    ]
     print_json(listed) if as_json else print_page(table(("name", "project", "by", "set", "used by"), rows))
 
 
 @secrets.command("delete")
 @click.argument("name")
 @_project_option
-def delete_secret(name: str, project: str | None) -> None:
-    """Delete a secret that no live work names."""
-    secret = connect().delete_secret(name, project=project)
-    tell(f"secret {secret.name} of project {secret.project} is deleted")
+@_control_plane_option
+def delete_secret(name: str, project: str | None, control_plane: bool) -> None:
+    """Delete a secret that neither live work nor the policy names."""
+    secret = connect().delete_secret(name, project=project, control_plane=control_plane)
+    tell(f"secret {secret.name} of {_owner(secret.project)} is deleted")
+
+
+def _owner(project: str | None) -> str:
+    return f"project {project}" if project else "the control plane"
 
 
 def _read_value(name: str, file: Path | None) -> str:

@@ -219,16 +219,21 @@ class Client:
     def revoke_key(self, key_id: str) -> views.KeyInfo:
         return self._call(views.KeyInfo, "DELETE", f"/keys/{_segment(key_id)}")
 
-    def set_secret(self, name: str, value: str, *, project: str | None = None) -> views.SecretInfo:
+    def set_secret(
+        self, name: str, value: str, *, project: str | None = None, control_plane: bool = False
+    ) -> views.SecretInfo:
         """Runs that start from now on get this value. No method gives it back."""
-        body = {"value": value, "project": project}
+        body = {"value": value, "project": project, "control_plane": control_plane}
         return self._call(views.SecretInfo, "PUT", f"/secrets/{_segment(name)}", body=body)
 
     def secrets(self, *, project: str | None = None) -> list[views.SecretInfo]:
         return self._call(list[views.SecretInfo], "GET", "/secrets", {"project": project})
 
-    def delete_secret(self, name: str, *, project: str | None = None) -> views.SecretInfo:
-        return self._call(views.SecretInfo, "DELETE", f"/secrets/{_segment(name)}", {"project": project})
+    def delete_secret(
+        self, name: str, *, project: str | None = None, control_plane: bool = False
+    ) -> views.SecretInfo:
+        query = {"project": project, "control_plane": control_plane}
+        return self._call(views.SecretInfo, "DELETE", f"/secrets/{_segment(name)}", query)
 
     def inspect_cluster(self) -> list[Finding]:
         """What the cluster's configuration lacks, with the lines to add."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, closing, containers, foreign, waiting
+from gpupool.control import admission, blocks, closing, containers, foreign, secrets, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.priorities import capped_priority
 from gpupool.control.rights import unix_user_for
@@ -202,5 +202,10 @@ def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
     if pool.stewardship.manages and spec.eviction.mode == "observe":
         yield "eviction is in observe mode. `eviction: {mode: enforce}` ends that"
     yield from closing.warnings(pool, spec, _moves_hours(pool, spec))
+    yield from secrets.missing_for(pool, spec)
+    onprem = spec.provider.onprem
+    if unknown := sorted(set(onprem.nodes if onprem else ()) - set(pool.nodes)):
+        hint = did_you_mean(unknown[0], pool.nodes)
+        yield f"`provider` names nodes that this pool does not have: {', '.join(unknown[:10])}.{hint}"
     if spec.alerts:
         yield "`alerts` is saved, but this version does not act on it"

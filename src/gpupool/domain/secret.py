@@ -1,6 +1,9 @@
-"""A project's secret, as the pool keeps it."""
+"""A secret of a project or of the control plane, as the pool keeps it."""
 
 from dataclasses import dataclass
+
+CONTROL_PLANE = ""
+"""The project of the control plane's own secrets. No real one has this name, so no run can get them."""
 
 
 @dataclass(frozen=True, slots=True)

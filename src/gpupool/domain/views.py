@@ -286,11 +286,12 @@ class SecretInfo:
     """No answer holds the value."""
 
     name: str
-    project: str
+    project: str | None
+    """None for the control plane's own."""
     user: str
     set_at: datetime
     used_by: list[str]
-    """The names of the live workloads that it goes to."""
+    """The names of the live workloads that it goes to, or the keys of the policy that name it."""
 
 
 @dataclass(frozen=True, kw_only=True)

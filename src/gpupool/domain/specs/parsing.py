@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from types import NoneType
 from typing import get_args
 
 from pydantic import ValidationError
@@ -93,6 +94,8 @@ def _keys_at(model: type[Section], path: FieldPath) -> list[str]:
     if not path:
         return list(fields)
     annotation = fields[str(path[0])].annotation
+    if NoneType in get_args(annotation):
+        annotation = get_args(annotation)[0]
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return _keys_at(annotation, path[1:])
     return _keys_at(get_args(annotation)[1], path[2:])

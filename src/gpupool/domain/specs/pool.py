@@ -30,6 +30,7 @@ from gpupool.domain.specs.fields import (
     lower_case,
 )
 from gpupool.domain.specs.health import Health
+from gpupool.domain.specs.provider import ProviderSpec
 from gpupool.domain.units import MINUTE_MS
 
 Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9)]
@@ -186,6 +187,7 @@ class PoolSpec(Section):
     idle: Idle = Idle.model_validate({})
     containers: Containers = Containers()
     health: Health = Health()
+    provider: ProviderSpec = ProviderSpec()
     slurm: Slurm = Slurm()
     alerts: dict[Name, AlertChannel] = Field(default_factory=dict)
 
@@ -238,6 +240,14 @@ class PoolSpec(Section):
         named = {name for team in self.teams.values() for _, name in team.named_types}
         typed: list[Guarantee | Commitment] = [*self.guarantees.values(), *self.commitments.values()]
         return named | {section.gpu_type for section in typed if section.gpu_type}
+
+    @property
+    def secrets(self) -> dict[str, list[str]]:
+        """The control plane's secrets that it names, each with the keys that do."""
+        users = {name: ["provider"] for name in self.provider.secrets}
+        for name, channel in self.alerts.items():
+            users.setdefault(channel.secret, []).append(f"alerts.{name}")
+        return users
 
     def team_of(self, project: str) -> str | None:
         """None for an unknown project. In a pool without teams, any name is a project."""

@@ -1,0 +1,18 @@
+"""Picks the provider that a pool's policy names."""
+
+from pathlib import Path
+
+from gpupool.control.pool import Pool
+from gpupool.control.secrets import own_secrets
+from gpupool.providers.onprem.driver import OnPremProvider
+from gpupool.providers.protocol import Provider
+from gpupool.providers.virtual import VirtualProvider
+
+
+def provider_of(pool: Pool, machines: Path | None) -> Provider | None:
+    """Call it inside `pool.reading()`; what it returns needs no lock. `machines` holds virtual nodes."""
+    if machines is not None:
+        return VirtualProvider(machines)
+    if onprem := pool.spec.provider.onprem:
+        return OnPremProvider(onprem, own_secrets(pool))
+    return None

@@ -1,0 +1,1 @@
+"""A site's own machines, reached by SSH and Redfish."""
