@@ -79,6 +79,16 @@ class Home:
         return self.control / "readings"
 
     @property
+    def health(self) -> Path:
+        """How far the kernel log of each node of a local pool has been reported."""
+        return self.control / "health"
+
+    @property
+    def machines(self) -> Path:
+        """A folder for each virtual node, with its kernel log and boot id."""
+        return self.root / "machines"
+
+    @property
     def launcher(self) -> Path:
         """The launcher's socket and the spool."""
         return self.root / "launcher"

@@ -5,12 +5,15 @@ import pwd
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
 
+from gpupool.agent.health import virtual_machine
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.domain.health.report import HealthReceipt
 from gpupool.engines.protocol import LogSource
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.keyring import Keyring
@@ -66,6 +69,33 @@ class Sink:
         return eventually(lambda: next(filter(is_wanted, self.readings[seen:]), None), "a reading", timeout_s)
 
 
+class Reports:
+    """A sink for health reports."""
+
+    def __init__(self):
+        self.taken, self.receipt, self.is_away = [], HealthReceipt(next_s=5), False
+
+    def take(self, node, report):
+        if self.is_away:
+            raise Unavailable("the disk is full")
+        self.taken.append((node, report, time.monotonic()))
+        return self.receipt
+
+    @property
+    def all(self):
+        return [report for _, report, _ in self.taken]
+
+    @property
+    def events(self):
+        return [event for report in self.all for event in report.events]
+
+    def wait_for(self, is_wanted=lambda report: True, after=0):
+        return eventually(lambda: next(filter(is_wanted, self.all[after:]), None), "a report", 20)
+
+    def wait_for_event(self, rule):
+        return eventually(lambda: next((one for one in self.events if one.rule == rule), None), rule, 20)
+
+
 class Site:
     def __init__(self, folder):
         self.folder, self.root = folder, folder / "spool"
@@ -73,7 +103,8 @@ class Site:
         self.nodes = {"secret1": "n1", "secret2": "n2"}
         self.presented, self.wakes, self.port = [], 0, 0
         self.agent = self.listener = None
-        self.sink = Sink()
+        self.sink, self.reports, self.node_root = Sink(), Reports(), folder / "machine"
+        virtual_machine.create(self.node_root)
         self.start_plane()
         self.contact = AgentContact("127.0.0.1", self.port, self.listener.fingerprint)
 
@@ -87,6 +118,7 @@ class Site:
             listening, self.folder / "inbox", self.inbox, self.keyring, self._authenticate
         )
         self.listener.carry_readings(self.sink)
+        self.listener.carry_health(self.reports)
 
     def stop_plane(self):
         if self.listener:
@@ -98,7 +130,8 @@ class Site:
         path = self.folder / "credential"
         path.touch(0o600)
         path.write_text((line or AgentCredential(self.contact, "n1", "secret1").line) + "\n")
-        return [sys.executable, "-m", "gpupool", "agent", "--credential", path, "--spool", self.root]
+        places = ["--spool", self.root, "--root", self.node_root]
+        return [sys.executable, "-m", "gpupool", "agent", "--credential", path, *places]
 
     def start_agent(self, line=None, env=None, options=()):
         with (self.folder / "stderr").open("w") as stderr:
@@ -109,20 +142,22 @@ class Site:
 
     def kill_agent(self):
         if self.agent:
-            helpers = self.helpers()
+            helpers = [*self.helpers(), *self.helpers("health")]
             self.agent.kill()
             self.agent.wait()
             eventually(
                 lambda: not any(is_alive(one.pid) for one in helpers), "its helpers to end with it", 10
             )
 
-    def helpers(self):
+    def helpers(self, kind="telemetry"):
         """The agent's monitor, and then that one's probe."""
+        found = []
         with suppress(psutil.NoSuchProcess):
-            return [
-                one for one in psutil.Process(self.agent.pid).children(recursive=True) if is_alive(one.pid)
-            ]
-        return []
+            for one in psutil.Process(self.agent.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    if is_alive(one.pid) and f"gpupool.agent.{kind}." in " ".join(one.cmdline()):
+                        found.append(one)
+        return found
 
     def said(self):
         return (self.folder / "stderr").read_text()

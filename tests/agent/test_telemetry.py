@@ -45,13 +45,7 @@ def test_readings_follow_the_gpus_without_gaps_and_a_killed_helper_is_replaced(s
     assert "crashed" in site.sink.wait_for(lambda reading: reading.problem).problem
     site.sink.wait_for()
     monitor.kill()
-    task = site.task("r")
-
-    def has_new_helpers():
-        task.print(b".")  # an idle agent would look only every 10 s
-        return len(site.helpers()) == 2 and not is_alive(monitor.pid)
-
-    eventually(has_new_helpers, "another monitor", 15)
+    eventually(lambda: len(site.helpers()) == 2 and not is_alive(monitor.pid), "another monitor", 15)
     site.sink.wait_for()
     assert "Traceback" not in site.said()
 

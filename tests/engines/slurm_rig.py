@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+from gpupool.agent.health import virtual_machine
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.slurm_names import guarantee_account, project_account
@@ -33,6 +34,7 @@ _POLICY = {
     },
     "users": {USER: {"unix_user": USER}},
     "guarantees": {GUARANTEE: {"project": PROJECT, "gpus": 4, "run_as": USER}},
+    "health": {"tests": {"run_as": USER}},
 }
 _FRESH_FOR_S = 0.1
 
@@ -105,6 +107,8 @@ class Rig:
             credential.touch(0o600)
             credential.write_text(AgentCredential(self._contact, node, f"secret_{node}").line)
             agent = [sys.executable, "-m", "gpupool", "agent", "--credential", credential]
+            virtual_machine.create(root := self.folder / "machines" / node)
+            agent += ["--root", root]
             with log.open("wb") as output:
                 self.agents[node] = subprocess.Popen(
                     [*self.lab.prefix(node=node), *agent], stdin=subprocess.DEVNULL, stderr=output
@@ -125,6 +129,9 @@ class LiveEngine:
     def __init__(self, rig, folder, commands, hears_agents):
         self._engine = engine = rig.engine(folder, commands)
         self.info, self.check_user, self.read_log = engine.info, engine.check_user, engine.read_log
+        self.cluster = engine
+        self.orders = self.pins = None
+        """Once set, they are sent after every look, as the loop does."""
         self._turn = threading.Lock()
         self._fresh_until, self._observation = 0, engine.observe()
         self._listener = rig.listener(engine) if hears_agents else None
@@ -144,6 +151,10 @@ class LiveEngine:
             if time.monotonic() >= self._fresh_until:
                 self._fresh_until = time.monotonic() + _FRESH_FOR_S
                 self._observation = self._engine.observe()
+                if self.orders is not None:
+                    self._engine.order(self.orders)
+                if self.pins is not None:
+                    self._engine.pin(self.pins)
             return self._observation
 
     def start(self, launch):

@@ -12,6 +12,7 @@ Processes that already run see each of these at their next call:
     stub.change("GPU-3", energy_mj=0)                    # the counter restarts, and goes on rising by power_w
     stub.hang()                                          # every call blocks until stub.hang(False)
 
+A local pool takes `stub.root` for the machine's /, so that this one's kernel log and disk count for nothing.
 On Slurm, give each node a stub in a folder of its own: `pool.start_agent("n1", env=stub.environment(gpus))`.
 Where the tests run in a container, a stranger counts as one only if it has a file `.../dev/nvidia0` open.
 """
@@ -23,6 +24,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gpupool.agent.health import virtual_machine
+from gpupool.agent.health.node_root import ROOT_VARIABLE
 from tests.support.needs import missing
 
 DRIVER_NOT_LOADED = 9
@@ -64,7 +67,8 @@ class NvmlStub:
     def __init__(self, folder, old_driver=False):
         if not shutil.which("cc"):
             missing("needs a C compiler for the NVML stub")
-        self._folder = folder
+        self._folder, self.root = folder, folder / "stub-node"
+        virtual_machine.create(self.root)
         source, flags = Path(__file__).with_suffix(".c"), ["-DOLD_DRIVER"] if old_driver else []
         library = folder / "libnvidia-ml.so.1"
         subprocess.run(["cc", "-shared", "-fPIC", *flags, "-o", library, source], check=True)
@@ -74,7 +78,11 @@ class NvmlStub:
         self._gpus, self._written_s = {gpu.uuid: gpu for gpu in gpus}, time.time()
         self._init_error, self._call_cost_us = init_error, call_cost_us
         self.hang(hangs)
-        return {"LD_LIBRARY_PATH": str(self._folder), "NVML_STUB_SCENARIO": str(self._folder / "scenario")}
+        return {
+            "LD_LIBRARY_PATH": str(self._folder),
+            "NVML_STUB_SCENARIO": str(self._folder / "scenario"),
+            ROOT_VARIABLE: str(self.root),
+        }
 
     def change(self, uuid, **fields):
         self._count_energy()

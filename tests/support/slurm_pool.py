@@ -8,9 +8,11 @@ import tempfile
 from pathlib import Path
 
 from gpupool import Client
+from gpupool.agent.health import virtual_machine
 from gpupool.domain.errors import PoolError
 from tests.support.live_pool import BIN, FREE_PORTS, LivePool
 from tests.support.slurm.lab import DAEMONS
+from tests.support.slurm.machine import SPOOL
 from tests.support.waiting import eventually
 
 USERS = {name: {"unix_user": name} for name in ("alice", "bob", "carol")}
@@ -59,7 +61,8 @@ class SlurmPool(LivePool):
             credential.write_text(self.client.create_token(node=node).secret)
             credential.chmod(0o600)
         self.stop_agent(node)
-        command = [*self.lab.prefix(node=node), BIN / "gpupool", "agent", "--credential", credential]
+        options = ["--credential", credential, "--root", self.node_root(node)]
+        command = [*self.lab.prefix(node=node), BIN / "gpupool", "agent", *options]
         with self._agent_log(node).open("wb") as log:
             self.agents[node] = subprocess.Popen(
                 command, env=os.environ | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -69,6 +72,23 @@ class SlurmPool(LivePool):
         if agent := self.agents.pop(node, None):
             agent.kill()
             agent.wait()
+
+    def node_root(self, node):
+        """What its agent takes for the node's /, so that this machine's log and disk count for nothing."""
+        virtual_machine.create(root := self.folder / "machines" / node)
+        return root
+
+    def write_kernel_line(self, node, message, priority=3):
+        """A process's lines have a priority of 8 or more."""
+        if node in self.agents and self.agents[node].poll() is None:
+            # What is there before a monitor's very first look is history.
+            cursor = Path(f"/proc/{self.agents[node].pid}/root{SPOOL}/{node}/health/cursor")
+            eventually(cursor.exists, f"the health monitor of {node}")
+        virtual_machine.write_to_log(self.node_root(node), message, priority)
+
+    def renew_boot_id(self, node):
+        """Empties its kernel log too, as a reboot does. Returns the id."""
+        return virtual_machine.boot(self.node_root(node))
 
     def as_user(self, user):
         """A member's client."""

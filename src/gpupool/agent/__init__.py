@@ -1,1 +1,1 @@
-"""The process on each Slurm node that carries its spool, logs and GPU readings to the control plane."""
+"""The process on each Slurm node that carries its spool, logs, readings and health to the control plane."""

@@ -11,8 +11,8 @@ from typing import NoReturn
 from gpupool.agent.folders import Folders
 from gpupool.agent.jobs import waiting_starts
 from gpupool.agent.kept_key import KeptKey
+from gpupool.agent.monitors import TEND_S, Monitors
 from gpupool.agent.runs import Runs
-from gpupool.agent.telemetry.agents_monitor import AgentsMonitor
 from gpupool.agent.unsealer import Unsealer
 from gpupool.agent.uplink import Uplink
 from gpupool.domain.agent_credential import AgentCredential
@@ -28,11 +28,13 @@ _log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, credential: AgentCredential, root: Path, exporter_url: str | None = None) -> None:
-        self._credential, self._root = credential, root
+    def __init__(
+        self, credential: AgentCredential, spool: Path, root: Path, exporter_url: str | None
+    ) -> None:
+        self._credential, self._spool = credential, spool
         self._uplink = Uplink(credential)
-        self._monitor = AgentsMonitor(credential, root, exporter_url)
-        self._key = KeptKey(root / credential.node / KEY_FILE)
+        self._monitors = Monitors(credential, spool, root, exporter_url)
+        self._key = KeptKey(spool / credential.node / KEY_FILE)
         self._is_connected = False
         self._problem = "not connected yet"
         self._hello_due_s = 0.0
@@ -44,18 +46,21 @@ class Agent:
             # Someone may remove the folders, and then they are made again.
             with (
                 suppress(FileNotFoundError),
-                closing(Folders(self._root, self._credential.node)) as folders,
-                closing(Unsealer(self._root / self._credential.node / UNSEAL_SOCKET, self._key)) as unsealer,
+                closing(Folders(self._spool, self._credential.node)) as folders,
+                closing(Unsealer(self._spool / self._credential.node / UNSEAL_SOCKET, self._key)) as unsealer,
             ):
                 self._serve(folders, unsealer)
             time.sleep(_RETRY_S)
+
+    def close(self) -> None:
+        self._monitors.close()
 
     def _serve(self, folders: Folders, unsealer: Unsealer) -> None:
         runs = Runs(folders)
         if self._key.value:
             self._key.keep(self._key.value)
         while folders.are_in_place() and unsealer.is_in_place():
-            self._monitor.tend()
+            self._monitors.tend()
             try:
                 if not self._is_connected:
                     self._connect()
@@ -82,7 +87,7 @@ class Agent:
                 runs.settle(task, update, answer)
             for path in starts:
                 path.unlink(missing_ok=True)
-        idle_s = min(runs.idle_until_s, self._hello_due_s) - time.monotonic()
+        idle_s = min(runs.idle_until_s, self._hello_due_s, began_s + TEND_S) - time.monotonic()
         if idle_s > 0 and len(starts) < MAX_JOBS:
             connection_fd = self._uplink.fileno()
             if connection_fd in select.select([folders.fileno(), connection_fd], [], [], idle_s)[0]:

@@ -5,6 +5,7 @@ import http.client
 import socket
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -21,6 +22,7 @@ from gpupool.domain.agent_messages import (
     Receipt,
 )
 from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport
 from gpupool.domain.readings import NodeReading
 
 _CONNECT_TIMEOUT_S = 1.0
@@ -72,9 +74,18 @@ class Uplink:
 
     def deliver_readings(self, readings: Sequence[NodeReading], has_more: bool) -> float:
         """Returns in how many seconds the next are wanted."""
+        return self._post(READINGS_PATH, ReadingDelivery(tuple(readings), has_more), ReadingReceipt).next_s
+
+    def deliver_health(self, report: HealthReport) -> HealthReceipt:
+        if self._connection.sock:
+            # The kept connection may be to a control plane that has since restarted.
+            with suppress(Unavailable):
+                return self._post(HEALTH_PATH, report, HealthReceipt)
+        return self._post(HEALTH_PATH, report, HealthReceipt)
+
+    def _post(self, path: str, message: msgspec.Struct, kind: type[_Answer]) -> _Answer:
         try:
-            delivery = ReadingDelivery(tuple(readings), has_more)
-            return self._exchange(READINGS_PATH, delivery, ReadingReceipt).next_s
+            return self._exchange(path, message, kind)
         except (Unauthenticated, Unavailable):
             self.close()
             raise

@@ -21,6 +21,7 @@ from gpupool.domain.agent_messages import (
     Receipt,
 )
 from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
+from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport, HealthSink
 from gpupool.domain.readings import ReadingSink
 
 MAX_DELIVERY_BYTES = 1024 * 1024
@@ -45,6 +46,7 @@ class AgentApp:
         self._receive = receive
         self._hand_key = hand_key
         self.sink: ReadingSink | None = None
+        self.health_sink: HealthSink | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -62,17 +64,20 @@ class AgentApp:
             raise Unauthenticated("this port is for agents, and needs a node's credential")
         node = self._authenticate(secret.strip())
         route = request.method, request.scope["path"]
-        receipt: Receipt | ReadingReceipt | KeyGrant
+        receipt: Receipt | ReadingReceipt | HealthReceipt | KeyGrant
         if route == ("POST", DELIVERY_PATH):
             receipt = await asyncio.to_thread(self._receive, node, await _message_in(request, Delivery))
         elif route == ("POST", READINGS_PATH):
             receipt = await asyncio.to_thread(self._take, node, await _message_in(request, ReadingDelivery))
+        elif route == ("POST", HEALTH_PATH):
+            report = await _message_in(request, HealthReport)
+            receipt = await asyncio.to_thread(self._take_health, node, report)
         elif route == ("GET", KEY_PATH):
             receipt = KeyGrant(self._hand_key(node))
         else:
             raise NotFound(
-                f"this port has only POST {DELIVERY_PATH} and {READINGS_PATH}, and GET {KEY_PATH}. "
-                "Run one version of gpupool everywhere"
+                f"this port has only POST {DELIVERY_PATH}, {READINGS_PATH} and {HEALTH_PATH}, "
+                f"and GET {KEY_PATH}. Run one version of gpupool everywhere"
             )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
 
@@ -80,6 +85,11 @@ class AgentApp:
         if self.sink is None:
             raise Unavailable("the control plane is still starting")
         return ReadingReceipt(self.sink.take(node, delivery.readings, delivery.has_more))
+
+    def _take_health(self, node: str, report: HealthReport) -> HealthReceipt:
+        if (sink := self.health_sink) is None:
+            raise Unavailable("the control plane is still starting")
+        return sink.take(node, report)
 
 
 async def _message_in(request: Request, kind: type[_Message]) -> _Message:

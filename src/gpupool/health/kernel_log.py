@@ -33,16 +33,32 @@ class _Tally:
     evidence: list[str] = field(default_factory=list)
 
 
+class Causes:
+    """A GPU that falls off the bus takes its links to every switch with it."""
+
+    def __init__(self) -> None:
+        self._last_lost: dict[str | None, tuple[Sign, float | None]] = {}
+
+    def of(self, sign: Sign, message: Message) -> Sign:
+        if sign.rule == _OFF_THE_BUS:
+            self._last_lost[message.node] = sign, message.at_s
+        elif sign.rule == _SWITCH_LINK_DOWN and message.node in self._last_lost:
+            lost, lost_s = self._last_lost[message.node]
+            if _is_close(lost_s, message.at_s):
+                return lost
+        return sign
+
+
 class KernelLog:
     def __init__(self) -> None:
         self._tallies: dict[tuple[str | None, Sign], _Tally] = {}
-        self._last_lost: dict[str | None, tuple[Sign, float | None]] = {}
+        self._causes = Causes()
 
     def add(self, message: Message) -> bool:
         """Whether it showed anything."""
         if (sign := sign_in(message.text)) is None:
             return False
-        key = message.node, self._cause_of(sign, message)
+        key = message.node, self._causes.of(sign, message)
         if key not in self._tallies and len(self._tallies) == MOST_SYMPTOMS:
             raise TooManySymptoms
         tally = self._tallies.setdefault(key, _Tally(message.line, message.at_s))
@@ -58,16 +74,6 @@ class KernelLog:
             Symptom(sign.rule, sign.subject, one.evidence, node, one.line, one.times, one.bursts)
             for (node, sign), one in self._tallies.items()
         ]
-
-    def _cause_of(self, sign: Sign, message: Message) -> Sign:
-        """A GPU that falls off the bus takes its links to every switch with it."""
-        if sign.rule == _OFF_THE_BUS:
-            self._last_lost[message.node] = sign, message.at_s
-        elif sign.rule == _SWITCH_LINK_DOWN and message.node in self._last_lost:
-            lost, lost_s = self._last_lost[message.node]
-            if _is_close(lost_s, message.at_s):
-                return lost
-        return sign
 
 
 def _is_close(earlier_s: float | None, later_s: float | None) -> bool:

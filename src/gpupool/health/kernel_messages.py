@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from gpupool.domain.health.xid_rules import NVLINK_5, XID_RULES
-from gpupool.health.gpus import recovery_rule
+from gpupool.health.gpu_state import recovery_rule
 
 _ADDRESS = r"(?P<address>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.[0-7])?"
 _XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}(?: GPU-[A-Z]+:[0-9]+)*\): (?P<code>[1-9][0-9]{{0,5}}),")

@@ -11,6 +11,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gpupool.api.agent_app import AgentApp
 from gpupool.domain.agent_messages import HELLO_S
+from gpupool.domain.health.report import HealthSink
 from gpupool.domain.readings import ReadingSink
 from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.keyring import Keyring
@@ -71,6 +72,9 @@ class AgentListener:
     def carry_readings(self, sink: ReadingSink | None) -> None:
         """Without a sink, they wait on their nodes."""
         self._app.sink = sink
+
+    def carry_health(self, sink: HealthSink | None) -> None:
+        self._app.health_sink = sink
 
     def close(self) -> None:
         """Closes the socket too. Nothing reaches the inbox afterwards."""

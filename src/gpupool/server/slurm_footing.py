@@ -11,6 +11,7 @@ from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.event import POOL_ACTOR
+from gpupool.domain.health.report import HealthSink
 from gpupool.domain.node import Node
 from gpupool.domain.readings import ReadingSink
 from gpupool.domain.specs.pool import PoolSpec
@@ -87,3 +88,7 @@ class SlurmFooting:
     def carry_readings(self, sink: ReadingSink, stack: ExitStack) -> None:
         self._agents.carry_readings(sink)
         stack.callback(self._agents.carry_readings, None)
+
+    def carry_health(self, sink: HealthSink, stack: ExitStack) -> None:
+        self._agents.carry_health(sink)
+        stack.callback(self._agents.carry_health, None)

@@ -8,7 +8,7 @@ import msgspec
 import pynvml
 
 from gpupool.engines.local.nvml_query import cause_of, text_of
-from gpupool.health.gpus import GPU_RESET, GpuState
+from gpupool.health.gpu_state import GPU_RESET, GpuState
 from gpupool.health.kernel_messages import pci_address
 
 _RECOVERY_FIELD = 230

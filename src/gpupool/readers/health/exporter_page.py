@@ -4,7 +4,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gpupool.domain.units import MAX_GPUS_PER_NODE
 from gpupool.health.examination import Check, not_run
-from gpupool.health.gpus import GpuState, check_gpus
+from gpupool.health.gpu_state import GpuState
+from gpupool.health.gpus import check_gpus
 from gpupool.health.profiles import Profiles
 from gpupool.readers.health.smi_text import too_many_gpus
 from gpupool.readers.origin import Origin

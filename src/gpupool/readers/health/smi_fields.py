@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from gpupool.health import gpus
-from gpupool.health.gpus import GpuState
+from gpupool.health import gpu_state
+from gpupool.health.gpu_state import GpuState
 from gpupool.health.kernel_messages import pci_address
 
 ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
@@ -12,10 +12,10 @@ ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 _RECOVERY_ACTIONS = {"none": 0, "reset": 1, "reboot": 2, "drain p2p": 3, "drain and reset": 4}
 _UNKNOWN_RECOVERY = 5
 _CLOCK_EVENTS = {
-    "hw_slowdown": gpus.HARDWARE_SLOWDOWN,
-    "hw_thermal_slowdown": gpus.HARDWARE_THERMAL,
-    "hw_power_brake_slowdown": gpus.POWER_BRAKE,
-    "sw_thermal_slowdown": gpus.SOFTWARE_THERMAL,
+    "hw_slowdown": gpu_state.HARDWARE_SLOWDOWN,
+    "hw_thermal_slowdown": gpu_state.HARDWARE_THERMAL,
+    "hw_power_brake_slowdown": gpu_state.POWER_BRAKE,
+    "sw_thermal_slowdown": gpu_state.SOFTWARE_THERMAL,
 }
 
 
@@ -51,7 +51,7 @@ def state_of(address: str, by_path: Mapping[str, str]) -> GpuState:
         subject=pci_address(address) if re.fullmatch(ADDRESS, address) else address[:100],
         model=fields.text("product_name"),
         lost="nvidia-smi says that the GPU is lost" if any("gpu is lost" in one for one in values) else None,
-        recovery_action=gpus.GPU_RESET
+        recovery_action=gpu_state.GPU_RESET
         if any("requires reset" in one for one in values)
         else _recovery(fields),
         is_repair_pending=fields.is_any(
@@ -71,12 +71,12 @@ def _recovery(fields: _Fields) -> int | None:
     if (action := fields.text("gpu_recovery_action")) is not None:
         if (known := _RECOVERY_ACTIONS.get(action.lower())) is not None:
             return known
-        for word, number in (("reboot", gpus.NODE_REBOOT), ("reset", gpus.GPU_RESET)):
+        for word, number in (("reboot", gpu_state.NODE_REBOOT), ("reset", gpu_state.GPU_RESET)):
             if word in action.lower():
                 return number
         return _UNKNOWN_RECOVERY if "imex" in action.lower() else None
     is_wanted = fields.is_any(r"gpu_reset_status/\w+")
-    return None if is_wanted is None else gpus.GPU_RESET * is_wanted
+    return None if is_wanted is None else gpu_state.GPU_RESET * is_wanted
 
 
 def _clock_events(fields: _Fields) -> int | None:

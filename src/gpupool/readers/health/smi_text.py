@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gpupool.domain.units import MAX_GPUS_PER_NODE
 from gpupool.health.examination import Check, Symptom
-from gpupool.health.gpus import GpuState, check_gpus
+from gpupool.health.gpu_state import GpuState
+from gpupool.health.gpus import check_gpus
 from gpupool.health.kernel_messages import pci_address
 from gpupool.health.profiles import Profiles
 from gpupool.readers.health.smi_fields import ADDRESS, path_of, state_of
