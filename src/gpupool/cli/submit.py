@@ -66,6 +66,7 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @click.option("--guarantee", help="Run in this guarantee while it has room.")
 @click.option("--grace", metavar="30s", help="Time to save after SIGTERM.")
 @click.option("--time-limit", metavar="3d", help="For each run. Default: none.")
+@click.option("--progress-timeout", metavar="30m", help="Restart it after so long with no output or save.")
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
 @click.option("--image", help="Run in a container of this image.")

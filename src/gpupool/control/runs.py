@@ -240,6 +240,8 @@ def _job_ending(
         case Outcome.FAILED if workload.failures > spec.retries:
             code = "start_failed" if run.started_ms is None else "exit_status"
             return WorkloadState.FAILED, code, describe_end(run)
+        case Outcome.STOPPED if run.stop_cause is StopCause.NO_PROGRESS:
+            return WorkloadState.FAILED, "no_progress", run.detail
         case Outcome.EVICTED if spec.on_eviction == "stop":
             return WorkloadState.STOPPED, "evicted", run.detail
     return None

@@ -15,6 +15,9 @@ class StopCause(StrEnum):
     """A replica that is no longer wanted, or a run that is to start over."""
     PEER_ENDED = "peer_ended"
     NODE_FAULT = "node_fault"
+    STALLED = "stalled"
+    NO_PROGRESS = "no_progress"
+    """It has stalled once too often, and its job fails."""
 
 
 class Outcome(StrEnum):

@@ -177,6 +177,9 @@ class Cluster(Protocol):
     def answers(self, node: str) -> bool:
         """Whether the cluster's own daemon on the node can be reached, within two seconds."""
 
+    def agents_heard_ms(self) -> Mapping[str, int]:
+        """When each node's agent last delivered its logs, or said that it had none. Some never have."""
+
     def inspect(self) -> list[Finding]: ...
 
     def check_names(self, spec: PoolSpec) -> None:

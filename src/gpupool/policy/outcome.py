@@ -11,6 +11,8 @@ _INTERRUPTIONS = {
     StopCause.EVICTED: Outcome.EVICTED,
     StopCause.STOPPED: Outcome.STOPPED,
     StopCause.RETIRED: Outcome.STOPPED,
+    StopCause.STALLED: Outcome.STOPPED,
+    StopCause.NO_PROGRESS: Outcome.STOPPED,
 }
 
 

@@ -15,6 +15,7 @@ from gpupool.control.loop import ControlLoop
 from gpupool.control.loop_thread import LoopThread
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
+from gpupool.control.progress import progress_keeper
 from gpupool.control.vault import Vault
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
@@ -128,6 +129,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     pages = accounting.page_keeper(pool)
     stack.callback(pages.close)
     pages.start()
+    progress = progress_keeper(pool, engine, loop_thread.wake)
+    stack.callback(progress.close)
+    progress.start()
     with settings_file:
         settings.save(settings_file, chosen)
     if (

@@ -106,6 +106,7 @@ class JobSpec(WorkSpec):
     nodes: int = Field(1, ge=1, le=100_000)
     on_eviction: Annotated[Literal["requeue", "stop"], BeforeValidator(lower_case)] = "requeue"
     time_limit_ms: DurationMs | None = Field(None, alias="time_limit")
+    progress_timeout_ms: DurationMs | None = Field(None, alias="progress_timeout")
     retries: int = Field(0, ge=0, le=1000)
 
     @field_validator("time_limit_ms")
@@ -114,6 +115,13 @@ class JobSpec(WorkSpec):
         if limit_ms == 0:
             raise ValueError("a limit of 0 would end the job at once. For no limit, leave it out")
         return limit_ms
+
+    @field_validator("progress_timeout_ms")
+    @classmethod
+    def _check_progress_timeout(cls, timeout_ms: int | None) -> int | None:
+        if timeout_ms is not None and timeout_ms < SECOND_MS:
+            raise ValueError("it takes 1s or more. To let the job be quiet for ever, leave it out")
+        return timeout_ms
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:
