@@ -6,6 +6,13 @@ ROOT_ACCOUNT = "gpupool"
 PREFIX = "gpupool-"
 HOLDER_QOS = f"{PREFIX}guarantee"
 FENCE_PREFIX = f"{PREFIX}fence-"
+KEEP_PREFIX = f"{PREFIX}keep-"
+PASS_PREFIX = f"{PREFIX}pass-"
+RESERVATION_PREFIXES = FENCE_PREFIX, KEEP_PREFIX, PASS_PREFIX
+REASON_PREFIX = "gpupool: "
+TEST_ACCOUNT = "gpupool_tests"
+"""Without `PREFIX`, so that no project's account can have the name."""
+TEST_QOS = f"{PREFIX}{Priority.NORMAL}"
 
 
 def project_account(project: str) -> str:

@@ -14,10 +14,20 @@ from gpupool.domain.node import NodeState
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.local.launcher.accounts import Account, account_for_work, own_account
-from gpupool.engines.protocol import Charter, EngineInfo, Launch, LogPiece, LogSource, Observation, Pin
+from gpupool.engines.protocol import (
+    Charter,
+    EngineInfo,
+    Launch,
+    LogPiece,
+    LogSource,
+    NodeOrder,
+    Observation,
+    Pin,
+)
 from gpupool.engines.slurm import history, leaks
 from gpupool.engines.slurm.accounts.keeper import AccountKeeper, Wanted, check_names
 from gpupool.engines.slurm.commands import Commands, Refused
+from gpupool.engines.slurm.custody import Custody
 from gpupool.engines.slurm.fences import Fences
 from gpupool.engines.slurm.foreign import ForeignView
 from gpupool.engines.slurm.holdings import Holdings
@@ -25,9 +35,10 @@ from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.inspection import inspect
 from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
 from gpupool.engines.slurm.keyring import Keyring
+from gpupool.engines.slurm.knocking import is_listening
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms, some_of
 from gpupool.engines.slurm.pins import Pins
-from gpupool.engines.slurm.queue import read_jobs, read_tasks
+from gpupool.engines.slurm.queue import Job, read_jobs, read_tasks
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.runs import Runs
 from gpupool.engines.slurm.site import Site, read_site
@@ -75,6 +86,7 @@ class SlurmEngine:
         self._requeues = Requeues(commands)
         key, allows = self.keyring.key, self._accounts.allows
         self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, key, self._on_news, allows)
+        self._custody = Custody(commands, self._fences, self._requeues, self._runs)
         self._side_reader = ThreadPoolExecutor(1, "slurm-nodes")
         self._ticker = Ticker(self._on_news)
         self.inbox.watch(self._on_news)
@@ -126,10 +138,11 @@ class SlurmEngine:
         finally:
             reading_nodes.exception()
         rows = reading_nodes.result()
-        reserved = self._fences.look(any(row.is_reserved for row in rows), self._stewardship.manages)
+        self._custody.look(rows, self._stewardship)
+        reserved, closed = self._custody.reserved, self._custody.orders.closed
         earlier = self._inventory.layout if self._inventory else None
         inventory = self._inventory = take_inventory(
-            rows, self._stewardship, reserved, earlier, self._terms, self._terms.contested(jobs)
+            rows, self._stewardship, reserved, earlier, self._terms, self._terms.contested(jobs), closed
         )
         running = [job for job in jobs if job.holds_gpus]
         held = self._holdings.of(running, inventory.layout.gpus)
@@ -137,20 +150,20 @@ class SlurmEngine:
         at_ms = self._last_look_ms = now_ms()
         self._watching_since_ms = self._watching_since_ms or at_ms
         others = self._runs.jobs.separate(jobs)
-        folded = {one for one in self._pins.pinned if "_" in one}.difference(job.reference for job in others)
+        singled_out = {*self._pins.pinned, *self._custody.passes.holders}
+        folded = {one for one in singled_out if "_" in one}.difference(job.reference for job in others)
         others += read_tasks(self._commands, folded)
         self._runs.jobs.exclusions.begin_look(self._keyless(inventory, at_ms))
         runs = self._runs.look(
             spools, held, inventory, at_ms, at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS
         )
-        foreign = self._foreign.look(
-            others, held, inventory.layout, {*self._pins.pinned, *self._requeues.delayed}
-        )
+        foreign = self._foreign.look(others, held, inventory.layout, {*singled_out, *self._requeues.delayed})
         self._requeues.end_delays(self._foreign.lines, at_ms)
         leaked = self._leaks.look(inventory, held, unread, at_ms)
         if self._requeues.delayed or any(report.is_vacated for report in runs.values()):
             self._ticker.expect_news()
         heard_ms = self.inbox.heard_ms()
+        warnings = *self._custody.attempts.warnings(), *self._agent_warnings(inventory, heard_ms, at_ms)
         return Observation(
             tuple(inventory.nodes.values()),
             runs,
@@ -158,14 +171,17 @@ class SlurmEngine:
             self._watched_until_ms,
             foreign | {leak.id: leak for leak in leaked},
             frozenset(name for name, last_ms in heard_ms.items() if at_ms - last_ms > _AGENT_SILENCE_MS),
-            (*map(leaks.describe, leaked), *self._agent_warnings(inventory, heard_ms, at_ms)),
+            (*map(leaks.describe, leaked), *warnings),
+            self._custody.orders.obeyed(),
+            frozenset(name for name in inventory.nodes if inventory.rows[name].is_lost),
+            frozenset(name for name in inventory.nodes if inventory.rows[name].is_rebooting),
         )
 
     def _agent_warnings(self, inventory: Inventory, heard_ms: Mapping[str, int], at_ms: int) -> list[str]:
         lacking = [
             name
             for name, node in inventory.nodes.items()
-            if node.is_managed and node.state is NodeState.READY
+            if node.is_managed and node.state is NodeState.READY and not inventory.rows[name].is_closed
             if at_ms - heard_ms.get(name, 0) > _AGENT_SILENCE_MS
         ]
         if not lacking or at_ms - self._began_ms < _AGENTS_RETURN_WITHIN_MS:
@@ -216,13 +232,32 @@ class SlurmEngine:
     def steward(self, stewardship: Stewardship) -> None:
         self._stewardship = stewardship
 
+    def order(self, orders: Sequence[NodeOrder]) -> None:
+        if self._stewardship.mode == "read_only":
+            return
+        custody = self._custody
+        custody.order(orders if self._stewardship.manages else (), self._foreign.lines.values())
+        if custody.has_traces:
+            self._admit(self._lines())
+        if custody.attempts.take_news() or self._requeues.delayed:
+            self._ticker.expect_news()
+
+    def _admit(self, lines: Mapping[str, Job]) -> None:
+        pinned = {reference: self._pins.nodes_of(reference) for reference in self._pins.pinned}
+        admitted = self._custody.admitted(pinned | self._runs.tests(), lines, self._fences.nodes)
+        self._custody.passes.take_back(admitted, lines)
+        self._custody.passes.give(admitted, lines)
+
+    def _lines(self) -> dict[str, Job]:
+        return self._foreign.lines | {job.id: job for job in self._runs.jobs.lines.values()}
+
     def pin(self, pins: Sequence[Pin]) -> None:
-        if not pins and not self._pins.pinned and not self._fences.are_up:
+        if not pins and not self._pins.pinned and not self._fences.nodes:
             return
         wanted = {pin.id.removeprefix(FOREIGN_PREFIX): pin.nodes for pin in pins} | self._runs.references(
             pins
         )
-        lines = self._foreign.lines | {job.id: job for job in self._runs.jobs.lines.values()}
+        lines = self._lines()
         # Room is also kept for a launch that Slurm has yet to take, as while its account is being made.
         due = [pin for pin in pins if pin.is_clear and not self._runs.is_unsubmitted(pin.id)]
         fenced: dict[str, int] = {}
@@ -230,10 +265,14 @@ class SlurmEngine:
             fenced |= {node: max(pin.expires_ms, fenced.get(node, 0)) for node in pin.nodes}
         # A newcomer whose room is ready does not wait for the victims of another.
         ready = {node for pin in due for node in pin.nodes}
-        self._pins.keep(wanted, lines)
-        self._fences.keep(
-            {node: until_ms for node, until_ms in fenced.items() if node not in ready}, now_ms()
+        fenced = {node: until_ms for node, until_ms in fenced.items() if node not in ready}
+        staying = {key: nodes for key, nodes in wanted.items() if self._pins.nodes_of(key) == nodes}
+        self._custody.passes.take_back(
+            self._custody.admitted(staying | self._runs.tests(), lines, fenced), lines
         )
+        self._pins.keep(wanted, lines)
+        self._fences.keep(fenced, now_ms())
+        self._admit(lines)
         if due:
             self._ticker.expect_news()
 
@@ -251,6 +290,13 @@ class SlurmEngine:
 
     def partitions(self) -> Mapping[str, tuple[str, ...]]:
         return self._known_inventory().layout.partitions
+
+    def answers(self, node: str) -> bool:
+        row = self._known_inventory().rows.get(node)
+        return row is not None and is_listening(row.address, int(row.port))
+
+    def agents_heard_ms(self) -> Mapping[str, int]:
+        return self.inbox.heard_ms()
 
     def inspect(self) -> list[Finding]:
         return inspect(self._commands, PROLOG_PATH, "root" if self._service else None)

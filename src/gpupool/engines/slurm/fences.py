@@ -2,12 +2,12 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from gpupool.domain.slurm_names import FENCE_PREFIX
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.slurm.commands import Commands, Refused
-from gpupool.engines.slurm.notation import expand_hosts, parse_settings
+from gpupool.engines.slurm.reservations import Reservation, named
 
 _log = logging.getLogger(__name__)
 
@@ -18,30 +18,17 @@ class Fences:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         self._until_ms: dict[str, int] = {}
-        self._was_read = False
 
     @property
-    def are_up(self) -> bool:
-        return bool(self._until_ms)
+    def nodes(self) -> Collection[str]:
+        return self._until_ms.keys()
 
-    def look(self, is_any_node_reserved: bool, is_managing: bool) -> dict[str, str]:
-        """Returns the site's own reservation on each node that is in one now."""
-        if self._was_read and not is_any_node_reserved and not self._until_ms:
-            return {}
-        reserved: dict[str, str] = {}
-        until_ms = {}
-        for line in self._commands.run("scontrol", "--oneliner", "show", "reservation").splitlines():
-            fields = parse_settings(line)
-            name = fields.get("ReservationName", "")
-            if name.startswith(FENCE_PREFIX):
-                end = fields.get("EndTime", "")
-                until_ms[name.removeprefix(FENCE_PREFIX)] = int(end) * 1000 if end.isdigit() else 0
-            elif fields.get("State") == "ACTIVE":
-                reserved |= dict.fromkeys(expand_hosts(fields.get("Nodes", "")), name)
-        if not is_managing:  # the others are another pool's
-            until_ms = {node: at_ms for node, at_ms in until_ms.items() if node in self._until_ms}
-        self._until_ms, self._was_read = until_ms, True
-        return reserved
+    def look(self, reservations: Iterable[Reservation], is_managing: bool) -> None:
+        self._until_ms = {
+            node: one.end_ms
+            for node, one in named(reservations, FENCE_PREFIX).items()
+            if is_managing or node in self._until_ms  # the others are another pool's
+        }
 
     def keep(self, wanted: Mapping[str, int], now_ms: int) -> None:
         """`wanted` says until when, for each node."""

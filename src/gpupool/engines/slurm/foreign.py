@@ -124,7 +124,7 @@ class ForeignView:
             gpus, millicpus, memory_mib = max(gpus, max(usable, default=0)), None, None
         named = amounts.gpu_type or next((name for name, _ in (*per_node, *per_job) if name), None)
         # The policy cannot tell which nodes would satisfy these, so it evicts nothing for them.
-        conditions = (job.features, job.licenses, job.reservation, job.leader_id)
+        conditions = (job.features, job.licenses, job.leader_id)
         is_plain = all(map(is_nothing, conditions)) and (is_pinned or not job.required_nodes)
         has_our_limit = job.account.startswith(slurm_names.PREFIX)
         return _described(job, layout, nodes, gpus)._replace(
@@ -133,6 +133,7 @@ class ForeignView:
             memory_mib=memory_mib,
             reason=job.reason,
             needs_only_room=is_plain
+            and not job.is_in_sites_reservation
             and job.reference not in self._unjudged
             and barred != layout.managed_nodes
             and job.needs_only_room(has_our_limit),
@@ -156,7 +157,7 @@ def _running(job: Job, placements: tuple[Placement, ...], layout: Layout) -> For
 
 
 def _described(job: Job, layout: Layout, nodes: int, gpus: int) -> ForeignJob:
-    if not any(map(layout.stewardship.covers, job.partitions.split(","))) or not is_nothing(job.reservation):
+    if not any(map(layout.stewardship.covers, job.partitions.split(","))) or job.is_in_sites_reservation:
         resistance = Resistance.TOTAL
     elif can_requeue(job) and is_nothing(job.leader_id):
         resistance = Resistance.NONE

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.history import LOSSES_BY_STATE, Allocation, History, Outage
+from gpupool.domain.slurm_names import TEST_ACCOUNT
 from gpupool.engines.slurm.commands import Commands, Refused, new_separator, split_records
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms, parse_tres
 
@@ -125,7 +126,8 @@ def _period(job: _Job) -> tuple[int, int | None] | None:
 
 def _allocation(job: _Job, seats_of: SeatsOf) -> Allocation | None:
     period, nodes, (gpus, gpu_type) = _period(job), expand_hosts(job.hosts), _whole_gpus(job.tres)
-    if period is None or not nodes or gpus <= 0:
+    # A node under test is on record as down, and its hours are nobody's use.
+    if period is None or not nodes or gpus <= 0 or job.account == TEST_ACCOUNT:
         return None
     start_ms, end_ms = period
     seats = {node: seats_of(job.id, node, start_ms, end_ms) for node in nodes}

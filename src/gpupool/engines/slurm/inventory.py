@@ -3,27 +3,30 @@
 import ipaddress
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from gpupool.domain.names import UNTYPED
 from gpupool.domain.node import Node, NodeState
+from gpupool.domain.slurm_names import REASON_PREFIX
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.slurm.commands import Commands, new_separator, split_records
 from gpupool.engines.slurm.layout import Layout
 from gpupool.engines.slurm.notation import expand_numbers, parse_gres
+from gpupool.engines.slurm.reasons import NOT_RESPONDING, SLURMS_OWN
 from gpupool.engines.slurm.terms import Terms
 
 _FIELDS = (
     *("NodeList", "PartitionName", "StateComplete", "CPUs", "Threads", "Memory", "Gres"),
-    *("GresUsed", "NodeAddr", "Reason"),
+    *("GresUsed", "NodeAddr", "Reason", "Port"),
 )
 _MIG_SLICE = re.compile(r"[0-9]+g\.[0-9]+gb")
 _BUSY = {"allocated", "mixed", "completing"}
 _BROKEN = {"down", "fail", "error", "invalid_reg", "inval"}
 _POWERED_DOWN = {"powered_down", "powering_down", "powering_up"}
+_REBOOTING = {"reboot_requested", "reboot_issued", *_POWERED_DOWN}
 _RESERVED = {"reserved", "maint", "maintenance"}
 
 
@@ -40,6 +43,7 @@ class NodeRow(NamedTuple):
     gres_used: str
     address: str
     reason: str
+    port: str = ""
 
     @property
     def flags(self) -> set[str]:
@@ -52,6 +56,46 @@ class NodeRow(NamedTuple):
     @property
     def is_powered_down(self) -> bool:
         return bool(self.flags & _POWERED_DOWN)
+
+    @property
+    def is_rebooting(self) -> bool:
+        return bool(self.flags & _REBOOTING)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.flags & _BUSY)
+
+    @property
+    def is_down(self) -> bool:
+        return "down" in self.flags
+
+    @property
+    def responds(self) -> bool:
+        return not self.flags & {"not_responding", "unknown"}
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.flags & {"down", "drain", "fail"})
+
+    @property
+    def is_closed_by_a_pool(self) -> bool:
+        return self.reason.startswith(REASON_PREFIX) and self.is_closed
+
+    @property
+    def is_closed_by_slurm(self) -> bool:
+        """Slurm never adds DRAIN to these reasons, so a node that has it was drained by a person."""
+        return self.reason in SLURMS_OWN and self.is_down and not self.flags & {"drain", "fail"}
+
+    @property
+    def is_closed_by_others(self) -> bool:
+        return self.is_closed and not (self.is_closed_by_a_pool or self.is_closed_by_slurm)
+
+    @property
+    def is_lost(self) -> bool:
+        return self.reason == NOT_RESPONDING and self.is_down
+
+    def reopened(self) -> "NodeRow":
+        return self._replace(states="+".join(sorted(self.flags - {"down", "drain"})), reason="none")
 
     @property
     def used_gpus(self) -> set[int]:
@@ -90,8 +134,9 @@ def take_inventory(
     earlier: Layout | None,
     terms: Terms,
     contested: frozenset[str] = frozenset(),
+    closed: Collection[str] = (),
 ) -> Inventory:
-    """`reserved` names the site's own reservation on each node that has one."""
+    """`reserved` names the site's own reservation on each node that has one. The pool has `closed` those."""
     partitions: dict[str, list[str]] = {}
     gpus = {row.name: count for row in rows if (count := sum(n for _, n in _whole_gpus(row.gres)))}
     for row in rows:
@@ -103,7 +148,7 @@ def take_inventory(
     by_name = {row.name: row for row in rows}
     nodes = {}
     for name in gpus:
-        row = by_name[name]
+        row = by_name[name].reopened() if name in closed else by_name[name]
         cpus, memory_mib = terms.usable.get(name, (row.cpus, row.memory))
         steady = row._replace(gres_used="", cpus=str(cpus), memory=str(memory_mib))
         nodes[name] = _node(steady, name in layout.managed_nodes, reserved.get(name))
@@ -132,7 +177,7 @@ def _condition(row: NodeRow, reservation: str | None) -> tuple[NodeState, str]:
     flags, reason = row.flags, "" if row.reason == "none" else row.reason
     if flags & _BROKEN or ("drain" in flags and not flags & _BUSY):
         return NodeState.DOWN, reason
-    if "not_responding" in flags or "unknown" in flags:
+    if not row.responds:
         return NodeState.UNKNOWN, "Slurm has not heard from it"
     if "drain" in flags:
         return NodeState.DRAINING, reason

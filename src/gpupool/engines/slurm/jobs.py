@@ -1,7 +1,7 @@
 """The pool's own Slurm jobs: submitted exactly once, followed, signalled and let go."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +15,7 @@ from gpupool.engines.slurm.exclusions import Exclusions
 from gpupool.engines.slurm.fates import Fates, fate_of
 from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.journal import Entry, Journal
-from gpupool.engines.slurm.notation import parse_time_ms
+from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms
 from gpupool.engines.slurm.queue import Job
 from gpupool.engines.slurm.submission import sbatch_options, unsuitable_nodes
 
@@ -72,6 +72,14 @@ class Jobs:
     def cancel(self, job_id: str, *conditions: str) -> None:
         with suppress(Refused):  # it has ended by itself
             self._commands.run("scancel", *conditions, job_id)
+
+    def give_up(self, nodes: Collection[str]) -> None:
+        """These nodes are about to be set down, so whatever ends the jobs there is not their fault."""
+        for run_id, job in self.lines.items():
+            entry = self._journal.entries.get(run_id)
+            where = {*expand_hosts(job.node_list), *(one.node for one in (entry and entry.placements) or ())}
+            if entry and (job.holds_gpus or job.is_completing) and not where.isdisjoint(nodes):
+                self._journal.save(entry, is_given_up=True)
 
     def separate(self, jobs: list[Job]) -> list[Job]:
         """Notes which of the cluster's jobs are the pool's, and returns the others."""

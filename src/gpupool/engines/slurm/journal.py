@@ -27,6 +27,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     is_service: bool = False
     is_sealed: bool = False
     """It has secrets, which an agent must open on each of its nodes."""
+    tested: tuple[str, ...] = ()
+    """The nodes of an acceptance test."""
     refusal: str | None = None
 
     job_id: str | None = None
@@ -42,6 +44,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     is_moving_to_block: bool = False
     placements: tuple[Placement, ...] | None = None
     start_ms: int | None = None
+    is_given_up: bool = False
+    """The pool set one of its nodes down under it."""
     fate: Fate | None = None
 
     holder_id: str | None = None

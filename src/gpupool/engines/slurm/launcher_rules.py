@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.slurm_names import FENCE_PREFIX
+from gpupool.domain.slurm_names import PASS_PREFIX, REASON_PREFIX, RESERVATION_PREFIXES
 from gpupool.engines.local.launcher.accounts import Account, account_for_work
 
-_FENCE = f"ReservationName={FENCE_PREFIX}\\S+"
+_OURS = f"ReservationName=({'|'.join(RESERVATION_PREFIXES)})\\S+"
 # Each matches a whole command line, with single spaces between its arguments.
 _AS_ROOT = {
     "squeue": ".*",
@@ -28,11 +28,17 @@ _AS_ROOT = {
             "reconfigure",
             r"(requeue|release) [0-9_,]+",
             r"update JobId=[0-9_]+( (Nice|ReqNodeList|ExcNodeList|StartTime|TimeLimit)=\S*)+",
-            rf"create reservation {_FENCE}( (Nodes|Users|StartTime|Duration|Flags)=\S+)+",
-            f"delete {_FENCE}",
+            rf"update JobId=[0-9_]+ Reservation=({PASS_PREFIX}[0-9_]+)?",
+            rf"create reservation {_OURS}( (Nodes|Users|StartTime|Duration|Flags)=\S+)+",
+            f"delete {_OURS}",
         )
     ),
 }
+# A reason has spaces, so here NULs part the arguments. A node that another has drained goes down with theirs.
+_NODE_ORDER = re.compile(
+    r"update\0NodeName=(?!(?i:all)\0)[\w.-]+\0State="
+    rf'(RESUME|DRAIN\0Reason="{REASON_PREFIX}[ -~]*"|DOWN\0Reason="[^\0]*")'
+)
 _AS_A_USER = ("sbatch", "srun")
 _SHOW_JOBS = re.compile(r"(show (job|hostnames) [\w+]+\n)*")
 
@@ -45,5 +51,6 @@ def check_command(
         account_for_work(user, service)
         return
     is_listed = program in _AS_ROOT and re.fullmatch(_AS_ROOT[program], " ".join(arguments), re.IGNORECASE)
-    if not is_listed or user is not None or not _SHOW_JOBS.fullmatch(stdin):
+    is_order = program == "scontrol" and _NODE_ORDER.fullmatch("\0".join(arguments))
+    if not (is_listed or is_order) or user is not None or not _SHOW_JOBS.fullmatch(stdin):
         raise InvalidInput(f"gpupool's launcher does not run `{' '.join([program, *arguments])[:200]}`")

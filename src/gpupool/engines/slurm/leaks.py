@@ -39,6 +39,7 @@ class Leaks:
             for name, node in inventory.nodes.items()
             if name not in unread
             and node.state is NodeState.READY
+            and not inventory.rows[name].is_closed
             and "completing" not in inventory.rows[name].states
             for index in inventory.rows[name].used_gpus
             if (name, index) not in accounted and index < len(node.gpu_ids)

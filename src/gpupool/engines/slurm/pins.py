@@ -36,6 +36,9 @@ class Pins:
         self.pinned = msgspec.json.decode(saved, type=dict[str, _Pinned])
         """By the job's reference."""
 
+    def nodes_of(self, reference: str) -> tuple[str, ...]:
+        return (self.pinned[reference].nodes or ()) if reference in self.pinned else ()
+
     def keep(self, wanted: Mapping[str, tuple[str, ...]], jobs: Mapping[str, Job]) -> None:
         for reference in self.pinned.keys() - wanted.keys():
             job = jobs.get(reference)

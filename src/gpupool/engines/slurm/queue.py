@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gpupool.domain.errors import Unavailable
+from gpupool.domain.slurm_names import PASS_PREFIX
 from gpupool.engines.slurm.commands import Commands, Refused, new_separator
+from gpupool.engines.slurm.notation import is_nothing
 
 # Names that every version from 22.05 on takes, in the order of `Job`.
 _FIELDS = (
@@ -80,6 +82,14 @@ class Job(NamedTuple):
         return self.waits and self.reason.startswith("JobHeld")
 
     @property
+    def has_pass(self) -> bool:
+        return self.reservation.startswith(PASS_PREFIX)
+
+    @property
+    def is_in_sites_reservation(self) -> bool:
+        return not (is_nothing(self.reservation) or self.has_pass)
+
+    @property
     def is_vetted(self) -> bool:
         """Slurm gives other reasons without looking at all of a job's limits."""
         return self.reason in ("Resources", _GPU_LIMIT_REASON)
@@ -87,7 +97,8 @@ class Job(NamedTuple):
     def needs_only_room(self, has_our_limit: bool) -> bool:
         """A team's limit counts as room, since evicting the team's own work gets under it."""
         is_at_limit = has_our_limit and self.reason == _GPU_LIMIT_REASON
-        return self.state == "PD" and (self.reason.startswith(_ROOM_REASONS) or is_at_limit)
+        is_at_door = self.has_pass and self.reason == "Reservation"
+        return self.state == "PD" and (self.reason.startswith(_ROOM_REASONS) or is_at_limit or is_at_door)
 
 
 class _Parser:

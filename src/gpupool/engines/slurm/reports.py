@@ -67,6 +67,8 @@ def job_report(
         )
         return RunReport((refused,) * entry.ranks)
     fate = entry.fate
+    if entry.is_given_up and fate is not None and fate.state == "F":
+        fate = Fate("NF", fate.wait_status, fate.end_ms)
     was_cancelled = fate is not None and fate.state == "CA" and entry.stopped_ms is None
     if entry.start_ms is None or entry.placements is None:
         if fate is None:
@@ -91,6 +93,8 @@ def job_report(
             task = TaskReport(ended_ms=fate.end_ms, signalled_ms=entry.stopped_ms)
         elif fate is not None and (task.ended_ms is not None or not expects_agents or entry.is_holder):
             task = _with_fate(task, entry, fate)
+        elif entry.is_given_up and fate is None and task.exit_code != 0:
+            task = replace(task, ended_ms=None)
         elif is_vacated and task.signalled_ms is not None and entry.stopped_ms is None and not task.timed_out:
             task = replace(task, ended_ms=None)  # Slurm stopped it, and has yet to say why
         tasks.append(replace(task, ready=task.ready and not is_vacated))

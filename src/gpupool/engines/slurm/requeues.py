@@ -19,6 +19,7 @@ class Requeues:
         self._commands = commands
         self.delayed: dict[str, int | None] = {}
         """Victims that Slurm would keep waiting for minutes, by reference, with when they were seen gone."""
+        self._revived: set[tuple[str, str]] = set()
 
     def evict(self, victims: Collection[Job]) -> None:
         requeued = [_whole(job) for job in victims if can_requeue(job)]
@@ -28,6 +29,17 @@ class Requeues:
             self._ask("scontrol", "requeue", ",".join(requeued))
         if ended:
             self._ask("scancel", *ended)
+
+    def expect(self, struck: Collection[Job]) -> None:
+        """Slurm itself requeues these, as their node goes down."""
+        self.delayed |= dict.fromkeys(_whole(job) for job in struck if can_requeue(job))
+
+    def revive(self, crashed: Collection[Job]) -> None:
+        """Once waiting, a job no longer reads as having failed there."""
+        fresh = [job for job in crashed if can_requeue(job) and (job.id, job.end_time) not in self._revived]
+        for job in fresh:
+            self.evict([job])
+        self._revived = {(job.id, job.end_time) for job in crashed}
 
     def end_delays(self, jobs: Mapping[str, Job], now_ms: int) -> None:
         for reference, gone_ms in list(self.delayed.items()):

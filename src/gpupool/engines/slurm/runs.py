@@ -76,7 +76,8 @@ class Runs:
         ranks = wish.nodes if wish else 1
         entry = Entry(launch.run_id, launch.unix_user, entry.created_ms if entry else now_ms, ranks)
         kind = {"is_holder": bool(wish and wish.holds), "is_service": launch.service is not None}
-        entry = self._journal.save(entry, **kind, is_sealed=has_secrets(launch))
+        tested = wish.pinned if wish and wish.is_test else ()
+        entry = self._journal.save(entry, **kind, is_sealed=has_secrets(launch), tested=tested)
         try:
             check_user(launch.unix_user)
             self._inbox.expect(launch.run_id, launch.unix_user, ranks)
@@ -104,7 +105,7 @@ class Runs:
                 self._account_retry_ms[association] = now_ms + _ACCOUNT_RETRY_MS
                 return
             raise
-        if wish.pinned and entry.job_id:
+        if wish.pinned and entry.job_id and not wish.is_test:
             self._pins.pin(entry.job_id, wish.pinned, nice)
             entry = self._journal.save(entry, nice=0)
         self.jobs.release(entry)
@@ -125,6 +126,10 @@ class Runs:
         """The nodes for each of these pins that is of one of the pool's jobs."""
         entries = ((self.entries.get(pin.id), pin.nodes) for pin in pins)
         return {entry.job_id: nodes for entry, nodes in entries if entry and entry.job_id}
+
+    def tests(self) -> dict[str, tuple[str, ...]]:
+        """The nodes of each acceptance test, by its job's id."""
+        return {one.job_id: one.tested for one in self.entries.values() if one.tested and one.job_id}
 
     def is_unsubmitted(self, run_id: str) -> bool:
         entry = self.entries.get(run_id)

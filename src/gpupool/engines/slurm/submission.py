@@ -16,12 +16,16 @@ _SHARE_OF_TIME_LEFT = 0.9
 
 
 def account_of(wish: Wish) -> str:
+    if wish.is_test:
+        return slurm_names.TEST_ACCOUNT
     if wish.holds is not None:
         return slurm_names.guarantee_account(wish.holds)
     return slurm_names.project_account(wish.project)
 
 
 def qos_of(wish: Wish) -> str:
+    if wish.is_test:
+        return slurm_names.TEST_QOS
     return slurm_names.HOLDER_QOS if wish.holds else slurm_names.priority_qos(wish.priority)
 
 
@@ -52,8 +56,23 @@ def sbatch_options(launch: Launch, wish: Wish, marker: str, inventory: Inventory
         "output": "/dev/null",
         "chdir": "/",
     }
+    if wish.is_test:
+        options |= _test_options(launch, wish, layout)
     given = [f"--{name}={value}" for name, value in options.items() if value]
-    return ["--parsable", "--hold", "--no-requeue", *given]
+    return ["--parsable", "--hold", "--no-requeue", *["--exclusive"] * wish.is_test, *given]
+
+
+def _test_options(launch: Launch, wish: Wish, layout: Layout) -> dict[str, str | int | None]:
+    """Its nodes are for good, unlike a pin's. Its time is cut to what a partition allows."""
+    partitions = [name for name in layout.managed_partitions if {*wish.pinned} <= {*layout.partitions[name]}]
+    if not partitions:
+        raise InvalidInput(f"no managed partition has all of {', '.join(wish.pinned)}")
+    minutes, most = _minutes(launch, layout), max(map(layout.terms.max_minutes, partitions))
+    return {
+        "partition": ",".join(partitions),
+        "nodelist": ",".join(wish.pinned),
+        "time": minutes and int(min(minutes, most)),
+    }
 
 
 def unsuitable_nodes(wish: Wish, inventory: Inventory) -> tuple[str, ...]:
@@ -75,9 +94,13 @@ def _settled(wish: Wish, inventory: Inventory) -> tuple[Wish, list[str]]:
 
 def _suitable(wish: Wish, inventory: Inventory) -> list[str]:
     layout = inventory.layout
+    if wish.is_test and len(layout.managed_nodes.intersection(wish.pinned)) != wish.nodes:
+        raise InvalidInput(
+            f"a test of {wish.nodes} nodes must be pinned to as many in the managed partitions"
+        )
     suitable = [
         name
-        for name in sorted(layout.managed_nodes)
+        for name in sorted(wish.pinned if wish.is_test else layout.managed_nodes)
         if wish.gpu_type in (None, inventory.nodes[name].gpu_type) and layout.gpus[name] >= wish.gpus
     ]
     if not suitable:

@@ -59,7 +59,7 @@ class Terms:
 
         most_nodes = terms.get("MaxNodes", "")
         # A site's account may be allowed through its parents, which are not known here.
-        is_ours = job.account.startswith(slurm_names.PREFIX)
+        is_ours = job.account.startswith((slurm_names.PREFIX, slurm_names.TEST_ACCOUNT))
         names_ours = slurm_names.ROOT_ACCOUNT in terms.get("AllowAccounts", "")
         return (
             terms.get("State", "UP") == "UP"
@@ -87,7 +87,7 @@ def read_terms(commands: Commands, now_ms: int) -> Terms:
     upcoming: dict[str, int] = {}
     for one in shown("reservation"):
         wait_ms = (parse_time_ms(one.get("StartTime", "")) or 0) - now_ms
-        if wait_ms > 0 and not one["ReservationName"].startswith(slurm_names.FENCE_PREFIX):
+        if wait_ms > 0 and not one["ReservationName"].startswith(slurm_names.RESERVATION_PREFIXES):
             minutes = wait_ms // MINUTE_MS // _STEP_MINUTES * _STEP_MINUTES
             upcoming |= {
                 node: min(minutes, upcoming.get(node, minutes)) for node in expand_hosts(one["Nodes"])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gpupool.domain.slurm_names import HOLDER_QOS, ROOT_ACCOUNT
+from gpupool.domain.slurm_names import HOLDER_QOS, ROOT_ACCOUNT, TEST_ACCOUNT
 from gpupool.engines.slurm.accounts.change import Change, Plan, Stage
 from gpupool.engines.slurm.accounts.database import Association, Database
 from gpupool.engines.slurm.accounts.layout import Account, Layout
@@ -63,8 +63,8 @@ class Additions:
         found = {(a.account, a.user.lower()): a for a in self._database.members if not a.partition}
         lacking: dict[tuple[Stage, bool, str], list[str]] = defaultdict(list)
         for name, account in self._layout.accounts.items():
-            holds = account.settings.get("DefaultQOS") == HOLDER_QOS
-            stage = Stage.GUARANTEE_USERS if holds else Stage.PROJECT_USERS
+            is_special = account.settings.get("DefaultQOS") == HOLDER_QOS or name == TEST_ACCOUNT
+            stage = Stage.GUARANTEE_USERS if is_special else Stage.PROJECT_USERS
             for user in sorted(account.users):
                 if association := found.get((name, user.lower())):
                     self._repair_user(association, user, account)

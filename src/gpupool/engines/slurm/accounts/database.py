@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.slurm_names import PREFIX, ROOT_ACCOUNT
+from gpupool.domain.slurm_names import PREFIX, ROOT_ACCOUNT, TEST_ACCOUNT
 from gpupool.engines.slurm.accounts.settings import ASSOCIATION_KEYS, MARK, QOS_KEYS, Settings, tidy
 from gpupool.engines.slurm.commands import Commands, Refused
 
@@ -88,4 +88,4 @@ def _association(row: Sequence[str]) -> Association:
 
 def _marked(rows: Sequence[Sequence[str]]) -> frozenset[str]:
     names = (row[0] for row in rows if row[-1] == MARK)
-    return frozenset(name for name in names if name == ROOT_ACCOUNT or name.startswith(PREFIX))
+    return frozenset(name for name in names if name in (ROOT_ACCOUNT, TEST_ACCOUNT) or name.startswith(PREFIX))

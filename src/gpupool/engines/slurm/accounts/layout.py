@@ -7,6 +7,8 @@ from gpupool.domain.priority import Priority
 from gpupool.domain.slurm_names import (
     HOLDER_QOS,
     ROOT_ACCOUNT,
+    TEST_ACCOUNT,
+    TEST_QOS,
     guarantee_account,
     priority_qos,
     project_account,
@@ -65,7 +67,10 @@ def lay_out(wanted: Wanted, site: Site, database: Database) -> Layout:
     if owner:
         builder.add_project(DEFAULT_PROJECT, [owner])
     for project, user in sorted(wanted.extra):
-        builder.add_project(project, [user])
+        if project:  # a test has none
+            builder.add_project(project, [user])
+    if tester := owner or spec.health.tests.run_as:
+        builder.add_tests(tester)
     return builder.layout
 
 
@@ -113,6 +118,12 @@ class _Builder:
         if HOLDER_QOS in self.layout.qos:
             settings = {"QOS": HOLDER_QOS, "DefaultQOS": HOLDER_QOS}
             self._add(guarantee_account(name), Account(f"guarantee {name}", ROOT_ACCOUNT, 1, settings), users)
+
+    def add_tests(self, user: str) -> None:
+        """Outside every team, so that no limit binds it."""
+        if TEST_QOS in self.layout.qos:
+            settings = {"QOS": TEST_QOS, "DefaultQOS": TEST_QOS}
+            self._add(TEST_ACCOUNT, Account("acceptance tests", ROOT_ACCOUNT, 1, settings), [user])
 
     def _add(self, name: str, account: Account, users: list[str]) -> None:
         accounts = self.layout.accounts

@@ -32,6 +32,8 @@ def check_names(spec: PoolSpec) -> None:
             _claim(accounts, "account", project_account(project), f"project '{project}'", field)
     for name, user in spec.users.items():
         add_user(user.unix_user, ("users", name, "unix_user"))
+    if tester := spec.health.tests.run_as:
+        add_user(tester, ("health", "tests", "run_as"))
     for name, guarantee in spec.guarantees.items():
         at, project = ("guarantees", name), guarantee.project
         _claim(accounts, "account", guarantee_account(name), f"guarantee '{name}'", at)
