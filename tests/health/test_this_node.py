@@ -77,7 +77,9 @@ def test_each_gpu_shows_its_own_fault(node):
 
 def test_what_an_old_driver_or_a_plain_card_does_not_tell_is_no_fault(node):
     node.stub = NvmlStub(node.root, old_driver=True)
-    unknown = dict.fromkeys(("remap_pending", "nvlinks", "recovery_action"), NOT_SUPPORTED)
+    unknown = dict.fromkeys(
+        ("remap_pending", "uncorrected_errors", "nvlinks", "recovery_action"), NOT_SUPPORTED
+    )
     node.drive([replace(gpu, name="Tesla T4", pcie_lanes=8, clock_events=0x20, **unknown) for gpu in GPUS])
     found = node.diagnose()
     assert (found.verdict, found.results()["PCIe"]) == (("none", ["running-hot"]), "not-run")

@@ -12,7 +12,7 @@
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7 };
 enum { UNKNOWN = 999, MAX_GPUS = 16, MAX_PROCESSES = 128, GPM_SM_ACTIVITY = 2, RESERVED_MIB = 512 };
-enum { NVLINKS = 18, RECOVERY_ACTION = 230 };
+enum { NVLINKS = 18, RECOVERY_ACTION = 230, LINK_REPLAYS = 161, LINK_CRC_ERRORS = 163, BIG_TYPE = 3 };
 
 typedef unsigned long long Big;
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
     unsigned pids[MAX_PROCESSES];
     double energy_at_s;
     int remap_pending, remap_failed, sram_worn, clock_events, nvlinks, fabric_state, pcie_lanes, recovery_action;
+    int uncorrected_errors, corrected_errors, pcie_replays, nvlink_replays;
     char uuid[80], name[96];
 } Gpu;
 typedef struct { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char id[32]; } Pci;
@@ -67,6 +68,9 @@ static void load(void) {
             if (i == MAX_PROCESSES || fscanf(file, "%u %lld", &g->pids[i], &g->process_mib[i]) != 2) abort();
         if (fscanf(file, "%d %d %d %d %d %d %d %d", &g->remap_pending, &g->remap_failed, &g->sram_worn,
                    &g->clock_events, &g->nvlinks, &g->fabric_state, &g->pcie_lanes, &g->recovery_action) != 8)
+            abort();
+        if (fscanf(file, "%d %d %d %d", &g->uncorrected_errors, &g->corrected_errors, &g->pcie_replays,
+                   &g->nvlink_replays) != 4)
             abort();
         if (fscanf(file, "%79s %95[^\n]", g->uuid, g->name) != 2) abort();
     }
@@ -147,6 +151,19 @@ int nvmlDeviceGetRemappedRows(Gpu *gpu, unsigned *corrected, unsigned *uncorrect
 int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *gpu, Big *out) { NEED(1); *out = gpu->clock_events; return SUCCESS; }
 int nvmlDeviceGetCurrPcieLinkWidth(Gpu *gpu, unsigned *out) { NEED(1); *out = gpu->pcie_lanes; return SUCCESS; }
 
+int nvmlDeviceGetPcieReplayCounter(Gpu *gpu, unsigned *out) {
+    NEED(gpu->pcie_replays >= 0);
+    *out = gpu->pcie_replays;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetTotalEccErrors(Gpu *gpu, int is_uncorrected, int is_lifetime, Big *out) {
+    int errors = is_uncorrected ? gpu->uncorrected_errors : gpu->corrected_errors;
+    NEED(errors >= 0);
+    *out = errors;
+    return SUCCESS;
+}
+
 int nvmlDeviceGetNvLinkState(Gpu *gpu, unsigned link, unsigned *out) {
     NEED(gpu->nvlinks >= 0);
     *out = link < (unsigned)gpu->nvlinks;
@@ -158,6 +175,10 @@ int nvmlDeviceGetFieldValues(Gpu *gpu, int count, Field *fields) {
     for (int i = 0; i < count; i++) {
         fields[i].error = fields[i].id == RECOVERY_ACTION && gpu->recovery_action >= 0 ? SUCCESS : NOT_SUPPORTED;
         fields[i].value = gpu->recovery_action;
+        if (fields[i].id < LINK_REPLAYS || fields[i].id > LINK_CRC_ERRORS || gpu->nvlink_replays < 0) continue;
+        fields[i].error = SUCCESS;
+        fields[i].type = BIG_TYPE;
+        fields[i].value = fields[i].id == LINK_REPLAYS && !fields[i].scope ? gpu->nvlink_replays : 0;
     }
     return SUCCESS;
 }

@@ -61,6 +61,11 @@ class StubGpu:
     fabric_state: int = 3
     pcie_lanes: int = 16
     recovery_action: int = 0
+    uncorrected_errors: int = 0
+    corrected_errors: int = 0
+    pcie_replays: int = 0
+    nvlink_replays: int = 0
+    """Of its first link."""
 
 
 class NvmlStub:
@@ -116,5 +121,6 @@ class NvmlStub:
             *(gpu.temperature_c, gpu.memory_used_mib, max(round(gpu.power_w * 1000), NOT_SUPPORTED)),
             *(gpu.energy_mj, self._written_s, *processes),
             *(gpu.remap_pending, gpu.remap_failed, gpu.sram_worn, gpu.clock_events, gpu.nvlinks),
-            *(gpu.fabric_state, gpu.pcie_lanes, gpu.recovery_action, gpu.uuid, gpu.name),
+            *(gpu.fabric_state, gpu.pcie_lanes, gpu.recovery_action, gpu.uncorrected_errors),
+            *(gpu.corrected_errors, gpu.pcie_replays, gpu.nvlink_replays, gpu.uuid, gpu.name),
         )

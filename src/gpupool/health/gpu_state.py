@@ -17,6 +17,8 @@ class GpuState:
 
     subject: str
     model: str | None = None
+    uuid: str | None = None
+    has_mig: bool | None = None
     lost: str | None = None
     """What was said of a GPU that is lost."""
     recovery_action: int | None = None
@@ -35,6 +37,12 @@ class GpuState:
     fabric_trouble: str | None = None
     """Empty where the GPU has joined its fabric."""
     pcie_lanes: int | None = None
+    corrected_errors: int | None = None
+    """Like the counters that follow, it says nothing but by how it rises."""
+    pcie_replays: int | None = None
+    nvlink_retries: int | None = None
+    """Replays and recoveries, of all links."""
+    nvlink_crc_errors: int | None = None
 
 
 def recovery_rule(action: int) -> str | None:

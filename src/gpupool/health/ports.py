@@ -1,10 +1,12 @@
 """Judges a node's InfiniBand and RoCE ports. Healthy nodes have unused ones down, so the good are counted."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gpupool.domain.specs.health import Expected
 from gpupool.health.examination import Check, Symptom, not_run
+
+if TYPE_CHECKING:
+    from gpupool.domain.specs.health import Expected
 
 _NAME = "fabric ports"
 _USUAL_PORTS = 8
@@ -15,13 +17,15 @@ class Port(NamedTuple):
     state: str
     physical_state: str
     gbits: float
+    times_down: int | None = None
+    """The adapter's count, which also has the drops that no look saw."""
 
     @property
     def is_up(self) -> bool:
         return (self.state.lower(), self.physical_state.lower()) == ("active", "linkup")
 
 
-def check_ports(ports: Sequence[Port], expected: Expected) -> Check:
+def check_ports(ports: Sequence[Port], expected: "Expected") -> Check:
     gbits = expected.port_gbits or max((port.gbits for port in ports if port.is_up), default=0)
     good = sum(port.is_up and port.gbits >= gbits for port in ports)
     down = [port for port in ports if not port.is_up]

@@ -2,26 +2,21 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import pynvml
 
+from gpupool.agent.health.driver_answer import Answer
 from gpupool.engines.local.nvml_query import cause_of, text_of
 from gpupool.health.gpu_state import GPU_RESET, GpuState
 from gpupool.health.kernel_messages import pci_address
 
 _RECOVERY_FIELD = 230
+_RETRY_FIELDS, _CRC_FIELDS = ((161, 162), (52, 59)), ((163,), (38,))
+"""Of each link, and as an older GPU has them, of all together."""
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
 _NO_DRIVER = (pynvml.NVML_ERROR_DRIVER_NOT_LOADED, pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
-
-
-class Answer(NamedTuple):
-    gpus: list[GpuState]
-    unread: list[str]
-    """Why, for each GPU that could not be read and is not known to be lost."""
-    failure: str | None = None
-    is_driver_unusable: bool = False
 
 
 class _Gpu:
@@ -34,18 +29,23 @@ class _Gpu:
         subject = pci_address(f"{pci.domain:x}:{pci.bus:x}:{pci.device:x}") if pci else f"GPU {self._index}"
         _, _, is_remap_pending, has_remap_failed = self._ask("RemappedRows") or [None] * 4
         sram = self._filled("SramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t")
+        uuid, mig, links = self._ask("UUID"), self._ask("MigMode"), self._active_links()
         readings: dict[str, Any] = {
+            "uuid": uuid and text_of(uuid),
+            "has_mig": mig and bool(mig[0]),
             "is_repair_pending": _is_any(
                 is_remap_pending, self._ask("RetiredPagesPendingStatus"), *(self._ask("RepairStatus") or ())
             ),
             "has_repair_failed": _is_any(has_remap_failed, self._ask("UnrepairableMemoryFlag_v1")),
             "is_sram_worn": sram and bool(sram.bThresholdExceeded),
             "retired_pages": self._retired_pages(),
-            "uncorrected_errors": self._ask(
-                "TotalEccErrors", pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
-            ),
+            "uncorrected_errors": self._memory_errors(pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+            "corrected_errors": self._memory_errors(pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
             "clock_events": self._clock_events(),
-            "nvlinks": self._nvlinks(),
+            "nvlinks": None if links is None else len(links),
+            "nvlink_retries": self._link_errors(links, *_RETRY_FIELDS) if links else None,
+            "nvlink_crc_errors": self._link_errors(links, *_CRC_FIELDS) if links else None,
+            "pcie_replays": self._ask("PcieReplayCounter"),
             "fabric_trouble": self._fabric_trouble(),
             "pcie_lanes": self._ask("CurrPcieLinkWidth"),
             "recovery_action": self._recovery_action(),
@@ -66,9 +66,20 @@ class _Gpu:
         answers = (self._ask(f"CurrentClocks{name}Reasons") for name in ("Event", "Throttle"))
         return next((int(events) for events in answers if events is not None), None)
 
-    def _nvlinks(self) -> int | None:
+    def _memory_errors(self, kind: int) -> Any:
+        return self._ask("TotalEccErrors", kind, pynvml.NVML_VOLATILE_ECC)
+
+    def _active_links(self) -> list[int] | None:
         states = [self._ask("NvLinkState", link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)]
-        return None if set(states) == {None} else states.count(pynvml.NVML_FEATURE_ENABLED)
+        active = [link for link, state in enumerate(states) if state == pynvml.NVML_FEATURE_ENABLED]
+        return None if set(states) == {None} else active
+
+    def _link_errors(self, links: list[int], of_each: tuple[int, ...], of_all: tuple[int, ...]) -> int | None:
+        for wanted in ([(field, link) for field in of_each for link in links], list(of_all)):
+            fields = self._ask("FieldValues", wanted)
+            if fields is not None and not any(field.nvmlReturn for field in fields):
+                return sum(map(_count_in, fields))
+        return None
 
     def _fabric_trouble(self) -> str | None:
         fabric = self._filled("GpuFabricInfoV", "c_nvmlGpuFabricInfoV_t")
@@ -107,22 +118,36 @@ class _Gpu:
         return pynvml.NVML_SUCCESS if answer is None else answer
 
 
+def _count_in(field: Any) -> int:
+    is_short = field.valueType == pynvml.NVML_VALUE_TYPE_UNSIGNED_INT
+    return int(field.value.uiVal if is_short else field.value.ullVal)
+
+
 def _is_any(*flags: int | None) -> bool | None:
     return None if set(flags) == {None} else any(flags)
 
 
-def _read() -> Answer:
-    try:
-        pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
-    except pynvml.NVMLError as error:
-        return Answer([], [], cause_of(error), error.value in _NO_DRIVER)
-    states = [_Gpu(index).state() for index in range(count)]
-    return Answer(
-        [one for one in states if not isinstance(one, str)], [one for one in states if isinstance(one, str)]
-    )
+class Driver:
+    def __init__(self) -> None:
+        self._is_started = False
+
+    def read(self, afresh: bool = False) -> Answer:
+        try:
+            if afresh and self._is_started:
+                self._is_started = False
+                pynvml.nvmlShutdown()
+            if not self._is_started:
+                pynvml.nvmlInit()
+                self._is_started = True
+            count = pynvml.nvmlDeviceGetCount()
+        except pynvml.NVMLError as error:
+            has_no_library = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
+            return Answer([], [], cause_of(error), error.value in _NO_DRIVER, has_no_library)
+        states = [_Gpu(index).state() for index in range(count)]
+        unread = [one for one in states if isinstance(one, str)]
+        return Answer([one for one in states if not isinstance(one, str)], unread)
 
 
 if __name__ == "__main__":
     # The driver's library may have printed half a line.
-    print(f"\n{msgspec.json.encode(_read()).decode()}")
+    print(f"\n{msgspec.json.encode(Driver().read()).decode()}")

@@ -23,11 +23,11 @@ from gpupool.health.sightings import Findings, Seen, fitted, sightings_of
 Deliver = Callable[[HealthReport], HealthReceipt]
 """As `HealthSink.take`, for one node."""
 
-RETRY_S = 1.0
+_RETRY_S = 1.0
 _GRAVE_GAP_S, _MILD_GAP_S = 0.25, 1.0
 """Between reports that have events."""
 _LONGEST_PAUSE_S = 60.0
-_MOST_BLIND = 20
+_MOST_BLIND, _MOST_GPUS = 20, 256
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +61,8 @@ class Reporter:
         return self._events_sent_s + (_GRAVE_GAP_S if self._pending.has_grave else _MILD_GAP_S)
 
     def hurry(self) -> None:
-        self._heartbeat_s = 0.0
+        with self._lock:
+            self._heartbeat_s = 0.0
 
     def look(self) -> None:
         """Reads the boot id and a batch of the log. Look again while `feed.has_more`."""
@@ -83,20 +84,20 @@ class Reporter:
             self._unreadable = unreadable
             self.hurry()
 
-    def send(self, deliver: Deliver, findings: Findings) -> HealthReceipt | None:
-        """Raises whatever `deliver` does, and keeps the events. A machine that is off sends nothing."""
+    def send(self, deliver: Deliver, findings_of: Callable[[str], Findings]) -> HealthReceipt | None:
+        """`findings_of` takes the boot id. If `deliver` raises, so does this, and the events are kept."""
         with self._lock:
             if (boot := self.boot) is None:
                 return None
             events, self._heartbeat_s = self._pending.take(), math.inf
         now_s = time.monotonic()
         try:
-            receipt = deliver(self._report(boot, events, findings, now_s))
+            receipt = deliver(self._report(boot, events, findings_of(boot.id), now_s))
         except BaseException:
             with self._lock:
                 for event in events if boot.id == self._boot_id else ():
                     self._pending.add(event)
-                self._heartbeat_s, self._retry_s = 0.0, time.monotonic() + RETRY_S
+                self._heartbeat_s, self._retry_s = 0.0, time.monotonic() + _RETRY_S
             raise
         with self._lock:
             self._heartbeat_s = min(self._heartbeat_s, now_s + min(receipt.next_s, _LONGEST_PAUSE_S))
@@ -110,7 +111,7 @@ class Reporter:
         return HealthReport(
             boot_id=boot.id,
             uptime_ms=round(1000 * boot.uptime_s),
-            hardware=findings.hardware,
+            hardware=findings.hardware[:_MOST_GPUS],
             events=sightings_of(events, now_s) if events else (),
             conditions=sightings_of(findings.conditions, now_s) if findings.conditions else (),
             blind=tuple(map(fitted, blind[:_MOST_BLIND])),

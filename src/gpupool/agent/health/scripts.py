@@ -2,10 +2,11 @@
 
 import os
 import stat
+import subprocess
 from pathlib import Path
 
-from gpupool.agent.health.deadline import run_within
 from gpupool.domain.health.rules import SCRIPT_PREFIX
+from gpupool.engines.local.deadline import run_within
 from gpupool.health.examination import Check, Symptom, not_run
 
 FOLDER = "etc/gpupool/health.d"
@@ -14,7 +15,11 @@ _OK, _WARNING, _FAULT = 0, 1, 2
 _LEFTOVERS = ("~", ".bak", ".dpkg-old", ".dpkg-dist", ".rpmsave", ".rpmnew")
 
 
-def check_scripts(root: Path, timeout_s: float) -> list[Check]:
+Started = dict[Path, "subprocess.Popen[bytes]"]
+
+
+def check_scripts(root: Path, timeout_s: float, started: Started) -> list[Check]:
+    """`started` is kept from call to call. A script that is stuck, as on a dead mount, is not run again."""
     folder = root / FOLDER
     try:
         paths = sorted(folder.iterdir())
@@ -23,17 +28,19 @@ def check_scripts(root: Path, timeout_s: float) -> list[Check]:
     except OSError as error:
         return [not_run("scripts", f"{folder}: {error.strerror}")]
     scripts = [path for path in paths if not path.name.startswith(".") and not path.name.endswith(_LEFTOVERS)]
-    return [_check(script, timeout_s) for script in scripts]
+    return [_check(script, timeout_s, started) for script in scripts]
 
 
-def _check(script: Path, timeout_s: float) -> Check:
+def _check(script: Path, timeout_s: float, started: Started) -> Check:
     stem = script.stem.encode(errors="replace").decode()
     name = SCRIPT_PREFIX + stem.lower()
+    if script in started and started[script].poll() is None:
+        return not_run(name, "its last run is stuck, and cannot be killed")
     try:
         target = script.resolve(strict=True)
         if any(map(_is_open_to_others, (script.parent, target.parent, target))):
             return not_run(name, "others than root and you can change it, or its folder")
-        status, lines = run_within([str(target)], timeout_s)
+        status, lines, started[script] = run_within([str(target)], timeout_s)
     except OSError as error:
         return not_run(name, f"it cannot be run: {error.strerror}")
     if status is None:

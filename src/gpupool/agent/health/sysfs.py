@@ -1,44 +1,16 @@
-"""What this node's PCI bus, fabric ports and boot disk show without the driver."""
+"""What this node's fabric ports and boot disk show."""
 
 import os
 import re
 from pathlib import Path
 
-from gpupool.domain.specs.health import Expected
-from gpupool.domain.units import count_of
 from gpupool.health.disks import check_disk
-from gpupool.health.examination import Check, Symptom, not_run
-from gpupool.health.kernel_messages import pci_address
-from gpupool.health.ports import Port, check_ports
-
-_NVIDIA = "0x10de"
-_DISPLAY_CLASSES = ("0x0300", "0x0302")
-_NO_ANSWER = b"\xff\xff"
+from gpupool.health.examination import Check
+from gpupool.health.ports import Port
 
 
-def gpus_on_bus(root: Path) -> list[Path]:
-    return [
-        device
-        for device in sorted(root.glob("sys/bus/pci/devices/*"))
-        if _text(device / "vendor") == _NVIDIA and _text(device / "class").startswith(_DISPLAY_CLASSES)
-    ]
-
-
-def check_bus(devices: list[Path]) -> Check:
-    """The kernel remembers a device that has fallen off, but reads nothing but ones from it."""
-    symptoms = [
-        Symptom("gpu-lost", pci_address(device.name), ["it does not answer on the PCI bus"])
-        for device in devices
-        if _bytes(device / "config").startswith(_NO_ANSWER)
-    ]
-    return Check("PCI bus", count_of(len(devices), "GPU"), symptoms)
-
-
-def check_fabric_ports(root: Path, expected: Expected) -> Check:
-    ports = [_port(folder) for folder in sorted(root.glob("sys/class/infiniband/*/ports/*"))]
-    if not ports and not expected.ports:
-        return not_run("fabric ports", "the node has no InfiniBand or RoCE ports")
-    return check_ports(ports, expected)
+def fabric_ports(root: Path) -> list[Port]:
+    return [_port(folder) for folder in sorted(root.glob("sys/class/infiniband/*/ports/*"))]
 
 
 def check_boot_disk(root: Path) -> Check:
@@ -51,13 +23,15 @@ def check_boot_disk(root: Path) -> Check:
 
 def _port(folder: Path) -> Port:
     adapter = folder.parents[1].name
-    state, physical = (_text(folder / name).partition(": ")[2] for name in ("state", "phys_state"))
-    rate = re.match(r"\d+(\.\d+)?", _text(folder / "rate"))
+    state, physical = (text_of(folder / name).partition(": ")[2] for name in ("state", "phys_state"))
+    rate = re.match(r"\d+(\.\d+)?", text_of(folder / "rate"))
     name = adapter if folder.name == "1" else f"{adapter}/{folder.name}"
-    return Port(name, state or "unknown", physical or "unknown", float(rate[0]) if rate else 0)
+    downs = text_of(folder / "counters/link_downed")
+    gbits, times_down = float(rate[0]) if rate else 0, int(downs) if downs.isdecimal() else None
+    return Port(name, state or "unknown", physical or "unknown", gbits, times_down)
 
 
-def _bytes(path: Path) -> bytes:
+def bytes_of(path: Path) -> bytes:
     try:
         with path.open("rb", buffering=0) as file:
             return file.read(64)
@@ -65,5 +39,5 @@ def _bytes(path: Path) -> bytes:
         return b""
 
 
-def _text(path: Path) -> str:
-    return _bytes(path).decode(errors="replace").strip()
+def text_of(path: Path) -> str:
+    return bytes_of(path).decode(errors="replace").strip()

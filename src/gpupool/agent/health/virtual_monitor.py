@@ -104,7 +104,7 @@ class VirtualMonitor:
                 continue
             del self._due_s[node]
             try:
-                self._reporters[node].send(partial(self._sink.take, node), _NOTHING)
+                self._reporters[node].send(partial(self._sink.take, node), lambda _: _NOTHING)
             except Exception as error:  # the events are kept, and whatever it is may pass
                 self._trouble.note(error)
             self._schedule(node)

@@ -1,7 +1,6 @@
 """The process that reads the GPUs, once for each byte on stdin. Run with its plan and the monitor's pid."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import msgspec
 from gpupool.agent.telemetry import lifetime
 from gpupool.agent.telemetry.numbering import Numbering, SlurmNumbering, no_numbering
 from gpupool.agent.telemetry.plan import Answer, Plan, SlurmNode
-from gpupool.agent.telemetry.probe_link import LENGTH_BYTES
+from gpupool.agent.telemetry.probe_link import serve
 
 
 def _source(plan: Plan) -> Callable[[], Answer]:
@@ -37,14 +36,8 @@ def main(encoded_plan: str, monitor_pid: str) -> None:
     plan = msgspec.json.decode(encoded_plan, type=Plan)
     prefix = "gpupool agent:" if isinstance(plan.place, SlurmNode) else "%(asctime)s"
     logging.basicConfig(format=f"{prefix} %(message)s")
-    with open(os.dup(1), "wb") as answers:
-        # The driver's library may print.
-        os.dup2(2, 1)
-        read = _source(plan)
-        while os.read(0, 1):
-            message = msgspec.msgpack.encode(msgspec.structs.replace(read(), cpu_s=time.process_time()))
-            answers.write(len(message).to_bytes(LENGTH_BYTES) + message)
-            answers.flush()
+    read = _source(plan)
+    serve(lambda _: msgspec.msgpack.encode(msgspec.structs.replace(read(), cpu_s=time.process_time())))
 
 
 if __name__ == "__main__":

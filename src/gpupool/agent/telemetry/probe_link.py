@@ -1,31 +1,37 @@
-"""The monitor's end of its probe. Nothing here waits for the probe to end, which it may never do."""
+"""Both ends of the pipes between a monitor and its probe. Nothing waits for a probe, which may never end."""
 
 import os
 import select
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
-
 from gpupool.agent.telemetry import lifetime
-from gpupool.agent.telemetry.plan import Answer, MonitorFolder, Plan
 
-LENGTH_BYTES = 4
+_LENGTH_BYTES = 4
 _FIRST_PAUSE_S = 1.0
 _LONGEST_PAUSE_S = 60.0
-
-_decoder = msgspec.msgpack.Decoder(Answer)
 
 
 class ProbeGone(Exception):
     pass
 
 
+def serve(answer: Callable[[bytes], bytes]) -> None:
+    """In the probe. A question is one byte."""
+    with open(os.dup(1), "wb") as answers:
+        # The driver's library may print.
+        os.dup2(2, 1)
+        while question := os.read(0, 1):
+            message = answer(question)
+            answers.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+            answers.flush()
+
+
 class ProbeLink:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._lock = MonitorFolder(Path(plan.folder)).probe_lock
+    def __init__(self, command: Sequence[str], lock: Path, backs_off: bool = True) -> None:
+        self._command, self._lock, self._backs_off = [*command, str(os.getpid())], lock, backs_off
         self._child: subprocess.Popen[bytes] | None = None
         self._pipes: tuple[int, int] | None = None
         self._unread = b""
@@ -38,7 +44,7 @@ class ProbeLink:
 
     def start(self) -> None:
         """Not too soon after the last. Raises `BlockingIOError` while any earlier probe is still there."""
-        if time.monotonic() < self._start_due_s:
+        if self._backs_off and time.monotonic() < self._start_due_s:
             return
         if self._child:
             self._child.poll()
@@ -48,34 +54,28 @@ class ProbeLink:
         self._pipes, self._unread, self._started_s = (asking, answers), b"", time.monotonic()
         try:
             self._child = subprocess.Popen(
-                lifetime.command_for("probe", msgspec.json.encode(self._plan).decode(), os.getpid()),
-                stdin=questions,
-                stdout=answering,
-                pass_fds=[lock_fd],
+                self._command, stdin=questions, stdout=answering, pass_fds=[lock_fd]
             )
         finally:
             for fd in (lock_fd, questions, answering):
                 os.close(fd)
 
-    def ask(self) -> None:
+    def ask(self, question: bytes = b"?") -> None:
         assert self._pipes
         try:
-            os.write(self._pipes[0], b"?")
+            os.write(self._pipes[0], question)
         except BrokenPipeError:
             raise ProbeGone from None
 
-    def answer(self, timeout_s: float) -> Answer | None:
+    def answer(self, timeout_s: float) -> bytes | None:
         assert self._pipes
         while select.select([self._pipes[1]], [], [], timeout_s)[0]:
             if not (data := os.read(self._pipes[1], 1 << 16)):
                 raise ProbeGone
             self._unread += data
-            if len(self._unread) >= LENGTH_BYTES + int.from_bytes(self._unread[:LENGTH_BYTES]):
-                message, self._unread = self._unread[LENGTH_BYTES:], b""
-                try:
-                    return _decoder.decode(message)
-                except msgspec.DecodeError as error:
-                    return Answer(problem=f"the GPUs' figures make no sense: {error}"[:255])
+            if len(self._unread) >= _LENGTH_BYTES + int.from_bytes(self._unread[:_LENGTH_BYTES]):
+                message, self._unread = self._unread[_LENGTH_BYTES:], b""
+                return message
         return None
 
     def kill(self) -> None:

@@ -2,9 +2,12 @@
 
 import logging
 import time
+from pathlib import Path
 
-from gpupool.agent.telemetry import pace
-from gpupool.agent.telemetry.plan import Answer, Plan
+import msgspec
+
+from gpupool.agent.telemetry import lifetime, pace
+from gpupool.agent.telemetry.plan import Answer, MonitorFolder, Plan
 from gpupool.agent.telemetry.probe_link import ProbeGone, ProbeLink
 from gpupool.domain.readings import GpuReading, NodeReading
 
@@ -21,7 +24,8 @@ class Sampler:
         self.has_no_driver = False
         self._uses_exporter = plan.exporter_url is not None
         self._source = "dcgm-exporter" if self._uses_exporter else "the NVIDIA driver"
-        self._probe = ProbeLink(plan)
+        command = lifetime.command_for("probe", msgspec.json.encode(plan).decode())
+        self._probe = ProbeLink(command, MonitorFolder(Path(plan.folder)).probe_lock)
         self._pace = pace.Pace()
         self._due_s = 0.0
         self._asked_s: float | None = None
@@ -73,7 +77,8 @@ class Sampler:
 
     def _listen(self) -> NodeReading | None:
         asked_s = self._asked_s or 0.0
-        if answer := self._probe.answer(_TICK_S):
+        if message := self._probe.answer(_TICK_S):
+            answer = _decoded(message)
             self._pace.note(answer.cpu_s + time.process_time())
             self._asked_s, self._due_s = None, asked_s + self._pace.interval_s
             return self._from_answer(answer)
@@ -120,6 +125,13 @@ class Sampler:
             gpus=gpus,
             problem=problem,
         )
+
+
+def _decoded(message: bytes) -> Answer:
+    try:
+        return msgspec.msgpack.decode(message, type=Answer)
+    except msgspec.DecodeError as error:
+        return Answer(problem=f"the GPUs' figures make no sense: {error}"[:255])
 
 
 def _now_ms() -> int:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import msgspec
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.gpu_models import short_gpu_type
 from gpupool.domain.node import Node
+from gpupool.engines.local.deadline import run_within
 
 MAX_VIRTUAL_NODES = 4096
 MAX_VIRTUAL_GPUS_PER_NODE = 64
@@ -121,25 +121,14 @@ def discover_node(timeout_s: float = 30.0) -> Machine:
 
 
 def _query_nvml(timeout_s: float) -> list[_Gpu]:
-    child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "gpupool.engines.local.nvml_query"],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
-    try:
-        output, complaints = child.communicate(timeout=timeout_s)
-    except subprocess.TimeoutExpired:
-        child.kill()
-        # Inside a hung driver even SIGKILL does nothing, so the child may have to be left there.
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=1)
-        cause = f"the NVIDIA driver did not answer within {timeout_s:g} s, and may need a reboot"
-        raise _no_gpus(cause) from None
-    if child.returncode:
-        last_line = complaints.decode(errors="replace").strip().rpartition("\n")[2]
-        raise _no_gpus(last_line or f"NVML crashed with status {child.returncode}")
-    return msgspec.json.decode(output.splitlines()[-1], type=list[_Gpu])
+    status, lines, _ = run_within([sys.executable, "-P", "-m", "gpupool.engines.local.nvml_query"], timeout_s)
+    if status is None:
+        raise _no_gpus(f"the NVIDIA driver did not answer within {timeout_s:g} s, and may need a reboot")
+    # The driver's library may print too.
+    for line in reversed(lines if status == 0 else []):
+        with contextlib.suppress(msgspec.DecodeError):
+            return msgspec.json.decode(line, type=list[_Gpu])
+    raise _no_gpus(lines[-1] if lines else f"NVML crashed with status {status}")
 
 
 def _no_gpus(cause: str) -> Unavailable:

@@ -57,7 +57,8 @@ def main() -> None:
         gpus = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError as error:
         sys.exit(cause_of(error))
-    print(json.dumps(gpus))
+    # The driver's library may have printed half a line.
+    print(f"\n{json.dumps(gpus)}")
 
 
 if __name__ == "__main__":

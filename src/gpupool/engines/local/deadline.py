@@ -16,6 +16,8 @@ class Ending(NamedTuple):
     """None if it ran out of time."""
     lines: list[str]
     """The first mebibyte of its output and errors."""
+    child: "subprocess.Popen[bytes]"
+    """Which may have outlived its deadline."""
 
 
 def run_within(command: Sequence[str], timeout_s: float) -> Ending:
@@ -34,4 +36,4 @@ def run_within(command: Sequence[str], timeout_s: float) -> Ending:
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(1)
         text = os.pread(output.fileno(), _MOST_BYTES, 0).decode(errors="replace")
-    return Ending(status, [line.strip() for line in text.splitlines() if line.strip()])
+    return Ending(status, [line.strip() for line in text.splitlines() if line.strip()], child)
