@@ -13,6 +13,7 @@ Nothing else is needed, on any engine. The other stages are `not-run`, at once, 
 import shlex
 import sys
 
+from gpupool.agent.health.node_root import ROOT_VARIABLE
 from tests.support.nvml_stub import NvmlStub, StubGpu
 
 _EMPTY_ROOT = "/proc/sys/fs"
@@ -27,15 +28,15 @@ class ExamNode:
         self.stub = NvmlStub(self.folder)
         env = self.stub.environment([StubGpu(f"GPU-{n}", bus=n + 1, minor=n) for n in range(gpus)])
         # With the test's own tools alone on PATH, one that this machine has is never run.
-        env |= {"GPUPOOL_NODE_ROOT": _EMPTY_ROOT, "PATH": str(self.folder)}
+        env |= {ROOT_VARIABLE: _EMPTY_ROOT, "PATH": str(self.folder)}
         own = f'{shlex.quote(str(self.folder))}/"$GPUPOOL_NODE.env"'
         body = f'{_exports(env)}[ -f {own} ] && . {own}\nexec {shlex.join(map(str, interpreter))} "$@"'
         self.python = self.script("python", body)
         for path in (self.folder, *self.folder.iterdir()):
             path.chmod(0o755)
 
-    def on(self, node, env):
-        self._write(f"{node}.env", _exports(env))
+    def on(self, node, env, root=_EMPTY_ROOT):
+        self._write(f"{node}.env", _exports(env | {ROOT_VARIABLE: str(root)}))
 
     def tool(self, name, output, status=0):
         """It prints `output`, whatever it is asked."""

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from gpupool.domain.units import count_of
 from gpupool.health.examination import Check, Symptom, not_run
 
+HARDWARE_TESTS = "DCGM hardware tests"
+
 _REMAP_FAILURE, _PERSISTENCE_MODE = 80, 29
 _BY_SEVERITY = {1: "dcgm-warning", 2: "dcgm-isolate", 5: "dcgm-setting", 6: "dcgm-reset"}
 _OF_SETTINGS = re.compile("persistence|environment|permissions|processes|library|(black|deny)list", re.I)
@@ -46,7 +48,7 @@ def check_diag(tests: Sequence[Test], runtime_error: str | None) -> list[Check]:
     if runtime_error or not tests:
         checks.append(not_run("DCGM", runtime_error or "it lists no tests", is_essential=True))
     elif not hardware:
-        checks.append(not_run("DCGM hardware tests", "level 1 looks at the software alone"))
+        checks.append(not_run(HARDWARE_TESTS, "level 1 looks at the software alone"))
     return checks
 
 

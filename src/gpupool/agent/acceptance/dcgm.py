@@ -10,10 +10,11 @@ from gpupool.agent.acceptance.outcome import Outcome, could_not_run
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.health.acceptance import ExamPlan
 from gpupool.domain.units import count_of
-from gpupool.health.examination import Check, not_run
+from gpupool.health.dcgm import HARDWARE_TESTS
+from gpupool.health.examination import Check, Symptom, not_run
 
 _TEST_FAILED, _ISOLATE, _ALREADY_RUNNING = 226, 205, 217
-_MISJUDGES_BANDWIDTH = re.compile(r'version"\s*:\s*"4\.5\.0"', re.I)
+_STILL_BUSY = re.compile(r"nvbandwidth: .*memory copy utilization .* is greater than", re.I)
 
 
 def run_dcgm(plan: ExamPlan) -> Outcome:
@@ -31,6 +32,8 @@ def run_dcgm(plan: ExamPlan) -> Outcome:
     has_broken_off = ending.status != 0 and not is_explained
     if has_broken_off:
         checks.append(not_run("DCGM", f"dcgmi {ending.how}", is_essential=True))
+    if any(check.name == HARDWARE_TESTS for check in checks):
+        checks.append(not_run("DCGM", "DCGM ran none of its hardware tests", is_essential=True))
     ran = count_of(sum(check.has_run for check in checks), "test")
     return Outcome(checks, f"{ran} at level {effort.dcgm_level}", has_broken_off=has_broken_off)
 
@@ -42,11 +45,10 @@ def _checks_in(ending: Ending) -> list[Check]:
     if not MARK.search(ending.output):
         raise InvalidInput(ending.explained("dcgmi gave no results, and"))
     checks = dcgm_checks(ending.output, Origin("dcgmi's output"))
-    return list(map(_excused, checks)) if _MISJUDGES_BANDWIDTH.search(ending.output) else checks
+    return [replace(check, symptoms=list(map(_excused, check.symptoms))) for check in checks]
 
 
-def _excused(check: Check) -> Check:
-    """DCGM 4.5.0 fails healthy GPUs in this test when it runs as part of a level."""
-    if "nvbandwidth" not in check.name.lower():
-        return check
-    return replace(check, symptoms=[symptom._replace(rule="dcgm-warning") for symptom in check.symptoms])
+def _excused(symptom: Symptom) -> Symptom:
+    """DCGM 4.5.0 fails a healthy GPU for being busy with DCGM's own test of a moment before."""
+    is_false_alarm = all(map(_STILL_BUSY.match, symptom.evidence))
+    return symptom._replace(rule="dcgm-warning") if is_false_alarm else symptom

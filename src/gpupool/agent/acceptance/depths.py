@@ -17,7 +17,7 @@ class Effort(NamedTuple):
 EFFORTS: dict[Depth, Effort] = {
     "quick": Effort(2, 20 * 60, (30,), (10,), 20),
     "standard": Effort(3, 45 * 60, (30, 120), (10,), 50),
-    "deep": Effort(4, 145 * 60, (30, 120, 600), (10, 60), 100),
+    "deep": Effort(4, 140 * 60, (30, 120, 600), (10, 60), 100),
 }
 
 DRIVER_TIMEOUT_S = 60.0
