@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm quick check bench bench-plan bench-serving bench-usage bench-slurm
+.PHONY: setup demo demo-slurm test slurm sshd quick check bench bench-plan bench-serving bench-usage bench-slurm
 
 setup: .venv/.product
 
@@ -13,13 +13,16 @@ demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 # Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
-test: .venv/.programs slurm
+test: .venv/.programs slurm sshd
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 # Where this fails, the tests that need Slurm say so themselves.
 slurm: .venv/.dev
 	-$(BIN)/python -m tests.support.slurm install
+
+sshd: .venv/.dev
+	-$(BIN)/python -m tests.support.sshd
 
 quick: .venv/.dev
 	$(BIN)/pytest -m "not slow"

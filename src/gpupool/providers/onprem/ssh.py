@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 from dataclasses import dataclass
 
 import asyncssh
@@ -13,6 +14,8 @@ from gpupool.providers.onprem.scripts import BEGUN
 _LOGIN_TIMEOUT_S = 30.0
 _KEEPALIVE_S = 10
 _KEPT_CHARACTERS = 4096
+_KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGKILL, signal.SIGTERM)}
+"""How a shell that outlives the command reports what a shutdown does to it."""
 
 logging.getLogger("asyncssh").setLevel(logging.WARNING)
 
@@ -84,7 +87,7 @@ async def _follow(connection: asyncssh.SSHClientConnection, script: str, ending:
         ending.has_begun |= bool(begun)
         ending.output = (after if begun else before)[-_KEPT_CHARACTERS:]
     await process.wait_closed()
-    ending.status = None if process.exit_signal else process.exit_status
+    ending.status = None if process.exit_signal or process.exit_status in _KILLED else process.exit_status
 
 
 def _key(ssh: Ssh, private_key: str) -> asyncssh.SSHKey:
