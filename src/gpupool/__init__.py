@@ -7,6 +7,7 @@ The names in `__all__` are the public Python API. Every module below this one is
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gpupool.client.client import Client
+    from gpupool.domain.alert_views import AlertDelivery
     from gpupool.domain.errors import (
         Conflict,
         Forbidden,
@@ -17,6 +18,16 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from gpupool.domain.finding import Finding
+    from gpupool.domain.node_views import FaultInfo, NodeDetail, RemedyInfo, RepairInfo, StageInfo
+    from gpupool.domain.reliability_views import (
+        CauseLoss,
+        CheckpointAdvice,
+        JobGoodput,
+        LostHours,
+        NodeReliability,
+        ReliabilityReport,
+        RepairStage,
+    )
     from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, ProcessInfo
     from gpupool.domain.traffic_views import KeyUsage, Percentiles, TrafficInfo
     from gpupool.domain.usage_views import (
@@ -63,7 +74,8 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            answers = ("domain.views", "domain.usage_views", "domain.telemetry_views", "domain.traffic_views")
+            kinds = ("usage", "telemetry", "traffic", "node", "reliability", "alert")
+            answers = ("domain.views", *(f"domain.{kind}_views" for kind in kinds))
             for module in ("domain.errors", *answers, "client.client"):
                 if found := getattr(import_module(f"gpupool.{module}"), name, None):
                     return found
@@ -71,8 +83,11 @@ else:
 
 
 __all__ = [
+    "AlertDelivery",
     "Applied",
+    "CauseLoss",
     "Check",
+    "CheckpointAdvice",
     "Client",
     "ClusterChange",
     "ClusterInfo",
@@ -81,6 +96,7 @@ __all__ = [
     "Efficiency",
     "EndpointRow",
     "EventInfo",
+    "FaultInfo",
     "Finding",
     "Forbidden",
     "GatewayInfo",
@@ -88,6 +104,7 @@ __all__ = [
     "GpuSnapshot",
     "GuaranteeInfo",
     "InvalidInput",
+    "JobGoodput",
     "KeyInfo",
     "KeyRow",
     "KeyUsage",
@@ -95,7 +112,10 @@ __all__ = [
     "LogChunk",
     "LogPage",
     "LogTail",
+    "LostHours",
+    "NodeDetail",
     "NodeInfo",
+    "NodeReliability",
     "NotFound",
     "OverheadItem",
     "Percentiles",
@@ -103,11 +123,16 @@ __all__ = [
     "PoolError",
     "PoolStatus",
     "ProcessInfo",
+    "ReliabilityReport",
+    "RemedyInfo",
+    "RepairInfo",
+    "RepairStage",
     "Repricing",
     "RunInfo",
     "SecretInfo",
     "Served",
     "Shutdown",
+    "StageInfo",
     "TeamInfo",
     "TokenInfo",
     "TrafficInfo",

@@ -20,6 +20,7 @@ ACCESS = {
     "GET /metrics": ANYONE,
     "GET /api/v1/events": ANYONE,
     "GET /api/v1/usage": ANYONE,
+    "GET /api/v1/reliability": ANYONE,
     "GET /api/v1/export": ANYONE,
     "POST /api/v1/reprice": ADMINS,
     "GET /api/v1/verify": ANYONE,
@@ -35,6 +36,7 @@ ACCESS = {
     "PUT /api/v1/secrets/{name}": MEMBERS,
     "GET /api/v1/secrets": MEMBERS,
     "DELETE /api/v1/secrets/{name}": MEMBERS,
+    "POST /api/v1/alerts/test": ADMINS,
     "POST /api/v1/tokens": ADMINS,
     "GET /api/v1/tokens": ANYONE,
     "DELETE /api/v1/tokens/{token_id}": MEMBERS,
@@ -60,6 +62,7 @@ BODIES = {
 REFUSED_FOR = {
     "/cluster/": "runs on one machine",
     "/rollback": "is a job",
+    "/alerts/test": "has no channels",
     "DELETE /api/v1/secrets": "has no secret",
 }
 

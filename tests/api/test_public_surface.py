@@ -11,7 +11,9 @@ ANSWERS = {
     *("CommitmentInfo", "OverheadItem", "Repricing", "UsageDay", "UsedHours"),
     *("Efficiency", "GpuSnapshot", "LiveGpu", "ProcessInfo"),
     *("GatewayInfo", "KeyUsage", "LogTail", "Percentiles", "SecretInfo", "TrafficInfo"),
-    *("EndpointRow", "KeyRow", "Served"),
+    *("EndpointRow", "KeyRow", "Served", "AlertDelivery"),
+    *("CauseLoss", "CheckpointAdvice", "JobGoodput", "LostHours", "NodeReliability", "ReliabilityReport"),
+    *("RepairStage", "FaultInfo", "NodeDetail", "RemedyInfo", "RepairInfo", "StageInfo"),
 }
 
 

@@ -58,7 +58,8 @@ def test_a_pools_own_record(world):
     ]
     served = (demand["gpus"] * (demand["end_ms"] - demand["start_ms"])).sum() / HOUR_MS
     assert gpu_hours(evidence) + served == pytest.approx(world.usage().gpu_hours["used"], abs=0.01)
-    assert faults.rows() == [(0, "n1", BEGINNING_MS + 3 * HOUR_MS, None, 4, None)]
+    outages = [(one.node, one.start_ms, one.end_ms, one.gpus) for one in evidence.outages]
+    assert outages == [("n1", BEGINNING_MS + 3 * HOUR_MS, None, 4)]
     assert evidence.fleets == [(0, "default", "h100", 2, 8, 4, 8 * HOUR_MS)]
     prod = evidence.guarantees["prod"]
     assert (prod.project, prod.gpus, prod.gpu_type, prod.block) == ("chat", 2, "h100", 2)
@@ -105,7 +106,7 @@ def test_a_node_that_stays_down_has_one_fault_and_unwatched_time_is_not_on_recor
     conditions = [("unknown", 0), ("up", 1), ("down", 2), ("down", 3), ("up", 5)]
     held = [("node/n", NodeFact(("g0",), "h100", one, True), hour, None) for one, hour in conditions]
     evidence = evidence_of_books(books_of(*held, until_h=9), "x")
-    assert evidence.faults.select(pl.col("start_ms", "end_ms") // HOUR_MS).rows() == [(2, 5)]
+    assert [(one.start_ms, one.end_ms) for one in evidence.outages] == [(2 * HOUR_MS, 5 * HOUR_MS)]
     assert (evidence.fleets[0].node_ms, evidence.is_virtual) == (8 * HOUR_MS, True)
 
 

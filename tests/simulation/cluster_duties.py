@@ -28,6 +28,9 @@ class ClusterDuties:
     def cluster(self):
         return _Cluster(self)
 
+    def take_orders(self, orders):
+        pass
+
     def sbatch(self, job):
         self.foreign[FOREIGN_PREFIX + self.batch.submit(job).number] = job
 
@@ -73,6 +76,12 @@ class _Cluster:
         if stewardship != self._engine.stewardship:
             self._engine.stewardship = stewardship
             self._batch.look_soon()
+
+    def order(self, orders):
+        self._engine.take_orders(orders)
+
+    def answers(self, node):
+        return node not in self._engine.dead
 
     def pin(self, pins):
         engine, batch = self._engine, self._batch

@@ -75,6 +75,7 @@ def test_a_node_stays_closed_through_a_reboot_and_a_test(bench):
     bench.order(n1="down")
     intruder = bench.plain("-wn1")
     bench.lab.start_node("n1")
+    bench.rig.start_agents()
     eventually(lambda: "down" not in bench.node("n1")[0], "its slurmd to register")
     assert bench.keeps_waiting(intruder)
     assert (bench.engine.observe().obeyed, bench.condition("n1")) == ({"n1": "down"}, NodeState.READY)

@@ -8,9 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gpupool.api import (
+    alert_routes,
     cluster_routes,
     credential_routes,
+    node_routes,
     pool_routes,
+    reliability_routes,
     secret_routes,
     telemetry_routes,
     usage_routes,
@@ -39,11 +42,14 @@ def create_app(plane: ControlPlane, process: Process) -> FastAPI:
         app.add_exception_handler(refusal, answer_error)
     for routes in (
         pool_routes,
+        node_routes,
         workload_routes,
         usage_routes,
+        reliability_routes,
         telemetry_routes,
         credential_routes,
         secret_routes,
+        alert_routes,
         cluster_routes,
     ):
         app.include_router(routes.router, prefix="/api/v1")

@@ -8,13 +8,16 @@ import click
 
 from gpupool.cli import (
     agent,
+    alerts,
     cluster,
     credentials,
     diagnose,
     gateway,
     lifecycle,
+    node,
     plan,
     pool,
+    reliability,
     secrets,
     submit,
     top,
@@ -49,8 +52,9 @@ for _command in (
     *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
-    *(pool.nodes, top.top, pool.events, diagnose.diagnose),
+    *(pool.nodes, node.node, top.top, pool.events, alerts.alerts, diagnose.diagnose),
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
+    reliability.reliability,
     *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
 ):
     app.add_command(_command)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from gpupool.cli.file_options import Reading, pool_in
 from gpupool.cli.terminal import connect, warn
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.domain.instants import is_dated, parse_instant_ms
+from gpupool.domain.instants import is_dated, parse_moment_ms
 from gpupool.domain.names import UNTYPED
 from gpupool.domain.plan_views import PlanReport
-from gpupool.domain.units import parse_duration_ms
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.plan import OnProgress, make_plan
 from gpupool.planner.question import PlanQuestion
@@ -57,7 +56,7 @@ def _question(asked: Mapping[str, Any], zone: ZoneInfo) -> PlanQuestion:
     }
     for key, flag in (("start", "--from"), ("end", "--to")):
         try:
-            given[f"{key}_ms"] = None if asked[key] is None else _moment_ms(asked[key], zone)
+            given[f"{key}_ms"] = None if asked[key] is None else parse_moment_ms(asked[key], zone)
         except ValueError as error:
             raise InvalidInput(f"{flag}: {error}") from None
     if asked["start"] and asked["end"] and is_dated(given["start_ms"]) != is_dated(given["end_ms"]):
@@ -65,14 +64,6 @@ def _question(asked: Mapping[str, Any], zone: ZoneInfo) -> PlanQuestion:
     if asked["start"] and asked["end"] and given["end_ms"] <= given["start_ms"]:
         raise InvalidInput("--to is not after --from")
     return PlanQuestion(now_ms=time.time_ns() // 1_000_000, **given)
-
-
-def _moment_ms(written: str, zone: ZoneInfo) -> int:
-    """A trace without dates counts from its start. A bare number but 0 would more likely be a year."""
-    if written == "0" or written[-1:].isalpha():
-        with suppress(ValueError):
-            return parse_duration_ms(written)
-    return parse_instant_ms(written, zone)
 
 
 def _evidence(files: Sequence[Path], options: ReadOptions) -> Evidence:

@@ -13,11 +13,14 @@ import msgspec
 
 from gpupool.client.transport import Transport
 from gpupool.domain import views
+from gpupool.domain.alert_views import AlertDelivery
 from gpupool.domain.errors import NotFound, PoolError, Unavailable
 from gpupool.domain.finding import Finding
 from gpupool.home import Home
 
 if TYPE_CHECKING:
+    from gpupool.domain.node_views import NodeDetail
+    from gpupool.domain.reliability_views import ReliabilityReport
     from gpupool.domain.telemetry_views import GpuSnapshot
     from gpupool.domain.usage_views import Repricing, UsageReport
 
@@ -52,6 +55,36 @@ class Client:
 
     def nodes(self) -> list[views.NodeInfo]:
         return self._call(list[views.NodeInfo], "GET", "/nodes")
+
+    def node(self, name: str) -> "NodeDetail":
+        return self._on_node("GET", name)
+
+    def drain_node(self, name: str, *, reason: str = "", when: str = "when-idle") -> "NodeDetail":
+        """`when` work leaves, here and below: `now`, `after-checkpoint` or `when-idle`."""
+        return self._on_node("POST", name, "/drain", {"reason": reason, "when": when})
+
+    def resume_node(self, name: str) -> "NodeDetail":
+        return self._on_node("POST", name, "/resume")
+
+    def test_node(self, name: str, *, depth: str = "standard", when: str = "when-idle") -> "NodeDetail":
+        return self._on_node("POST", name, "/test", {"depth": depth, "when": when})
+
+    def reboot_node(self, name: str, *, when: str = "when-idle") -> "NodeDetail":
+        return self._on_node("POST", name, "/reboot", {"when": when})
+
+    def replace_node(self, name: str, *, when: str = "when-idle") -> "NodeDetail":
+        return self._on_node("POST", name, "/replace", {"when": when})
+
+    def proceed_with_node(self, name: str) -> "NodeDetail":
+        """Lets a repair go on that a cap or a hold keeps back."""
+        return self._on_node("POST", name, "/proceed")
+
+    def _on_node(
+        self, method: str, name: str, action: str = "", body: Mapping[str, object] | None = None
+    ) -> "NodeDetail":
+        from gpupool.domain.node_views import NodeDetail
+
+        return self._call(NodeDetail, method, f"/nodes/{_segment(name)}{action}", body=body)
 
     def gpus(self, *, idle: bool = False, limit: int | None = None) -> "GpuSnapshot":
         """Every GPU now, or only those that are held and idle. Past `limit`: breaches, then the idlest."""
@@ -166,6 +199,25 @@ class Client:
         options = {"overhead": overhead, "daily": daily, "timezone": timezone}
         return self._call(UsageReport, "GET", "/usage", query | options)
 
+    def reliability(
+        self,
+        *,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        month: str | None = None,
+        timezone: str | None = None,
+        job_gpus: Sequence[int] = (),
+        checkpoint_time: str | None = None,
+        restart_time: str | None = None,
+    ) -> "ReliabilityReport":
+        """The period is as for `usage`. The last three are for advice on checkpoints; a time is like `5m`."""
+        from gpupool.domain.reliability_views import ReliabilityReport
+
+        period = {"from": start, "to": end, "month": month, "timezone": timezone}
+        times = {"checkpoint_time": checkpoint_time, "restart_time": restart_time}
+        query = {**period, **times, "job_gpus": ",".join(map(str, job_gpus))}
+        return self._call(ReliabilityReport, "GET", "/reliability", query)
+
     def export(self) -> bytes:
         """The whole record, as the bytes of a file that `gpupool usage` reads."""
         return self._transport.request("GET", "/export")
@@ -234,6 +286,10 @@ class Client:
     ) -> views.SecretInfo:
         query = {"project": project, "control_plane": control_plane}
         return self._call(views.SecretInfo, "DELETE", f"/secrets/{_segment(name)}", query)
+
+    def send_test_alert(self, channel: str | None = None) -> list[AlertDelivery]:
+        """To every channel, unless one is named."""
+        return self._call(list[AlertDelivery], "POST", "/alerts/test", {"channel": channel})
 
     def inspect_cluster(self) -> list[Finding]:
         """What the cluster's configuration lacks, with the lines to add."""

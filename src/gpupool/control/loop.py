@@ -1,19 +1,21 @@
 """One cycle of the control loop: observe, decide, record, act."""
 
 from collections.abc import Callable, Collection, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gpupool.control import blocks, claims, foreign, launches, nodes, runs, scheduling, tickets, waiting
 from gpupool.control.endpoints.keeper import ReplicaKeeper
 from gpupool.control.pool import Pool
+from gpupool.control.repair import appearance, sittings
+from gpupool.control.repair.service import Repairs
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
-from gpupool.engines.protocol import Engine, Launch, Observation, Pin
+from gpupool.engines.protocol import Engine, Launch, NodeOrder, Observation, Pin
 
 MARK_EVERY_MS = MINUTE_MS
 RETRY_AFTER_MS = SECOND_MS
@@ -29,19 +31,26 @@ class _Actions(NamedTuple):
     finished: list[str]
     pins: list[Pin]
     victims: list[ForeignJob]
+    orders: list[NodeOrder]
 
 
 class ControlLoop:
     """Any step can be cut short by a crash: the next cycle works out again what is left to do."""
 
     def __init__(
-        self, pool: Pool, engine: Engine, gateway: Gateway, on_decided: Callable[[], None] = lambda: None
+        self,
+        pool: Pool,
+        engine: Engine,
+        gateway: Gateway,
+        on_decided: Callable[[], None] = lambda: None,
+        repairs: Repairs | None = None,
     ) -> None:
         self._pool = pool
         self._engine = engine
         self._gateway = gateway
         self._on_decided = on_decided
         self._keeper = ReplicaKeeper()
+        self._repairs = repairs or Repairs(pool, engine)
         self._sent_deadlines: dict[str, int] = {}
         self._watching_since_ms: int | None = None
         self._submit_after_ms = 0
@@ -92,11 +101,12 @@ class ControlLoop:
         observation = self._observe()
         is_new_watch = observation.watching_since_ms != self._watching_since_ms
         with pool.changing():
+            node_round = self._repairs.begin(observation)
             self._take(observation)
             if is_new_watch:
                 runs.restore_grace(pool)
                 self._sent_deadlines, self._submit_after_ms = {}, 0
-            due = self._decide()
+            due = [self._repairs.advance(node_round), *self._decide()]
             launches.fail_unlaunchable(pool, observation.runs)
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
                 self._mark(observation)
@@ -131,10 +141,16 @@ class ControlLoop:
 
     def _actions(self, reports: Mapping[str, RunReport]) -> _Actions:
         pool = self._pool
-        known = {*pool.runs, *tickets.standing_ids(pool), *blocks.holder_ids(pool)}
+        known = {
+            *pool.runs,
+            *tickets.standing_ids(pool),
+            *blocks.holder_ids(pool),
+            *sittings.wanted_ids(pool),
+        }
         is_cluster = self._engine.cluster is not None
         may_submit = pool.now_ms >= self._submit_after_ms
-        due = (launch for launch in launches.due(pool, reports) if may_submit or launch.wish is None)
+        wanted = chain(sittings.launches(pool, reports), launches.due(pool, reports))
+        due = (launch for launch in wanted if may_submit or launch.wish is None)
         # Jobs that the engine put off, as for want of an account, must not keep the rest from their turn.
         ordered = sorted(due, key=lambda one: self._tried_ms.get(one.run_id, 0) if _is_job(one) else 0)
         return _Actions(
@@ -143,6 +159,7 @@ class ControlLoop:
             [one for one, report in reports.items() if one not in known and report.ended],
             claims.pins(pool) if is_cluster else [],
             foreign.victims(pool),
+            appearance.orders(pool) if is_cluster else [],
         )
 
     def _note_tried(self, tried: list[Launch]) -> None:
@@ -165,6 +182,9 @@ class ControlLoop:
     def _act(self, actions: _Actions) -> None:
         """Newcomers are queued, pinned and fenced in before any victim is touched."""
         engine, cluster = self._engine, self._engine.cluster
+        if cluster:
+            cluster.order(actions.orders)
+        self._repairs.act()
         self._start(actions.launches)
         # A victim lets go of its GPUs here, and a moment later its fence is lifted.
         for run_id in actions.finished:

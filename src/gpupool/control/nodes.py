@@ -1,9 +1,11 @@
 """Takes in what the engine says of its nodes."""
 
 from dataclasses import replace
+from typing import Any
 
 from gpupool.control import blocks, foreign, runs
 from gpupool.control.pool import Pool
+from gpupool.control.repair import appearance
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of
@@ -20,6 +22,15 @@ _CONDITIONS: dict[NodeState, Condition] = {
     NodeState.DOWN: "down",
     NodeState.REPLACING: "down",
 }
+_STANDING: dict[str, Any] = {
+    "state": NodeState.READY,
+    "reason": "",
+    "is_managed": True,
+    "is_spare": False,
+    "stage": None,
+    "cause": None,
+}
+"""The fields that are not of its hardware."""
 
 
 def take_nodes(pool: Pool, observation: Observation) -> None:
@@ -27,17 +38,23 @@ def take_nodes(pool: Pool, observation: Observation) -> None:
     reported = {node.name: node for node in observation.nodes}
     for name in [name for name in pool.nodes if name not in reported]:
         _retire(pool, pool.nodes[name], "it has left the pool")
-    for name, node in reported.items():
-        known = pool.nodes.get(name)
-        if known is node:
-            continue
-        if known is not None and _hardware(known) != _hardware(node):
-            if known.gpu_ids == node.gpu_ids and known.gpu_type == node.gpu_type and _has_runs(pool, name):
-                # Other amounts of CPU or memory are no reason to stop work: they count once it has ended.
-                node = replace(known, state=node.state, reason=node.reason, is_managed=node.is_managed)
-            elif not _retire(pool, known, "its hardware has changed"):
-                continue
-        _update(pool, node)
+    for node in reported.values():
+        take_node(pool, node)
+
+
+def take_node(pool: Pool, reported: Node) -> None:
+    name = reported.name
+    known, space = pool.nodes.get(name), pool.state.nodes.get(name)
+    node = appearance.shown(reported, pool.node_records.get(name), has_work=bool(space and space.tenants))
+    if known is node:
+        return
+    if known is not None and _hardware(known) != _hardware(node):
+        if known.gpu_ids == node.gpu_ids and known.gpu_type == node.gpu_type and _has_runs(pool, name):
+            # Other amounts of CPU or memory are no reason to stop work: they count once it has ended.
+            node = replace(known, **{field: getattr(node, field) for field in _STANDING})
+        elif not _retire(pool, known, "its hardware has changed"):
+            return
+    _update(pool, node)
 
 
 def _note_blind_spell(pool: Pool, observation: Observation) -> None:
@@ -90,7 +107,7 @@ def _clear(pool: Pool, node: Node) -> None:
 def _retire(pool: Pool, node: Node, reason: str) -> bool:
     """True once the node is gone, which it can be only when its runs are."""
     if _has_runs(pool, node.name):
-        _update(pool, replace(node, state=NodeState.DOWN, reason=reason))
+        _update(pool, replace(node, state=NodeState.DOWN, reason=reason, is_spare=False))
         return False
     _clear(pool, node)
     pool.state.remove_node(node.name)
@@ -105,8 +122,9 @@ def _has_runs(pool: Pool, name: str) -> bool:
 
 
 def _hardware(node: Node) -> Node:
-    return replace(node, state=NodeState.READY, reason="", is_managed=True)
+    return replace(node, **_STANDING)
 
 
 def _fact(node: Node) -> NodeFact:
-    return NodeFact(node.gpu_ids, node.gpu_type, _CONDITIONS[node.state], node.virtual)
+    condition = "down" if node.cause else _CONDITIONS[node.state]
+    return NodeFact(node.gpu_ids, node.gpu_type, condition, node.virtual, node.stage, node.cause)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from gpupool.control import admission, blocks, closing, containers, foreign, secrets, waiting
+from gpupool.control.alerts.cursors import skip_history
 from gpupool.control.pool import Pool
 from gpupool.control.priorities import capped_priority
 from gpupool.control.rights import unix_user_for
@@ -87,6 +88,7 @@ def put_in_force(pool: Pool, spec: PoolSpec, user: str) -> None:
         closing.close_months(pool)
     if _moves_hours(pool, spec):
         pool.save_history_mark(0)
+    skip_history(pool, spec.alerts.keys() - pool.spec.alerts.keys())
     blocks.replace_policy(pool, spec)
     pool.state.set_rules(Rules.of(spec))
     for workload in list(pool.workloads.values()):
@@ -207,5 +209,3 @@ def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
     if unknown := sorted(set(onprem.nodes if onprem else ()) - set(pool.nodes)):
         hint = did_you_mean(unknown[0], pool.nodes)
         yield f"`provider` names nodes that this pool does not have: {', '.join(unknown[:10])}.{hint}"
-    if spec.alerts:
-        yield "`alerts` is saved, but this version does not act on it"

@@ -9,9 +9,11 @@ from datetime import datetime
 from gpupool.control.demands import rebuild_state
 from gpupool.control.foreigner import Foreigner
 from gpupool.control.vault import Vault
+from gpupool.control.watch import Watch
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import PoolError
 from gpupool.domain.event import POOL_ACTOR, Event
+from gpupool.domain.health.repair import NodeRecord, Treatment
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.node import Node, Placement
 from gpupool.domain.report import RunReport, Wait
@@ -51,11 +53,14 @@ class Pool:
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()
+        self.watches: dict[str, Watch] = {}
         self.replica_health = ReplicaHealth()
         self.random_hex = random_hex
         self.now_ms = 0
         self.engine_problem: str | None = None
         self.clock = clock
+        self.on_events: Callable[[list[Event]], None] = lambda events: None
+        """Hears of them once they are saved, with the lock held."""
         self._lock = threading.RLock()
         self._changes = Changes()
         self._load()
@@ -83,6 +88,9 @@ class Pool:
         self.holder_problems: dict[str, tuple[str, int]] = {}
         """Why a guarantee's last holder failed, and when the next may be tried."""
         self.nodes = {node.name: node for node in snapshot.nodes}
+        self.node_records = {one.name: one for one in snapshot.node_records}
+        self.repairs = {one.name: one.repair for one in snapshot.node_records if one.repair}
+        self.treatments = {one.id: one for one in snapshot.treatments}
         self.workloads = {workload.id: workload for workload in snapshot.workloads}
         self.names = {(workload.project, workload.name): workload.id for workload in snapshot.workloads}
         self.endpoint_ids = {one.id: None for one in snapshot.workloads if one.kind == "endpoint"}
@@ -122,6 +130,7 @@ class Pool:
                 yield
                 if self._changes:
                     self.store.commit(self._changes, self.now_ms)
+                    self.on_events(self._changes.events)
             except BaseException as error:
                 self._is_stale = bool(self._changes) or not isinstance(error, PoolError)
                 raise
@@ -220,6 +229,30 @@ class Pool:
         del self.nodes[name]
         self._changes.nodes[name] = None
 
+    def record_of(self, node: str) -> NodeRecord:
+        return self.node_records.get(node) or NodeRecord(node)
+
+    def save_node_record(self, record: NodeRecord) -> NodeRecord:
+        if record != self.node_records.get(record.name):
+            self.node_records[record.name] = self._changes.node_records[record.name] = record
+            if record.repair is None:
+                self.repairs.pop(record.name, None)
+            else:
+                self.repairs[record.name] = record.repair
+        return record
+
+    def delete_node_record(self, name: str) -> None:
+        del self.node_records[name]
+        self.repairs.pop(name, None)
+        self.watches.pop(name, None)
+        self._changes.node_records[name] = None
+
+    def save_treatment(self, treatment: Treatment, kept_ms: int) -> None:
+        for old in [one.id for one in self.treatments.values() if one.at_ms < self.now_ms - kept_ms]:
+            del self.treatments[old]
+            self._changes.treatments[old] = None
+        self.treatments[treatment.id] = self._changes.treatments[treatment.id] = treatment
+
     def save_workload(self, workload: Workload) -> Workload:
         self._changes.workloads[workload.id] = workload
         if workload.ended_ms is None:
@@ -243,6 +276,9 @@ class Pool:
             del self.runs[run.id], self._runs_by_workload[run.workload_id][run.demand_id]
             self.reports.pop(run.id, None)
         return run
+
+    def correct_ended_run(self, run: Run) -> None:
+        self._changes.runs[run.id] = run
 
     def save_reservation(self, reservation: Reservation) -> None:
         demand_id = reservation.demand_id

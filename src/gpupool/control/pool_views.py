@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpupool.control.credentials import gateway_names
 from gpupool.control.holders import guaranteed_gpus, holders
 from gpupool.control.pool import Pool
+from gpupool.control.repair.views import health_of
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.views import (
     ClusterInfo,
@@ -60,6 +61,7 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
             )
         doubt = doubt_about(pool, node)
         state = node.state if doubt is None else NodeState.UNKNOWN
+        health, health_reason = health_of(pool, name)
         unclaimed = sum(not (device.guarantee or device.workload_id) for device in devices)
         infos.append(
             NodeInfo(
@@ -67,12 +69,14 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
                 state=state,
                 reason=doubt or node.reason,
                 gpus=len(devices),
-                gpus_free=unclaimed if state is NodeState.READY else 0,
+                gpus_free=unclaimed if state is NodeState.READY or (node.is_spare and not doubt) else 0,
                 gpu_type=node.gpu_type,
                 virtual=node.virtual,
                 cpus=node.millicpus / 1000,
                 memory_mib=node.memory_mib,
                 devices=devices,
+                health=health,
+                health_reason=health_reason,
             )
         )
     return infos
@@ -80,15 +84,19 @@ def node_infos(pool: Pool) -> list[NodeInfo]:
 
 def doubt_about(pool: Pool, node: Node) -> str | None:
     """Why its state is unknown."""
-    is_silent = node.name in pool.silent_nodes and node.state is NodeState.READY
-    return pool.engine_problem or ("its agent has stopped speaking" if is_silent else None)
+    if pool.engine_problem or not (node.state is NodeState.READY or node.is_spare):
+        return pool.engine_problem
+    if node.name in pool.silent_nodes:
+        return "its agent has stopped speaking"
+    watch = pool.watches.get(node.name)
+    return "its health monitor has stopped speaking" if watch and watch.is_silent else None
 
 
 def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: list[str]) -> PoolStatus:
     nodes = node_infos(pool)
     gpus: Counter[str] = Counter()
     for node in nodes:
-        idle = "free" if node.state == NodeState.READY else "unavailable"
+        idle = "free" if node.gpus_free else "unavailable"
         gpus.update(
             "used" if one.workload_id else "standby" if one.guarantee else idle for one in node.devices
         )

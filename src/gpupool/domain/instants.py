@@ -1,10 +1,12 @@
 """Points in time: integer milliseconds in UTC inside, ISO 8601 with an offset outside."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
+from gpupool.domain.units import parse_duration_ms
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -35,6 +37,14 @@ def parse_instant_ms(text: str, zone: tzinfo) -> int:
     if not 1970 <= moment.year < 3000:
         raise ValueError(f"{text!r} is outside the years 1970 to 2999")
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+
+
+def parse_moment_ms(text: str, zone: tzinfo) -> int:
+    """Also a time since a trace's start, like `7d`. A bare number but 0 would more likely be a year."""
+    if text == "0" or text[-1:].isalpha():
+        with suppress(ValueError):
+            return parse_duration_ms(text)
+    return parse_instant_ms(text, zone)
 
 
 def parse_month_ms(text: str, zone: tzinfo) -> tuple[int, int]:

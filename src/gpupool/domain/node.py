@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from gpupool.domain.health.outage import Stage
+
 
 class NodeState(StrEnum):
     READY = "ready"
@@ -29,6 +31,11 @@ class Node:
     virtual: bool = False
     is_managed: bool = True
     """False where the pool only watches: its hours are counted, and the policy puts nothing on it."""
+    is_spare: bool = False
+    """One of the pool's own spares, which take work of low priority. A site's reservation takes none."""
+    stage: Stage | None = None
+    cause: str | None = None
+    """With `stage`, set while the pool has it out of service."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -225,6 +225,9 @@ class NodeInfo:
     cpus: float
     memory_mib: int
     devices: list[GpuInfo]
+    health: str = "unknown"
+    """`healthy`, `warned`, `faulty` or `unknown`."""
+    health_reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

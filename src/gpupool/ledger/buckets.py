@@ -13,7 +13,7 @@ from gpupool.ledger.lines import Bucket, Line, line_with
 from gpupool.ledger.stretches import stretches
 from gpupool.ledger.unseated import Crowding, Guest, Slot, Turn, Vacancy, fill, seat
 
-__all__ = ["Bucket", "Line", "Reckoning", "reckon", "tally"]
+__all__ = ["Bucket", "Line", "Reckoning", "fillings", "reckon", "tally"]
 
 _Piece = tuple[int, int, Span | Contract]
 
@@ -37,21 +37,16 @@ def reckon(
 ) -> Reckoning:
     clipped = clip(spans, start_ms, end_ms)
     pieces, guests = _by_gpu_and_node(clipped)
-    nodes = [(first, last, span.fact) for first, last, span in clipped if isinstance(span.fact, NodeFact)]
     lines: Counter[Line] = Counter()
     vacancies = []
-    for first_ms, last_ms, present in _inventories(nodes, contracts, start_ms, end_ms, record_begins_ms):
-        active = [contract for contract in contracts if contract.start_ms <= first_ms < contract.end_ms]
-        for position, contract in enumerate(active):
-            matching = _matching(contract, present, active[position + 1 :])
-            for gpu_id in matching[: contract.gpus]:
-                pieces[gpu_id].append((first_ms, last_ms, contract))
-                del present[gpu_id]
-            if (lacking := contract.gpus - len(matching)) > 0:
-                bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
-                line = Line(bucket, contract.name, contract.gpu_type)
-                lines[line] += lacking * (last_ms - first_ms)
-                vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
+    for first_ms, last_ms, contract, gpus in fillings(clipped, contracts, start_ms, end_ms, record_begins_ms):
+        for gpu_id in gpus:
+            pieces[gpu_id].append((first_ms, last_ms, contract))
+        if lacking := contract.gpus - len(gpus):
+            bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
+            line = Line(bucket, contract.name, contract.gpu_type)
+            lines[line] += lacking * (last_ms - first_ms)
+            vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
     slots: dict[str, list[Slot]] = {node: [] for node in guests}
     off_record: list[Guest] = []
     for gpu_id, history in pieces.items():
@@ -64,6 +59,24 @@ def reckon(
     fill(vacancies, off_record, lines)
     off_record_ms = sum(guest.gpus * (guest.last_ms - guest.first_ms) for guest in off_record)
     return Reckoning(Counter({line: ms for line, ms in lines.items() if ms}), off_record_ms, crowdings)
+
+
+def fillings(
+    clipped: Sequence[tuple[int, int, Span]],
+    contracts: Sequence[Contract],
+    start_ms: int,
+    end_ms: int,
+    record_begins_ms: int,
+) -> Iterator[tuple[int, int, Contract, list[str]]]:
+    """From when until when which GPUs fill each commitment, in the order of time."""
+    nodes = [(first, last, span.fact) for first, last, span in clipped if isinstance(span.fact, NodeFact)]
+    for first_ms, last_ms, present in _inventories(nodes, contracts, start_ms, end_ms, record_begins_ms):
+        active = [contract for contract in contracts if contract.start_ms <= first_ms < contract.end_ms]
+        for position, contract in enumerate(active):
+            gpu_ids = _matching(contract, present, active[position + 1 :])[: contract.gpus]
+            for gpu_id in gpu_ids:
+                del present[gpu_id]
+            yield first_ms, last_ms, contract, gpu_ids
 
 
 def _matching(contract: Contract, present: dict[str, str], younger: Sequence[Contract]) -> list[str]:

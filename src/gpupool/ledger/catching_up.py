@@ -1,7 +1,7 @@
 """Fills in, from the cluster's outages, how its nodes were while nobody watched them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpupool.domain.history import History, Outage
@@ -18,7 +18,11 @@ def catch_up(history: History, spans: Sequence[Span], joined_ms: int) -> Iterato
     for first_ms, last_ms, span in clip(dict.fromkeys(spans), *period):
         # A span that is still open is the live word on the node.
         if isinstance(span.fact, NodeFact) and span.fact.condition == "unknown" and span.end_ms is not None:
-            for at_ms, condition in _changes(outages[span.subject], first_ms, last_ms):
+            changes: Iterable[tuple[int, Condition]] = _changes(outages[span.subject], first_ms, last_ms)
+            if span.fact.cause is not None:
+                # Only the pool returns a node that it took out, and Slurm has no event for one that drains.
+                changes = [(first_ms, "down")]
+            for at_ms, condition in changes:
                 yield Entry(at_ms, span.subject, replace(span.fact, condition=condition))
             if last_ms < span.end_ms:
                 yield Entry(last_ms, span.subject, span.fact)

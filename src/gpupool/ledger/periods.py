@@ -35,6 +35,27 @@ def cut(start_ms: int, end_ms: int, at: Iterable[Period]) -> list[Period]:
     return [Period(*pair) for pair in pairwise(sorted(edges))] if start_ms < end_ms else []
 
 
+def joined(periods: Iterable[Period]) -> list[Period]:
+    """In order. Those that overlap count once, and the time between two not at all."""
+    whole: list[Period] = []
+    for period in sorted(periods):
+        if whole and period.start_ms <= whole[-1].end_ms:
+            whole[-1] = Period(whole[-1].start_ms, max(whole[-1].end_ms, period.end_ms))
+        else:
+            whole.append(period)
+    return whole
+
+
+def within(periods: Iterable[Period], bounds: Period) -> list[Period]:
+    """The part of each that is inside the bounds, if it has one."""
+    parts = (Period(max(one.start_ms, bounds.start_ms), min(one.end_ms, bounds.end_ms)) for one in periods)
+    return [part for part in parts if part.start_ms < part.end_ms]
+
+
+def length_ms(periods: Iterable[Period]) -> int:
+    return sum(end_ms - start_ms for start_ms, end_ms in periods)
+
+
 def day_of(at_ms: int, zone: tzinfo) -> date:
     return to_datetime(at_ms, zone).date()
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from gpupool.domain.specs.pool import Guarantee
 from gpupool.ledger.contracts import Contract
+from gpupool.ledger.outages import Outage
 from gpupool.ledger.periods import Period
 
 _WHOSE: dict[str, type[pl.DataType]] = {
@@ -110,6 +111,9 @@ class Evidence:
     demand: pl.DataFrame = field(default_factory=DEMAND.to_frame)
     requests: pl.DataFrame = field(default_factory=REQUESTS.to_frame)
     faults: pl.DataFrame = field(default_factory=FAULTS.to_frame)
+    """Those of files of faults."""
+    outages: list[Outage] = field(default_factory=list)
+    """Those of ledgers."""
     fleets: list[Fleet] = field(default_factory=list)
     """This and the next four come from ledgers alone, as things stood when their records end."""
     contracts: list[Contract] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """How often nodes fail, for how long, and what that has cost."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated
 from gpupool.domain.plan_views import FaultLosses
 from gpupool.domain.units import DAY_MS, HOUR_MS, count_of
-from gpupool.ledger.periods import Period
+from gpupool.ledger.outages import TELLING_FAULTS, ListedFault, Outage, listed_outages
+from gpupool.ledger.periods import Period, joined
 from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, about
 from gpupool.planner.question import PlanQuestion
 
-_TELLING_FAULTS = 10
+_DOWN = pl.Schema({"node": pl.String, "start_ms": pl.Int64, "end_ms": pl.Int64, "gpus": pl.Int64})
 _LENGTH = pl.col("end_ms") - pl.col("start_ms")
 
 
@@ -43,8 +44,9 @@ def faults_of(
         raise InvalidInput("--availability needs a file of faults, or --node-mtbf and --repair-time")
     if not spans and stated is None and not faulted.height:
         return None, None
-    down = _down_times(evidence.faults, spans) if spans else None
-    count = _begun(evidence.faults, spans) if spans else 0
+    outages = _outages(evidence, spans)
+    down = _down_times(outages) if spans else None
+    count = sum(one.is_new_fault for one in outages)
     recorded = (
         None
         if down is None
@@ -92,23 +94,18 @@ def _spans(evidence: Evidence) -> dict[int, Period]:
     return {position: span for position, span in spans.items() if span.start_ms < span.end_ms}
 
 
-def _edge(spans: Mapping[int, Period], name: str) -> pl.Expr:
-    edges = {position: getattr(span, name) for position, span in spans.items()}
-    return pl.col("source").replace_strict(edges, default=None, return_dtype=pl.Int64)
+def _outages(evidence: Evidence, spans: Mapping[int, Period]) -> list[Outage]:
+    covered = joined(span for position, span in spans.items() if evidence.sources[position].kind == "faults")
+    listed = map(ListedFault._make, evidence.faults.select(ListedFault._fields).iter_rows())
+    return [*listed_outages(listed, covered), *(one for one in evidence.outages if not one.is_planned)]
 
 
-def _begun(faults: pl.DataFrame, spans: Mapping[int, Period]) -> int:
-    """A node that was down before the time on record did not fail in it."""
-    return faults.filter((pl.col("start_ms") >= _edge(spans, "start_ms")).fill_null(True)).height
-
-
-def _down_times(faults: pl.DataFrame, spans: Mapping[int, Period]) -> pl.DataFrame:
-    """Within the time on record. A node that has two faults at once is down once."""
-    start_ms = pl.max_horizontal("start_ms", _edge(spans, "start_ms"))
-    end_ms = pl.max_horizontal(start_ms, pl.coalesce("end_ms", _edge(spans, "end_ms")))
-    faults = faults.with_columns(start_ms=start_ms, end_ms=end_ms).sort("node", "start_ms")
+def _down_times(outages: Iterable[Outage]) -> pl.DataFrame:
+    """A node that a ledger and a file both have as down is down once."""
+    rows = [(one.node, spell.start_ms, spell.end_ms, one.gpus) for one in outages for spell in one.spells]
+    spells = pl.DataFrame(rows, _DOWN, orient="row").sort("node", "start_ms")
     is_new = (pl.col("start_ms") > pl.col("end_ms").cum_max().shift()).fill_null(True)
-    stretches = faults.group_by("node", is_new.cum_sum().over("node").alias("stretch"))
+    stretches = spells.group_by("node", is_new.cum_sum().over("node").alias("stretch"))
     return stretches.agg(pl.min("start_ms"), pl.max("end_ms"), pl.max("gpus"), nodes=1.0)
 
 
@@ -128,7 +125,7 @@ def _recorded(
         _from(first_ms, pl.DataFrame(chosen, Period._fields, orient="row")), last_ms - first_ms, "nodes"
     )
     observed_ms = observed.share_from(1) * (last_ms - first_ms)
-    seen = down["node"].n_unique()
+    seen = pl.concat([down["node"], evidence.faults["node"]]).n_unique()
     fleet = question.fault_nodes or sum(one.nodes for one in evidence.fleets)
     if question.fault_nodes and question.fault_nodes < seen:
         raise InvalidInput(f"--nodes is {question.fault_nodes}, but {seen} different nodes have faults")
@@ -139,7 +136,7 @@ def _recorded(
         )
     fleet = max(fleet, seen, 1)
     node_ms = fleet * observed_ms if files else sum(one.node_ms for one in evidence.fleets) or observed_ms
-    if count < _TELLING_FAULTS:
+    if count < TELLING_FAULTS:
         notes.warn(
             f"{count_of(count, 'fault')} in {about(observed_ms)} says little of how often nodes fail. For "
             "the spares, --node-mtbf and --repair-time state a rate"

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 SplitKey = Literal["pool", "team", "project"]
 DEFAULT_MAX_WAIT_MS = HOUR_MS
-DEFAULT_NODE_GPUS = 8
 DEFAULT_AVAILABILITY = 0.99
 EVERY = ""
 """In a mapping by GPU type or by pool, the key of the value that was given without a name."""

@@ -110,7 +110,7 @@ class _Decision:
         if not places and self._guarantee_is_moving(ask, only_if_clear=True):
             return Verdict(Obstacle.GUARANTEE_MOVING)
         if room := self._free_room(demand):
-            if not places and not self._is_placed_by_policy(demand, room[0]):
+            if not places and not self._is_placed_by_policy(demand, *room):
                 return Verdict(Obstacle.CLUSTER_QUEUE)
             self._moves.enter(demand, *room)
             return None
@@ -119,10 +119,10 @@ class _Decision:
             self._consider_hold(demand, verdict)
         return verdict
 
-    def _is_placed_by_policy(self, demand: Demand, gpu_type: str) -> bool:
-        """On a cluster: what must be spread, and work within quota that the cluster's order keeps waiting."""
+    def _is_placed_by_policy(self, demand: Demand, gpu_type: str, places: tuple[Placement, ...]) -> bool:
+        """On a cluster: what must be spread or needs a spare, and work within quota that is kept waiting."""
         state, ask = self._state, demand.ask
-        if ask.siblings is not None:
+        if ask.siblings is not None or (ask.evicts and any(state.nodes[one.node].is_spare for one in places)):
             return True
         if not (
             state.rules.evicts and ask.evicts and state.account(ask.team, gpu_type).would_be_inside(demand)

@@ -212,7 +212,7 @@ class _Trial:
         self._rooms[space.node] = room
         # A cluster may have given one job nodes of several types.
         is_usable = space.is_open and space.gpu_type == self._gpu_type and space.node not in self._barred
-        if is_usable and covers(room, space.need_of(self._ask)):
+        if is_usable and covers(room, space.need_of(self._ask)) and space.admits(self._ask):
             self._fitting.add(space.node)
         else:
             self._fitting.discard(space.node)

@@ -13,7 +13,7 @@ def nodes_with_room(state: PoolState, ask: Ask, gpu_type: str, barred: Container
     index = state.indexes[gpu_type]
     for name in index.fullest_first(ask.gpus):
         space = state.nodes[name]
-        if name not in barred and space.has_room_now(ask):
+        if name not in barred and space.has_room_now(ask) and space.admits(ask):
             yield space
             if ask.nodes == 1 and not space.tenants and space.free_gpus == len(index.by_free_gpus) - 1:
                 return

@@ -52,7 +52,9 @@ def _words(state: PoolState, ask: Ask, verdict: Verdict, name_of: Callable[[str]
 
 
 def _shortfall(state: PoolState, ask: Ask) -> str:
-    free = sum(state.indexes[gpu_type].free_gpus for gpu_type in state.types_for(ask))
+    gpu_types = state.types_for(ask)
+    closed = (one for one in state.nodes.values() if one.gpu_type in gpu_types and not one.admits(ask))
+    free = sum(state.indexes[one].free_gpus for one in gpu_types) - sum(one.free_gpus for one in closed)
     needed = count_of(ask.gpus, f"{ask.gpu_type} GPU" if ask.gpu_type else "GPU")
     if ask.nodes > 1:
         needed += f" on each of {ask.nodes} nodes"

@@ -65,7 +65,18 @@ class Vacancy:
 class Space:
     """`now` is what no process holds; `later` is what is left once stops and claims have gone through."""
 
-    __slots__ = ("gpu_type", "is_managed", "is_open", "later", "node", "now", "switch", "tenants", "whole")
+    __slots__ = (
+        "gpu_type",
+        "is_managed",
+        "is_open",
+        "is_spare",
+        "later",
+        "node",
+        "now",
+        "switch",
+        "tenants",
+        "whole",
+    )
 
     def __init__(self, whole: Placement, gpu_type: str, switch: str = "", is_open: bool = True) -> None:
         self.whole = whole
@@ -74,6 +85,7 @@ class Space:
         self.switch = switch
         self.is_open = is_open
         self.is_managed = True
+        self.is_spare = False
         self.now = Vacancy(whole)
         self.later = Vacancy(whole)
         self.tenants: dict[str, Placement] = {}
@@ -101,6 +113,10 @@ class Space:
     @property
     def free_gpus(self) -> int:
         return (self.now.mask & self.later.mask).bit_count()
+
+    def admits(self, ask: Ask) -> bool:
+        """A spare is lent only to work of the lowest priority."""
+        return not (self.is_spare and ask.priority)
 
     def need_of(self, ask: Ask) -> Room:
         whole = self.whole

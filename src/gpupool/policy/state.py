@@ -72,7 +72,8 @@ class PoolState:
             space = self.nodes[node.name] = Space(whole, node.gpu_type, node.switch)
             if node.gpu_type not in self.indexes:
                 self.indexes = dict(sorted({**self.indexes, node.gpu_type: NodeIndex()}.items()))
-        space.is_open, space.is_managed = node.state is NodeState.READY and node.is_managed, node.is_managed
+        space.is_open = node.is_managed and (node.state is NodeState.READY or node.is_spare)
+        space.is_managed, space.is_spare = node.is_managed, node.is_spare
         self._refile(space)
         self.holds.pop(node.gpu_type, None)
 

@@ -38,7 +38,13 @@ def read_evidence(paths: Sequence[Path], options: ReadOptions) -> Evidence:
         runs=pl.concat(part.runs for part in parts),
         demand=pl.concat(part.demand for part in parts),
         requests=tables.requests,
-        faults=pl.concat(part.faults for part in parts),
+        faults=tables.faults,
+        outages=[
+            # Two pools' nodes of one name are two nodes.
+            replace(outage, node=f"{one.name}/{outage.node}") if len(ledgers) > 1 else outage
+            for ledger, one in zip(ledgers, books.values(), strict=True)
+            for outage in ledger.outages
+        ],
         fleets=[fleet for part in ledgers for fleet in part.fleets],
         contracts=[contract for part in ledgers for contract in part.contracts],
         guarantees={name: one for part in ledgers for name, one in part.guarantees.items()},

@@ -1,24 +1,23 @@
 """A pool's own record, as what a plan is made from."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from math import gcd
 
 import polars as pl
 
 from gpupool.domain.specs.pool import Guarantee
-from gpupool.domain.units import MINUTE_MS
 from gpupool.ledger.export import ExportBooks
-from gpupool.ledger.facts import BlockFact, LossFact, NodeFact, RunFact, Span, subject_of
+from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span, subject_of
 from gpupool.ledger.gpu_ids import node_of
+from gpupool.ledger.lost_work import lost_work
+from gpupool.ledger.outages import recorded_outages
 from gpupool.ledger.periods import Period
 from gpupool.ledger.replicas import ReplicaFact, with_replicas_marked
-from gpupool.planner.evidence import DEMAND, FAULTS, RUNS, Evidence, Fleet, Source
+from gpupool.planner.evidence import DEMAND, RUNS, Evidence, Fleet, Source
 
 _SLURM_RUN = subject_of(RunFact, "sacct/")
-_SLACK_MS = MINUTE_MS
-"""Between the end of a run as the pool saw it, and as a cluster's accounting has it."""
 
 _Row = dict[str, object]
 
@@ -53,7 +52,7 @@ def evidence_of_books(books: ExportBooks, name: str, source: int = 0) -> Evidenc
         sources=[Source(name, "ledger", recorded)],
         runs=pl.DataFrame(runs, RUNS).with_columns(**whose),
         demand=pl.DataFrame(replicas, DEMAND).with_columns(**whose),
-        faults=pl.DataFrame(_faults(nodes), FAULTS).with_columns(source=whose["source"]),
+        outages=recorded_outages(books.spans, header.exported_ms),
         fleets=list(_fleets(nodes, source, books.name, header.exported_ms)),
         contracts=list(header.tariff.today.contracts),
         guarantees=_guarantees(books.spans, nodes, end_ms),
@@ -77,7 +76,7 @@ def _work(spans: Sequence[Span], nodes: _Nodes, end_ms: int) -> tuple[list[_Row]
     runs: list[_Row] = []
     replicas: list[_Row] = []
     jobs: defaultdict[tuple[object, ...], int] = defaultdict(count().__next__)
-    losses = _losses(spans)
+    losses = {(one.run.subject, one.run.start_ms): one.loss.cause for one in lost_work(spans) if one.run}
     for span in spans:
         if not isinstance(run := span.fact, RunFact):
             continue
@@ -107,39 +106,6 @@ def _job(span: Span, run: RunFact) -> tuple[object, ...]:
     if span.subject.startswith(_SLURM_RUN):
         return run.project, run.workload, span.subject.rpartition("-")[0]
     return run.project, run.workload, span.subject if run.submitted_ms is None else run.submitted_ms
-
-
-def _losses(spans: Sequence[Span]) -> Mapping[tuple[str, int], str]:
-    """By a run's subject and start. On a cluster, the pool's own loss and its run have different names."""
-    by_name: defaultdict[str, list[Span]] = defaultdict(list)
-    by_owner: defaultdict[tuple[str, ...], list[Span]] = defaultdict(list)
-    for span in spans:
-        if isinstance(run := span.fact, RunFact) and span.end_ms is not None:
-            by_name[_name(span)].append(span)
-            by_owner[run.project, run.workload, run.user].append(span)
-    causes: dict[tuple[str, int], str] = {}
-    for span in spans:
-        if isinstance(loss := span.fact, LossFact) and span.end_ms is not None:
-            runs = by_name.get(_name(span)) or by_owner[loss.project, loss.workload, loss.user]
-            near = ((abs((one.end_ms or 0) - span.end_ms), one.subject, one.start_ms) for one in runs)
-            apart_ms, subject, start_ms = min(near, default=(_SLACK_MS, "", 0))
-            if apart_ms < _SLACK_MS:
-                causes[subject, start_ms] = loss.cause
-    return causes
-
-
-def _faults(nodes: _Nodes) -> list[_Row]:
-    """A node that is tested, found faulty and replaced has one fault."""
-    faults: list[_Row] = []
-    for span, node in nodes.spans:
-        if node.condition != "down" or not node.gpu_ids:
-            continue
-        if faults and (faults[-1]["node"], faults[-1]["end_ms"]) == (_name(span), span.start_ms):
-            faults[-1]["end_ms"] = span.end_ms
-        else:
-            times = {"start_ms": span.start_ms, "end_ms": span.end_ms}
-            faults.append({"node": _name(span), "gpus": len(node.gpu_ids), **times})
-    return faults
 
 
 def _fleets(nodes: _Nodes, source: int, pool: str, end_ms: int) -> Iterator[Fleet]:

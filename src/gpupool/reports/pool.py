@@ -68,6 +68,7 @@ def node_table(nodes: Sequence[NodeInfo]) -> RenderableType:
         (
             node.name,
             state_cell(node.state),
+            node.health,
             node.gpu_type + (" (virtual)" if node.virtual and node.gpu_type != "virtual" else ""),
             node.gpus,
             node.gpus_free,
@@ -75,7 +76,7 @@ def node_table(nodes: Sequence[NodeInfo]) -> RenderableType:
         )
         for node in nodes
     ]
-    return table(("name", "state", "type", "gpus", "free", "held by"), rows, {"gpus", "free"})
+    return table(("name", "state", "health", "type", "gpus", "free", "held by"), rows, {"gpus", "free"})
 
 
 def _holders(devices: Sequence[GpuInfo]) -> str:

@@ -97,6 +97,7 @@ class _Process:
             *plane.telemetry.warnings(),
             *plane.traffic.warnings(),
             *secrets.warnings(plane.pool),
+            *self._parts.alerts.warnings(),
         ]
 
     def agent_contact(self) -> AgentContact | None:

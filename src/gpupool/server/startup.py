@@ -7,8 +7,10 @@ import socket
 import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from gpupool.control import accounting, policy_change, stewarding
+from gpupool.control.alerts.service import Alerts
 from gpupool.control.bookkeeper import Bookkeeper
 from gpupool.control.endpoints.load_watch import LoadWatch
 from gpupool.control.loop import ControlLoop
@@ -16,6 +18,8 @@ from gpupool.control.loop_thread import LoopThread
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
 from gpupool.control.progress import progress_keeper
+from gpupool.control.providing import provider_of
+from gpupool.control.repair.service import Repairs
 from gpupool.control.vault import Vault
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
@@ -45,6 +49,7 @@ class Parts:
     keeper: GatewayKeeper
     agent_contact: AgentContact | None
     link_port: LinkPort
+    alerts: Alerts
     warnings: list[str]
 
 
@@ -101,7 +106,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
 
     books = Bookkeeper(pool, engine.cluster, loop_thread.wake) if engine.cluster else None
     plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle, books)
-    loop = ControlLoop(pool, engine, keeper.link, books.notice_changes if books else lambda: None)
+    machines = home.machines if chosen.virtual_gpus else None
+    repairs = Repairs(pool, engine, loop_thread.wake, partial(provider_of, pool, machines))
+    loop = ControlLoop(pool, engine, keeper.link, books.notice_changes if books else lambda: None, repairs)
     with suppress(Unavailable) if books and not is_new else nullcontext():
         loop.catch_up()
     if stop_work:
@@ -122,6 +129,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     stack.callback(plane.telemetry.close)
     plane.telemetry.start()
     footing.carry_readings(plane.telemetry.sink, stack)
+    footing.carry_health(repairs, stack)
+    stack.callback(repairs.chore.close)
+    repairs.chore.start()
     stack.callback(plane.traffic.close)
     plane.traffic.start()
     keeper.link.sink = plane.traffic
@@ -129,6 +139,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     pages = accounting.page_keeper(pool)
     stack.callback(pages.close)
     pages.start()
+    alerts = Alerts(pool)
+    stack.callback(alerts.close)
+    alerts.start()
     progress = progress_keeper(pool, engine, loop_thread.wake)
     stack.callback(progress.close)
     progress.start()
@@ -142,7 +155,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
         warnings.append(
             f"the gateway stays at {keeper.gateway.url} until the pool goes down with no endpoints"
         )
-    return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, link_port, warnings)
+    return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, link_port, alerts, warnings)
 
 
 def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool) -> TlsFiles | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.event import Event
+from gpupool.domain.health.repair import NodeRecord, Treatment
 from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
@@ -25,6 +26,8 @@ class Changes:
     marks: dict[str, int] = field(default_factory=dict)
     """Points in time, by name."""
     nodes: dict[str, Node | None] = field(default_factory=dict)
+    node_records: dict[str, NodeRecord | None] = field(default_factory=dict)
+    treatments: dict[str, Treatment | None] = field(default_factory=dict)
     workloads: dict[str, Workload] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     reservations: dict[str, Reservation | None] = field(default_factory=dict)
@@ -48,6 +51,8 @@ class Snapshot:
     stewardship: Stewardship
     marks: dict[str, int]
     nodes: list[Node]
+    node_records: list[NodeRecord]
+    treatments: list[Treatment]
     workloads: list[Workload]
     runs: list[Run]
     reservations: list[Reservation]

@@ -58,7 +58,21 @@ nodes = Table(
     *_required(Text, "gpu_type", "state", "reason", "switch"),
     *_required(JSON, "gpu_ids"),
     *_required(BigInteger, "millicpus", "memory_mib"),
-    *_required(Boolean, "virtual", "is_managed"),
+    *_required(Boolean, "virtual", "is_managed", "is_spare"),
+    *_optional(Text, "stage", "cause"),
+)
+
+node_records = Table(
+    "node_records", metadata, Column("name", Text, primary_key=True), *_required(JSON, "record")
+)
+
+treatments = Table(
+    "treatments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "repair_id", "node", "rule", "remedy"),
+    *_required(JSON, "hardware"),
+    *_required(BigInteger, "at_ms"),
 )
 
 workloads = Table(

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from sqlalchemy import Connection, Executable, Select, Table, delete, func, insert, or_, select
 from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 from sqlalchemy.exc import OperationalError
@@ -13,6 +14,7 @@ from sqlalchemy.exc import OperationalError
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.event import Event
+from gpupool.domain.health.repair import NodeRecord, Treatment
 from gpupool.domain.node import Node
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
@@ -60,6 +62,11 @@ class Store:
                 connection.execute(insert(schema.stewardships), to_row(changes.stewardship))
             _save(connection, schema.marks, {name: {"name": name, "at_ms": at} for name, at in marks.items()})
             _save(connection, schema.nodes, changes.nodes)
+            records = {
+                name: one and {"name": name, "record": one} for name, one in changes.node_records.items()
+            }
+            _save(connection, schema.node_records, records)
+            _save(connection, schema.treatments, changes.treatments)
             _save(connection, schema.workloads, changes.workloads)
             _save(connection, schema.runs, changes.runs)
             _save(connection, schema.reservations, changes.reservations)
@@ -88,6 +95,11 @@ class Store:
                 stewardship=next(iter(_read(connection, stewardships, Stewardship)), Stewardship()),
                 marks=marks,
                 nodes=_read(connection, select(schema.nodes), Node),
+                node_records=[
+                    msgspec.convert(one, NodeRecord)
+                    for one in connection.scalars(select(schema.node_records.c.record))
+                ],
+                treatments=_read(connection, select(schema.treatments), Treatment),
                 workloads=_read_workloads(
                     connection, live_workloads.order_by(schema.workloads.c.submitted_ms)
                 ),
@@ -139,11 +151,14 @@ class Store:
         with self._transaction() as connection:
             return _read(connection, select(schema.runs).where(schema.runs.c.ended_ms >= at_ms), Run)
 
-    def events(self, after: int | None, limit: int, workload_id: str | None = None) -> list[Event]:
+    def events(
+        self, after: int | None, limit: int, workload_id: str | None = None, kinds: Collection[str] = ()
+    ) -> list[Event]:
         """Oldest first: those that follow `after`, or else the latest."""
         table = schema.events
         query = select(table).limit(limit)
         query = query if workload_id is None else query.where(table.c.workload_id == workload_id)
+        query = query.where(table.c.kind.in_(sorted(kinds))) if kinds else query
         with self._transaction() as connection:
             if after is None:
                 return _read(connection, query.order_by(table.c.id.desc()), Event)[::-1]

@@ -61,7 +61,7 @@ class Health(Section):
     """A bare number holds for each type."""
     max_drained_percent: int = Field(10, ge=0, le=100)
     max_replacements_per_hour: int = Field(2, ge=0, le=100_000)
-    hold_at: int = Field(3, ge=2, le=100_000)
+    hold_at: int | None = Field(None, ge=2, le=100_000)
     boot_grace_ms: DurationMs = Field(5 * MINUTE_MS, alias="boot_grace")
     reboot_timeout_ms: DurationMs = Field(20 * MINUTE_MS, alias="reboot_timeout", gt=0)
     lost_after_ms: DurationMs = Field(15 * SECOND_MS, alias="lost_after", ge=3 * SECOND_MS)

@@ -33,6 +33,8 @@ from gpupool.domain.specs.health import Health
 from gpupool.domain.specs.provider import ProviderSpec
 from gpupool.domain.units import MINUTE_MS
 
+MAX_ALERT_CHANNELS = 20
+
 Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9)]
 Currency = Annotated[
     str,
@@ -164,6 +166,8 @@ class OtherCost(Section):
 
 class AlertChannel(Section):
     secret: Variable
+    format: Annotated[Literal["slack", "json"], BeforeValidator(lower_case)] | None = None
+    """Unless given, `slack` for a channel of that name or at Slack's host."""
 
 
 class Slurm(Section):
@@ -189,7 +193,7 @@ class PoolSpec(Section):
     health: Health = Health()
     provider: ProviderSpec = ProviderSpec()
     slurm: Slurm = Slurm()
-    alerts: dict[Name, AlertChannel] = Field(default_factory=dict)
+    alerts: dict[Name, AlertChannel] = Field(default_factory=dict, max_length=MAX_ALERT_CHANNELS)
 
     @field_validator("timezone")
     @classmethod

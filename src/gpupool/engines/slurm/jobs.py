@@ -80,6 +80,16 @@ class Jobs:
             where = {*expand_hosts(job.node_list), *(one.node for one in (entry and entry.placements) or ())}
             if entry and (job.holds_gpus or job.is_completing) and not where.isdisjoint(nodes):
                 self._journal.save(entry, is_given_up=True)
+                if job.holds_gpus and not entry.is_holder:
+                    self._kill_tasks(job, entry.ranks)
+
+    def _kill_tasks(self, job: Job, ranks: int) -> None:
+        """Or one that hangs on its lost peer would keep its sound node for all of KillWait."""
+        how = (f"{job.id}.0", "KILL") if ranks > 1 else (job.id, scripts.KILL_SIGNAL, "--batch")
+        which, name, *options = how
+        with suppress(Refused):  # it has just ended, or not yet begun
+            # Through slurmctld, which does not wait for the node.
+            self._commands.run("scancel", "--ctld", *options, f"--signal={name}", which)
 
     def separate(self, jobs: list[Job]) -> list[Job]:
         """Notes which of the cluster's jobs are the pool's, and returns the others."""

@@ -14,7 +14,7 @@ _AS_ROOT = {
     "sinfo": ".*",
     "sdiag": "",
     "sacct": r"(?!.*--file)(--\S+ ?)*",
-    "scancel": r"(--(batch|signal=\w+|state=PENDING) )*[0-9_+ ]+",
+    "scancel": r"(--(batch|ctld|signal=\w+|state=PENDING) )*[0-9_+. ]+",
     "sacctmgr": "|".join(
         (
             r"(--(noheader|parsable2?) )*show .*",

@@ -88,4 +88,6 @@ def _association(row: Sequence[str]) -> Association:
 
 def _marked(rows: Sequence[Sequence[str]]) -> frozenset[str]:
     names = (row[0] for row in rows if row[-1] == MARK)
-    return frozenset(name for name in names if name in (ROOT_ACCOUNT, TEST_ACCOUNT) or name.startswith(PREFIX))
+    return frozenset(
+        name for name in names if name in (ROOT_ACCOUNT, TEST_ACCOUNT) or name.startswith(PREFIX)
+    )

@@ -1,0 +1,1 @@
+"""The node loop: it finds failing nodes, and drains, repairs, tests and returns them."""

@@ -1,0 +1,67 @@
+"""What a node's record makes of it: its state in the pool, and the order that a cluster is given."""
+
+from dataclasses import replace
+
+from gpupool.control.pool import Pool
+from gpupool.domain.health.outage import NEW_NODE, ROUTINE_TEST, Stage
+from gpupool.domain.health.repair import NodeRecord, Repair, Step
+from gpupool.domain.node import Node, NodeState
+from gpupool.engines.protocol import NodeOrder, OrderKind
+
+_STEPS: dict[Step, tuple[NodeState, Stage, OrderKind, str]] = {
+    Step.DRAIN: (NodeState.DRAINING, "drain", "drain", ""),
+    Step.RESET: (NodeState.DOWN, "reset", "down", "its GPUs are being reset"),
+    Step.REBOOT: (NodeState.DOWN, "reboot", "down", "it is being rebooted"),
+    Step.REPLACE: (NodeState.REPLACING, "replace", "down", "it is being replaced"),
+    Step.TEST: (NodeState.TESTING, "test", "keep", "it is being tested"),
+    Step.PARTNER: (NodeState.TESTING, "test", "keep", "it takes part in a test"),
+    Step.WAIT: (NodeState.DOWN, "wait", "down", ""),
+    Step.MAINTENANCE: (NodeState.DOWN, "wait", "drain", ""),
+    Step.RETURN: (NodeState.TESTING, "test", "keep", "its test is ending"),
+}
+
+
+def shown(node: Node, record: NodeRecord | None, has_work: bool) -> Node:
+    """`node` is as the engine has it."""
+    if record is None or not (record.repair or record.is_spare):
+        return node
+    repair = record.repair
+    if repair is None:
+        is_up = node.state is NodeState.READY
+        return replace(node, state=NodeState.SPARE, is_spare=True) if is_up else node
+    if repair.step is Step.QUEUED:
+        return replace(node, reason=node.reason or _reason(record, repair))
+    state, stage, _, _ = _STEPS[repair.step]
+    if repair.step is Step.DRAIN and (repair.urgency == "now" or node.state is NodeState.DOWN):
+        state = NodeState.DOWN
+    # Work that slipped in as the node was borrowed, or that outlasted its drain, is not to be thrown out.
+    if repair.step in (Step.PARTNER, Step.RETURN) and has_work:
+        state = NodeState.DRAINING
+    stage = "wait" if repair.step is Step.DRAIN and repair.note else stage
+    return replace(node, state=state, reason=_reason(record, repair), stage=stage, cause=repair.cause)
+
+
+def orders(pool: Pool) -> list[NodeOrder]:
+    found = []
+    for name, record in pool.node_records.items():
+        if (repair := record.repair) is not None and repair.step is not Step.QUEUED:
+            found.append(NodeOrder(name, _kind(repair), _cause(record, repair), repair.crashed_ms))
+        elif record.is_spare:
+            found.append(NodeOrder(name, "keep", "spare"))
+    return [order for order in found if order.node in pool.nodes]
+
+
+def _kind(repair: Repair) -> OrderKind:
+    if repair.step is Step.DRAIN and repair.urgency == "now":
+        return "down"
+    return "keep" if repair.cause in (ROUTINE_TEST, NEW_NODE) else _STEPS[repair.step][2]
+
+
+def _cause(record: NodeRecord, repair: Repair) -> str:
+    planned = {NEW_NODE: "it is new", ROUTINE_TEST: "a routine test"}
+    return str(repair.fault or planned.get(repair.cause) or record.maintenance or "an admin asked for it")
+
+
+def _reason(record: NodeRecord, repair: Repair) -> str:
+    doing = repair.note or (_STEPS[repair.step][3] if repair.step in _STEPS else "")
+    return _cause(record, repair) + (doing and f"; {doing}")

@@ -1,0 +1,52 @@
+"""From what a check saw to faults, by the site's rules."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpupool.control.pool import Pool
+from gpupool.domain.health.repair import Fault
+from gpupool.domain.health.report import Sighting
+from gpupool.domain.health.rules import default_rule
+from gpupool.health.examination import Check, Examination, Symptom
+from gpupool.health.verdict import diagnose
+
+
+class Judged(NamedTuple):
+    faults: list[Fault]
+    """Those that call for a drain, the gravest first."""
+    notices: list[Fault]
+    """Warnings, and what is only observed."""
+
+
+def judge(pool: Pool, sightings: Iterable[Sighting], are_conditions: bool = False) -> Judged:
+    """A newer agent may know rules that this control plane does not. They are passed over."""
+    judged = Judged([], [])
+    for one in sightings:
+        if default_rule(one.rule) is None:
+            continue
+        check = Check("", "", [Symptom(one.rule, printable(one.subject), [*map(printable, one.evidence)])])
+        (found,) = diagnose([Examination("", [check])], pool.spec.health).findings
+        fault = Fault(
+            printable(found.rule),
+            found.action,
+            found.urgency or "when-idle",
+            found.meaning,
+            pool.now_ms - min(one.age_ms, pool.now_ms),
+            found.subject,
+            tuple(found.evidence),
+            are_conditions,
+        )
+        if not found.is_harmless:
+            (judged.faults if found.urgency and not found.is_observed else judged.notices).append(fault)
+    judged.faults.sort(key=lambda fault: fault.gravity, reverse=True)
+    return judged
+
+
+def expected_of(pool: Pool, name: str) -> dict[str, int]:
+    node = pool.nodes[name]
+    site = pool.spec.health.expect.get(node.gpu_type)
+    return {"gpus": len(node.gpu_ids)} | (site.model_dump(exclude_none=True) if site else {})
+
+
+def printable(text: str) -> str:
+    return "".join(one if one.isprintable() else "?" for one in text)

@@ -1,0 +1,65 @@
+"""Which nodes are the spares. A node that is out uses one up, and one that returns becomes the next."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from gpupool.control.pool import Pool
+from gpupool.control.repair.round import Round
+from gpupool.domain.health.outage import ROUTINE_TEST
+from gpupool.policy.demand import BLOCK
+from gpupool.policy.plan import Obstacle
+
+
+def choose(this: Round) -> None:
+    pool = this.pool
+    spares = {name for name, record in pool.node_records.items() if record.is_spare}
+    if not spares and not pool.spec.health.spares:
+        return
+    by_type: defaultdict[str, list[str]] = defaultdict(list)
+    for name, node in this.seen.items():
+        if node.is_managed and name in pool.nodes and not pool.is_winding_down:
+            by_type[node.gpu_type].append(name)
+    chosen: set[str] = set()
+    for gpu_type, names in by_type.items():
+        serving = [name for name in names if _is_serving(this, name)]
+        wanted = min(pool.spec.health.spares_of(gpu_type), len(names) - 1) - (len(names) - len(serving))
+        wanted = 0 if _is_guarantee_short(pool, gpu_type) else max(0, wanted)
+        kept = [name for name in serving if name in spares]
+        if len(kept) != wanted:
+            kept = _fittest(pool, kept, serving, wanted)
+        chosen.update(kept)
+    for name in sorted(chosen ^ spares):
+        pool.save_node_record(replace(pool.record_of(name), is_spare=name in chosen))
+        if name not in chosen and name in this.seen and _is_serving(this, name):
+            pool.announce("repair", name, "it is no longer a spare, and takes all work")
+
+
+def _is_serving(this: Round, name: str) -> bool:
+    """A routine test gives way at once. A fault that a cap keeps in service is no use to anyone."""
+    repair = this.pool.repairs.get(name)
+    return this.is_up(name) and (repair is None or repair.cause == ROUTINE_TEST)
+
+
+def _fittest(pool: Pool, kept: list[str], serving: list[str], wanted: int) -> list[str]:
+    """Those that have least to finish become spares, and are the first to take over."""
+
+    def burden(name: str) -> tuple[int, int]:
+        tenants = pool.state.nodes[name].tenants.items()
+        held = [(pool.state.holdings[one].demand.ask.priority, len(place.gpus)) for one, place in tenants]
+        return sum(gpus for priority, gpus in held if priority), sum(gpus for _, gpus in held)
+
+    if len(kept) > wanted:
+        return sorted(kept, key=lambda name: (burden(name), name))[len(kept) - wanted :]
+    blocks = (one for one in pool.state.holdings.values() if one.demand.ask.priority == BLOCK)
+    guaranteed = {block.placements[0].node for block in blocks}
+    others = sorted(set(serving) - set(kept) - guaranteed, key=lambda name: (len(name), name), reverse=True)
+    return kept + sorted(others, key=burden)[: wanted - len(kept)]
+
+
+def _is_guarantee_short(pool: Pool, gpu_type: str) -> bool:
+    """No spare is kept while a block has no room."""
+    state = pool.state
+    waits = (
+        ask for ask, verdict in state.verdicts.items() if verdict.obstacle is Obstacle.CAPACITY and ask.evicts
+    )
+    return any(ask.priority == BLOCK and ask.gpu_type in (None, gpu_type) for ask in waits)

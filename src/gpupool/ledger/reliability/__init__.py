@@ -1,0 +1,1 @@
+"""How often nodes fail, how long repairs take, and what both cost."""

@@ -1,0 +1,48 @@
+"""The share of each job's GPU time that did not have to be done again."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gpupool.domain.reliability_views import JobGoodput
+from gpupool.domain.units import HOUR_MS
+from gpupool.ledger.facts import LossFact, RunFact, Span, clip
+from gpupool.ledger.periods import Period
+from gpupool.ledger.replicas import ReplicaFact
+
+_Job = tuple[str, str, str]
+
+
+def goodputs(pool: str, work: Sequence[Span], period: Period) -> list[JobGoodput]:
+    """A job goes by its name, since on a cluster each of its runs has another id."""
+    held_ms: Counter[_Job] = Counter()
+    faults: Counter[_Job] = Counter()
+    lost_ms: Counter[tuple[_Job, str]] = Counter()
+    for first_ms, last_ms, span in clip(work, *period):
+        if isinstance(fact := span.fact, RunFact) and not isinstance(fact, ReplicaFact):
+            held_ms[fact.project, fact.workload, fact.user] += len(fact.gpu_ids) * (last_ms - first_ms)
+        elif isinstance(fact, LossFact):
+            job = fact.project, fact.workload, fact.user
+            lost_ms[job, fact.cause] += fact.gpus * (last_ms - first_ms)
+            faults[job] += fact.cause == "fault" and last_ms == span.end_ms
+    return [
+        JobGoodput(
+            pool=pool,
+            project=job[0],
+            workload=job[1],
+            user=job[2],
+            gpu_hours=gpu_ms / HOUR_MS,
+            faults=faults[job],
+            lost_to_faults_gpu_hours=lost_ms[job, "fault"] / HOUR_MS,
+            lost_to_evictions_gpu_hours=lost_ms[job, "eviction"] / HOUR_MS,
+            # Slurm counts a run in whole seconds, and the pool its loss in milliseconds.
+            goodput=max(0, 1 - (lost_ms[job, "fault"] + lost_ms[job, "eviction"]) / gpu_ms),
+        )
+        for job, gpu_ms in held_ms.items()
+        if gpu_ms
+    ]
+
+
+def overall_goodput(jobs: Sequence[JobGoodput]) -> float | None:
+    if not jobs:
+        return None
+    return sum(one.goodput * one.gpu_hours for one in jobs) / sum(one.gpu_hours for one in jobs)

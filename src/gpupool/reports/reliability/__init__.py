@@ -1,0 +1,1 @@
+"""A report of reliability, in words and tables."""
