@@ -8,6 +8,12 @@ Nothing else is needed, on any engine. The other stages are `not-run`, at once, 
     node.stub.change("GPU-1", error=GPU_IS_LOST)                 # on every node
     node.on("n2", other_stub.environment(gpus))                  # this node alone, such as its agent's stub
     node.tool("dcgmi", output, status=226)
+
+On the Slurm test cluster, with agents that see the same GPUs as the tests do:
+
+    pool, stubs = up_with_stub_gpus(slurm_pool, {"health": {"spares": 1}}, gpus=2)
+    stubs["n1"].change("GPU-n1-0", error=GPU_IS_LOST)            # error=0 mends it
+    pool.stop_agent("n1"); pool.renew_boot_id("n1"); pool.start_agent("n1")      # it keeps its stub
 """
 
 import shlex
@@ -50,6 +56,26 @@ class ExamNode:
         (self.folder / name).write_text(text)
         (self.folder / name).chmod(0o755)
         return str(self.folder / name)
+
+
+def up_with_stub_gpus(pool, policy, gpus):
+    """Starts a `SlurmPool` and its agents. Returns it, and each node's `NvmlStub` by name.
+
+    `gpus` is what the lab gives each node. `health.tests` gets `python`, and unless the policy says otherwise
+    `run_as: bob` and `new_nodes: false`. Conditions count only after `health.boot_grace`.
+    """
+    exam, health = ExamNode(pool.folder, gpus), policy.get("health", {})
+    tests = {"run_as": "bob", "new_nodes": False, "python": exam.python} | health.get("tests", {})
+    pool.up(policy | {"health": health | {"tests": tests}}, agents=False)
+    stubs = {}
+    for name in (node.name for node in pool.client.nodes()):
+        (folder := exam.folder / name).mkdir(0o755)
+        stubs[name] = NvmlStub(folder)
+        env = stubs[name].environment([StubGpu(f"GPU-{name}-{n}", bus=n + 1, minor=n) for n in range(gpus)])
+        exam.on(name, env)
+        pool.agent_envs[name] = env
+    pool.start_agents()
+    return pool, stubs
 
 
 def _exports(env):

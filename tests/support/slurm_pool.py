@@ -27,6 +27,8 @@ class SlurmPool(LivePool):
         super().__init__(folder)
         self.lab = lab
         self.agents = {}
+        self.agent_envs = {}
+        """What a node's agent has in its environment at every start."""
         self._clients = {}
 
     def __exit__(self, *failure):
@@ -63,9 +65,10 @@ class SlurmPool(LivePool):
         self.stop_agent(node)
         options = ["--credential", credential, "--root", self.node_root(node)]
         command = [*self.lab.prefix(node=node), BIN / "gpupool", "agent", *options]
+        env = os.environ | self.agent_envs.get(node, {}) | (env or {})
         with self._agent_log(node).open("wb") as log:
             self.agents[node] = subprocess.Popen(
-                command, env=os.environ | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def stop_agent(self, node):

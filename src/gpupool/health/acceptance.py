@@ -11,6 +11,7 @@ from gpupool.domain.health.acceptance import ExamResult, StageResult
 from gpupool.domain.health.report import Sighting
 from gpupool.domain.health.rule import Action, Rule
 from gpupool.domain.health.rules import default_rule
+from gpupool.domain.printable import printable
 from gpupool.health.examination import MOST_EVIDENCE, MOST_EVIDENCE_LENGTH, Check, Symptom
 
 STAGES = ("inventory", "dcgm", "gemm", "memory", "all-reduce", "pair")
@@ -30,12 +31,12 @@ def stage_of(name: str, checks: Sequence[Check], detail: str) -> StageResult:
     sightings = _worst_that_fit([_sighting(symptom) for symptom in symptoms])
     if faults := [one for one in sightings if _drains(one)]:
         said = "; ".join(f"{one.rule} of {one.subject}" for one in faults)
-        return StageResult(name, "failed", printable(said, _MOST_DETAIL), sightings)
+        return StageResult(name, "failed", plain_line(said, _MOST_DETAIL), sightings)
     gaps = [check.detail for check in checks if check.is_essential and not check.has_run]
     if gaps or not any(check.has_run for check in checks):
         why = "; ".join(dict.fromkeys(gaps)) or "nothing could be checked"
-        return StageResult(name, "not-run", printable(why, _MOST_DETAIL), sightings)
-    return StageResult(name, "passed", printable(detail, _MOST_DETAIL), sightings)
+        return StageResult(name, "not-run", plain_line(why, _MOST_DETAIL), sightings)
+    return StageResult(name, "passed", plain_line(detail, _MOST_DETAIL), sightings)
 
 
 def is_grave(stage: StageResult) -> bool:
@@ -60,10 +61,9 @@ def read_result(log: bytes) -> ExamResult | None:
     return None
 
 
-def printable(text: str, most: int) -> str:
-    """One line, which cannot steer a terminal or pass for a result."""
-    line = "".join(one if one.isprintable() else " " for one in text[:most])
-    return line.replace(_MARK.strip(), "").strip()
+def plain_line(text: str, most: int) -> str:
+    """It cannot pass for a result."""
+    return printable(text[:most], " ").replace(_MARK.strip(), "").strip()
 
 
 def _vetted(stage: StageResult) -> StageResult:
@@ -76,8 +76,8 @@ def _vetted(stage: StageResult) -> StageResult:
 
 def _speeds(result: ExamResult) -> dict[str, dict[str, float]]:
     return {
-        printable(measure, _MOST_WORD): {
-            printable(part, _MOST_WORD): speed
+        plain_line(measure, _MOST_WORD): {
+            plain_line(part, _MOST_WORD): speed
             for part, speed in list(by_part.items())[:_MOST_PARTS]
             if 0 < speed < math.inf
         }
@@ -86,8 +86,8 @@ def _speeds(result: ExamResult) -> dict[str, dict[str, float]]:
 
 
 def _sighting(symptom: Symptom) -> Sighting:
-    evidence = tuple(printable(line, MOST_EVIDENCE_LENGTH) for line in symptom.evidence[:MOST_EVIDENCE])
-    return Sighting(symptom.rule, printable(symptom.subject, _MOST_WORD), evidence)
+    evidence = tuple(plain_line(line, MOST_EVIDENCE_LENGTH) for line in symptom.evidence[:MOST_EVIDENCE])
+    return Sighting(symptom.rule, plain_line(symptom.subject, _MOST_WORD), evidence)
 
 
 def _worst_that_fit(sightings: Sequence[Sighting]) -> tuple[Sighting, ...]:

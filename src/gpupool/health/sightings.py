@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpupool.domain.health.report import MOST_SIGHTINGS, Sighting
 from gpupool.domain.health.rule import Action
 from gpupool.domain.health.rules import default_rule
+from gpupool.domain.printable import printable
 from gpupool.health.examination import MOST_EVIDENCE, MOST_EVIDENCE_LENGTH, Symptom
 
 _LONGEST_WORD_BYTES = 255
@@ -53,6 +54,4 @@ def sightings_of(seen: Iterable[Seen], now_s: float) -> tuple[Sighting, ...]:
 
 def fitted(text: str, most_bytes: int = MOST_EVIDENCE_LENGTH) -> str:
     """Printable, and cut by bytes, so that the fullest report is still small enough to be taken."""
-    if not (text := text[:most_bytes]).isprintable():
-        text = "".join(one if one.isprintable() else " " for one in text)
-    return text.encode()[:most_bytes].decode(errors="ignore")
+    return printable(text[:most_bytes], " ").encode()[:most_bytes].decode(errors="ignore")

@@ -13,7 +13,7 @@ from gpupool.agent.acceptance.pytorch import find_pytorch
 from gpupool.agent.acceptance.site_environment import adopt_environment_of
 from gpupool.domain.health.acceptance import ExamPlan, ExamResult, StageResult
 from gpupool.domain.units import count_of
-from gpupool.health.acceptance import is_grave, printable, stage_of
+from gpupool.health.acceptance import is_grave, plain_line, stage_of
 
 
 def examine(plan: ExamPlan) -> ExamResult:
@@ -77,4 +77,4 @@ def _tell(stage: StageResult) -> None:
 
 
 def _say(text: str) -> None:
-    print(printable(text, 1000), flush=True)
+    print(plain_line(text, 1000), flush=True)
