@@ -13,11 +13,14 @@ _log = logging.getLogger(__name__)
 class Chore:
     """Done at intervals, and on request."""
 
-    def __init__(self, name: str, work: Callable[[], list[str]], every_s: float) -> None:
-        """`work` returns what it could not do."""
+    def __init__(
+        self, name: str, work: Callable[[], list[str]], every_s: float, is_costly: bool = True
+    ) -> None:
+        """`work` returns what it could not do. If it `is_costly`, a long round earns a longer rest."""
         self.problems: list[str] = []
         self._work = work
         self._every_s = every_s
+        self._is_costly = is_costly
         self._progress = threading.Condition()
         self._asked = self._answered = 0
         self.is_closing = False
@@ -49,7 +52,8 @@ class Chore:
             except Exception as error:
                 _log.exception("%s failed", self._thread.name)
                 self.problems = [f"{self._thread.name} failed: {type(error).__name__}: {error}"]
-            pause_s = max(self._every_s, 5 * (time.monotonic() - began))
+            took_s = time.monotonic() - began
+            pause_s = max(self._every_s, 5 * took_s) if self._is_costly else self._every_s - took_s
             with self._progress:
                 self._answered = asked
                 self._progress.notify_all()

@@ -35,7 +35,7 @@ class Repairs:
         self._errands = Errands(wake, spawn)
         self._routine = Routine()
         self.vigil = vigil.Vigil(pool, engine.cluster.answers if engine.cluster else None, wake)
-        self.chore = Chore("node-vigil", self.vigil.look, vigil.LOOK_EVERY_MS / SECOND_MS)
+        self.chore = Chore("node-vigil", self.vigil.look, vigil.LOOK_EVERY_MS / SECOND_MS, is_costly=False)
 
     def take(self, node: str, report: HealthReport) -> HealthReceipt:
         pool = self._pool
