@@ -1,4 +1,4 @@
-"""The CPU that a node's agent, its monitor and its probe use for 8 GPUs.
+"""The CPU that a node's agent, its monitors and their probes use for 8 GPUs.
 
     python -m benchmarks.agent [--seconds 60] [--call-cost-us 0]
 
@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.figures import describe_machine, markdown_table
+from gpupool.domain.health.report import HealthReceipt
+from tests.agent.machine import Machine
 from tests.agent.rig import Site
 from tests.support.nvml_stub import NvmlStub, StubGpu
 
@@ -22,6 +24,7 @@ GPUS = 8
 PROCESSES_ON_EACH = 2
 TARGET_PERCENT = 1.0
 _SETTLE_SAMPLES = 5
+_PROCESSES = ("agent", "readings monitor", "readings probe", "health monitor", "health probe")
 
 
 def main() -> None:
@@ -35,10 +38,18 @@ def main() -> None:
         stack.callback(site.stop_plane)
         stack.callback(site.kill_agent)
         gpus = [_busy_gpu(number, stack) for number in range(GPUS)]
+        _equip(Machine(site.node_root))
+        site.reports.receipt = HealthReceipt(next_s=5, expected={"gpus": GPUS, "ports": GPUS})
         site.start_agent(env=NvmlStub(site.folder).environment(gpus, call_cost_us=arguments.call_cost_us))
         for _ in range(_SETTLE_SAMPLES):
             site.sink.wait_for(timeout_s=60)
         _measure(site, arguments.seconds)
+
+
+def _equip(machine: Machine) -> None:
+    for number in range(GPUS):
+        machine.put_on_bus(number + 1)
+        machine.set_port(number)
 
 
 def _busy_gpu(number: int, stack: ExitStack) -> StubGpu:
@@ -51,7 +62,7 @@ def _busy_gpu(number: int, stack: ExitStack) -> StubGpu:
 
 
 def _measure(site: Site, seconds: float) -> None:
-    processes = [psutil.Process(site.agent.pid), *site.helpers()]
+    processes = [psutil.Process(site.agent.pid), *site.helpers(), *site.helpers("health")]
     before_s, delivered = [_cpu_seconds(process) for process in processes], len(site.sink.deliveries)
     began_s = time.monotonic()
     # Whole samples, since slow ones are few.
@@ -67,14 +78,17 @@ def _measure(site: Site, seconds: float) -> None:
     }
     if listed != {GPUS * PROCESSES_ON_EACH}:
         raise RuntimeError("not every reading had every GPU's processes")
+    if (report := site.reports.all[-1]).blind or report.conditions or len(report.hardware) != GPUS:
+        raise RuntimeError(f"the health monitor did not see a sound node: {report}")
     rows = [
         (name, f"{share:.2f}%", f"{process.memory_info().rss / 2**20:.0f} MiB")
-        for name, share, process in zip(("agent", "monitor", "probe"), shares, processes, strict=True)
+        for name, share, process in zip(_PROCESSES, shares, processes, strict=True)
     ]
     print(markdown_table(("Process", "Of one core", "Memory"), rows))
     print(
-        f"{sum(shares):.2f}% in all (target: under {TARGET_PERCENT:g}%), with a delivery over TLS "
-        f"every {elapsed_s / len(deliveries):.1f} s. The driver is a stub."
+        f"{sum(shares[:3]):.2f}% for the agent and readings, with a delivery over TLS every "
+        f"{elapsed_s / len(deliveries):.1f} s, and {sum(shares[3:]):.2f}% for health "
+        f"(target: under {TARGET_PERCENT:g}% each). The driver is a stub."
     )
 
 

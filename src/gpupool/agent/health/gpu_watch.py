@@ -12,7 +12,7 @@ import msgspec
 
 from gpupool.agent.health.bus import Bus
 from gpupool.agent.health.driver_answer import AFRESH, Answer, check_answer, check_failure
-from gpupool.agent.health.watch import Pace, profiles_of
+from gpupool.agent.health.watch import Clock, Pace, profiles_of
 from gpupool.agent.telemetry.probe_link import ProbeGone, ProbeLink
 from gpupool.health.examination import Check, Symptom
 from gpupool.health.lasting import Lasting
@@ -30,8 +30,10 @@ _LOOKS_AFTER_CRASH, _LOOKS_WITHOUT_LIBRARY = 3, 30
 
 
 class GpuWatch:
-    def __init__(self, root: Path, folder: Path, pace: Pace, is_closed: threading.Event) -> None:
-        self._folder, self._pace, self._is_closed = folder, pace, is_closed
+    def __init__(
+        self, root: Path, folder: Path, pace: Pace, is_closed: threading.Event, clock: Clock = time.monotonic
+    ) -> None:
+        self._folder, self._pace, self._is_closed, self._clock = folder, pace, is_closed, clock
         command = [sys.executable, "-P", "-m", f"{__package__}.probe"]
         self._probe = ProbeLink(command, folder / PROBE_LOCK, backs_off=False)
         self._bus, self._lasting, self._rises = Bus(root), Lasting(), Rises()
@@ -43,7 +45,7 @@ class GpuWatch:
         self._resting_until_s = 0.0
 
     def look(self, expected: Mapping[str, int]) -> Findings:
-        if time.monotonic() < self._resting_until_s:
+        if self._clock() < self._resting_until_s:
             return self._findings
         answer = self._ask(afresh=bool(self._doubted or self._findings.blind))
         checks = self._checks(answer, expected) if answer else []
@@ -64,7 +66,7 @@ class GpuWatch:
         """What held before is not known to be over."""
         silence = f"NVML did not answer within {self._pace.driver_deadline_s:g} s"
         if self._hung_since_s is None:
-            self._hung_since_s = time.monotonic()
+            self._hung_since_s = self._clock()
             return self._findings._replace(blind=(silence,))
         hung = Seen(Symptom("driver-hung", "driver", [f"{silence}, more than once"]), self._hung_since_s)
         return self._findings._replace(conditions=(*self._findings.conditions, hung), blind=())
@@ -83,7 +85,7 @@ class GpuWatch:
         return check_answer(answer._replace(gpus=gpus), on_bus, profiles_of(expected))
 
     def _judged(self, answer: Answer, checks: list[Check]) -> Findings:
-        now_s, hardware = time.monotonic(), self._findings.hardware
+        now_s, hardware = self._clock(), self._findings.hardware
         self._doubted = _doubts_in(checks)
         blind = tuple(check.detail for check in checks if check.is_essential and not check.has_run)
         if answer.failure and blind:
@@ -132,7 +134,7 @@ class GpuWatch:
 
     def _rest(self, answer: Answer, looks: int) -> Answer:
         self._probe.kill()
-        self._resting_until_s = time.monotonic() + (looks - 0.5) * self._pace.look_s
+        self._resting_until_s = self._clock() + (looks - 0.5) * self._pace.look_s
         return answer
 
 

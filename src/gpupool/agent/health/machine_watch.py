@@ -10,7 +10,7 @@ from gpupool.agent.health import sysfs
 from gpupool.agent.health.bus import Bus, check_bus
 from gpupool.agent.health.fabric_manager import FabricManager
 from gpupool.agent.health.scripts import Started, check_scripts
-from gpupool.agent.health.watch import Pace, profiles_of
+from gpupool.agent.health.watch import Clock, Pace, profiles_of
 from gpupool.health.lasting import Lasting
 from gpupool.health.ports import check_ports
 from gpupool.health.rises import Rises
@@ -20,9 +20,9 @@ _log = logging.getLogger(__name__)
 
 
 class MachineWatch:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, clock: Clock = time.monotonic) -> None:
         self._root, self._bus, self._manager = root, Bus(root), FabricManager(root)
-        self._lasting, self._rises = Lasting(), Rises()
+        self._lasting, self._rises, self._clock = Lasting(), Rises(), clock
 
     def look(self, expected: Mapping[str, int]) -> Findings:
         gpus, ports = self._bus.gpus(), sysfs.fabric_ports(self._root)
@@ -34,11 +34,10 @@ class MachineWatch:
         # A mere folder lies on some other machine's disk.
         if os.path.ismount(os.path.realpath(self._root)):
             checks.append(sysfs.check_boot_disk(self._root))
-        now_s = time.monotonic()
+        now_s = self._clock()
         times_down = {port.name: port.times_down for port in ports if port.times_down is not None}
-        symptoms = [one for check in checks for one in check.symptoms] + self._rises.of_ports(
-            times_down, now_s
-        )
+        symptoms = [one for check in checks for one in check.symptoms]
+        symptoms += self._rises.of_ports(times_down, now_s)
         return Findings(self._lasting.conditions(symptoms, now_s))
 
     def close(self) -> None:

@@ -84,8 +84,6 @@ class NodeMonitor:
                 self._is_closed.wait(_BATCH_S)
 
     def _tell(self) -> None:
-        # What is found on the way down must come with that news.
-        self._reporter.shutdown.check()
         self._reporter.hurry()
         self._has_news.set()
 

@@ -43,6 +43,7 @@ class Reporter:
         self._boot_id, self._reported = "", -1
         self._is_history = self._is_backlog = False
         self._unreadable: str | None = None
+        self._troubles: set[object] = set()
         self._causes, self._pending = Causes(), PendingEvents()
         self._lock = threading.Lock()
         self._heartbeat_s = self._retry_s = 0.0
@@ -108,6 +109,7 @@ class Reporter:
 
     def _report(self, boot: Boot, events: list[Seen], findings: Findings, now_s: float) -> HealthReport:
         blind = (self._unreadable, *findings.blind) if self._unreadable else findings.blind
+        troubles: set[object] = {*blind, *(one.symptom[:2] for one in findings.conditions)}
         return HealthReport(
             boot_id=boot.id,
             uptime_ms=round(1000 * boot.uptime_s),
@@ -115,9 +117,13 @@ class Reporter:
             events=sightings_of(events, now_s) if events else (),
             conditions=sightings_of(findings.conditions, now_s) if findings.conditions else (),
             blind=tuple(map(fitted, blind[:_MOST_BLIND])),
-            # A shutdown can be called off.
-            is_shutting_down=self.shutdown.has_begun and self.shutdown.check(),
+            is_shutting_down=self._is_shutting_down(troubles),
         )
+
+    def _is_shutting_down(self, troubles: set[object]) -> bool:
+        """What is found on the way down must come with that news. And a shutdown can be called off."""
+        has_news, self._troubles = not troubles <= self._troubles, troubles
+        return (has_news or self.shutdown.has_begun) and self.shutdown.check(afresh=has_news)
 
     def _begin_boot(self, boot_id: str) -> None:
         saved = cursor.load(self._cursor_path)

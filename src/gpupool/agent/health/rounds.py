@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from gpupool.agent.health.watch import Watch
+from gpupool.agent.health.watch import UNTIL_TOLD, Watch
 from gpupool.health.sightings import Findings
 
 _OVERDUE_S = 120.0
@@ -27,7 +27,7 @@ class Rounds:
         """`tell` is called when the findings have changed."""
         self._what, self._make_watch, self._every_s, self._tell = what, make_watch, every_s, tell
         self._boot_id = ""
-        self._expected: Mapping[str, int] = {}
+        self._expected = UNTIL_TOLD
         self._last = _Look("", Findings(), 0.0)
         self._is_due, self._is_closed = threading.Event(), False
         threading.Thread(target=self._run, name=f"checks of {what}", daemon=True).start()

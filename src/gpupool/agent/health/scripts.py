@@ -37,7 +37,8 @@ def _check(script: Path, timeout_s: float, started: Started) -> Check:
     if script in started and started[script].poll() is None:
         return not_run(name, "its last run is stuck, and cannot be killed")
     try:
-        target = script.resolve(strict=True)
+        # For a loop of links, `resolve` would raise no OSError.
+        target = Path(os.path.realpath(script, strict=True))
         if any(map(_is_open_to_others, (script.parent, target.parent, target))):
             return not_run(name, "others than root and you can change it, or its folder")
         status, lines, started[script] = run_within([str(target)], timeout_s)

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+_OWN_ROOT = Path("/")
 _ANSWER_S = 0.2
 _FRESH_S = 0.5
 
@@ -26,7 +27,7 @@ class Shutdown:
 
     def _systemd_state(self) -> str | None:
         # systemctl speaks for its own root only.
-        if self._root == Path("/") and (self._root / "run/systemd/system").is_dir():
+        if self._root == _OWN_ROOT and (self._root / "run/systemd/system").is_dir():
             with suppress(OSError, subprocess.TimeoutExpired):
                 command = ["systemctl", "is-system-running"]
                 return subprocess.run(

@@ -1,12 +1,18 @@
 """What the checks that are made again and again have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gpupool.health.sightings import Findings
 
 if TYPE_CHECKING:
     from gpupool.health.profiles import Profiles
+
+Clock = Callable[[], float]
+"""In seconds. It times what is seen, and no deadline."""
+
+UNTIL_TOLD: Mapping[str, int] = {"nvlinks": 0, "pcie_lanes": 0, "ports": 0}
+"""Before the control plane says what the node should have: a site may want less than a model usually has."""
 
 
 class Pace(NamedTuple):
