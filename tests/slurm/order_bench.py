@@ -30,14 +30,14 @@ def pin(name, *nodes, is_clear=True):
 
 
 class OrderBench(JobBench):
-    def order(self, reason="Xid 79", crashed_ms=None, **kinds):
+    def order(self, reason="Xid 79", crashed_since_ms=None, **kinds):
         """Returns the first observation that shows them."""
 
         def shown():
             seen = self.engine.observe()
             return seen.obeyed == kinds and seen
 
-        self.engine.orders = [NodeOrder(node, kind, reason, crashed_ms) for node, kind in kinds.items()]
+        self.engine.orders = [NodeOrder(node, kind, reason, crashed_since_ms) for node, kind in kinds.items()]
         return eventually(shown, f"{kinds} to be in force")
 
     def restart(self):

@@ -54,19 +54,15 @@ def test_down_ends_gangs_and_frees_their_other_nodes(bench, vanished):
     plain = bench.plain("-N2", script="srun sleep 600")
     bench.pids(2)
     bench.reaches(plain, "R")
+    began_ms = now_ms()
     for node in vanished:
-        bench.lab.stop_node(node)
+        bench.lab.unplug_node(node)
     (node,) = vanished or ("n2",)
-    t = time.time()
     assert bench.engine.cluster.answers(node) == (not vanished)
-    bench.order(**{node: "down"})
-    print("obeyed", time.time() - t)
+    bench.order(crashed_since_ms=began_ms, **{node: "down"})
     bench.ended(ours)
-    print("ended", time.time() - t)
-    assert any(task.lost for task in bench.report(ours).tasks)
     assert all(task.lost for task in bench.report(ours).tasks)
     eventually(lambda: bench.job(plain) == "R" and node not in bench.job(plain, "NodeList"), "the requeue")
-    print("rerun", time.time() - t)
     assert bench.job(plain, "RestartCnt") == "1"
 
 
@@ -142,7 +138,7 @@ def test_plain_jobs_that_crashed_just_before_are_requeued_once(bench):
     bench.order(n3="drain", n2="drain")
     bench.reaches(crashed, "F")
     bench.reaches(fixed, "F")
-    bench.order(crashed_ms=(began_ms, now_ms() + 60_000), n1="down")
+    bench.order(crashed_since_ms=began_ms, n1="down")
     eventually(lambda: (bench.job(crashed), bench.job(crashed, "RestartCnt")) == ("F", "1"), "its second run")
     bench.restart()
     time.sleep(1)
@@ -155,7 +151,6 @@ def test_only_pinned_work_enters_a_kept_node(bench):
     ours = bench.start("sleep 600", wish=wish(gpu_type="h100"))
     assert bench.keeps_waiting(intruder, guest)
     waiting = bench.engine.observe().foreign[f"slurm-{intruder}"]
-    print(waiting, bench.report(ours).wait)
     assert (waiting.needs_only_room, waiting.barred) == (True, frozenset())
     assert (bench.report(ours).wait.needs_only_room, bench.report(ours).wait.barred) == (True, frozenset())
 

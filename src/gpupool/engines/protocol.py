@@ -112,8 +112,8 @@ class NodeOrder:
     node: str
     kind: OrderKind
     reason: str
-    crashed_ms: tuple[int, int] | None = None
-    """Others' jobs that failed on the node in this period are requeued too."""
+    crashed_since_ms: int | None = None
+    """Others' jobs that have failed on the node since then are requeued too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,6 +57,10 @@ def gpu_device(index):
     return RUN / "dev" / f"nvidia{index}"
 
 
+def slurmd_port(nodes, name):
+    return 7001 + [node.name for node in nodes].index(name)
+
+
 def _slurm(logs, nodes, prolog):
     gpu_types = sorted({node.gpu_type for node in nodes if node.gpus and node.gpu_type})
     identity = {
@@ -109,7 +113,8 @@ def _slurm(logs, nodes, prolog):
 
 def _layout(nodes):
     partitions = {}
-    for port, node in enumerate(nodes, start=7001):
+    for node in nodes:
+        port = slurmd_port(nodes, node.name)
         size = f"Sockets=1 CoresPerSocket={node.cores} ThreadsPerCore={node.threads}"
         gpus = f"Gres={':'.join(filter(None, ['gpu', node.gpu_type, str(node.gpus)]))}" if node.gpus else ""
         yield f"NodeName={node.name} Port={port} {size} RealMemory={node.memory_mb} {gpus} {node.extra}"

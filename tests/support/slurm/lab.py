@@ -72,6 +72,7 @@ class Lab:
         self.is_spent = False
         """Set by a user that leaves it unfit for the next."""
         self._daemons = {}
+        self._plugs = {}
 
     def home(self, user):
         return self.scratch / "home" / user
@@ -148,15 +149,29 @@ class Lab:
             self._daemons[daemon].send_signal(how)
             eventually(lambda: not self._is_up(daemon), f"{daemon} to end")
 
-    def start_node(self, name):
+    def start_node(self, name, has_rebooted=False):
         """Starts its slurmd. A node that was set down stays down until it is resumed."""
+        if plug := self._plugs.pop(name, None):
+            plug.close()
         if not self._is_up(name):
-            self.spawn(name, ["slurmd", "-D", "-N", name], node=name)
+            self.spawn(name, ["slurmd", "-D", "-N", name, *["-b"] * has_rebooted], node=name)
 
     def stop_node(self, name):
         """Pulls the plug: everything on the node dies at once, and tells nobody."""
         keeper.kill_all(lambda: self.processes(name))
         eventually(lambda: not self._is_up(name), f"{name} to end")
+
+    def unplug_node(self, name):
+        """Also leaves calls to its slurmd unanswered, as a dead machine does. The lab must be entered."""
+        self.stop_node(name)
+        if name not in self._plugs:
+            self._plugs[name] = machine.deaf_port(config.slurmd_port(self.nodes, name))
+
+    def freeze_node(self, name):
+        """Its processes hang, while its kernel still takes connections."""
+        for process in self.processes(name):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
 
     def processes(self, node=None):
         return self.namespaces.processes(node and machine.host_name_file(node))

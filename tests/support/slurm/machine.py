@@ -1,6 +1,8 @@
 """Makes fresh namespaces look like a cluster's machines: network, names, users, programs and GPU files."""
 
+import contextlib
 import os
+import socket
 import stat
 
 from tests.support import unix_users
@@ -28,6 +30,16 @@ def furnish(lab, programs):
 def host_name_file(node):
     """Holds the node's UTS namespace, which is also how its processes are told from the rest."""
     return RUN / "hosts" / node
+
+
+def deaf_port(port):
+    """Until it is closed, calls to the port are dropped, since its queue of connections is full."""
+    held = contextlib.ExitStack()
+    held.enter_context(socket.create_server(("127.0.0.1", port), backlog=0))
+    filler = held.enter_context(socket.socket())
+    filler.setblocking(False)
+    filler.connect_ex(("127.0.0.1", port))
+    return held
 
 
 def _mount(lab, *arguments):

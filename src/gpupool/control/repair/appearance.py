@@ -14,7 +14,7 @@ _STEPS: dict[Step, tuple[NodeState, Stage, OrderKind, str]] = {
     Step.REBOOT: (NodeState.DOWN, "reboot", "down", "it is being rebooted"),
     Step.REPLACE: (NodeState.REPLACING, "replace", "down", "it is being replaced"),
     Step.TEST: (NodeState.TESTING, "test", "keep", "it is being tested"),
-    Step.PARTNER: (NodeState.TESTING, "test", "keep", "it takes part in a test"),
+    Step.PARTNER: (NodeState.TESTING, "test", "keep", ""),
     Step.WAIT: (NodeState.DOWN, "wait", "down", ""),
     Step.MAINTENANCE: (NodeState.DOWN, "wait", "drain", ""),
     Step.RETURN: (NodeState.TESTING, "test", "keep", "its test is ending"),
@@ -45,7 +45,7 @@ def orders(pool: Pool) -> list[NodeOrder]:
     found = []
     for name, record in pool.node_records.items():
         if (repair := record.repair) is not None and repair.step is not Step.QUEUED:
-            found.append(NodeOrder(name, _kind(repair), _cause(record, repair), repair.crashed_ms))
+            found.append(NodeOrder(name, _kind(repair), _cause(record, repair), repair.crashed_since_ms))
         elif record.is_spare:
             found.append(NodeOrder(name, "keep", "spare"))
     return [order for order in found if order.node in pool.nodes]
@@ -63,5 +63,7 @@ def _cause(record: NodeRecord, repair: Repair) -> str:
 
 
 def _reason(record: NodeRecord, repair: Repair) -> str:
+    if repair.step is Step.PARTNER and repair.fault is None:
+        return "it is lent to a test"
     doing = repair.note or (_STEPS[repair.step][3] if repair.step in _STEPS else "")
     return _cause(record, repair) + (doing and f"; {doing}")

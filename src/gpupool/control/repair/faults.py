@@ -109,9 +109,9 @@ def _aggravate(pool: Pool, name: str, repair: Repair, fault: Fault) -> None:
 def _drain(pool: Pool, name: str) -> None:
     repair = enter(pool, name, Step.DRAIN)
     if repair.urgency == "now" and repair.fault:
-        period_ms = repair.fault.at_ms - _CRASH_COMES_BEFORE_MS, pool.now_ms
-        amend(pool, name, crashed_ms=period_ms)
-        pardons.pardon(pool, name, period_ms[0], f"node {name} failed: {repair.fault}")
+        since_ms = repair.fault.at_ms - _CRASH_COMES_BEFORE_MS
+        amend(pool, name, crashed_since_ms=since_ms)
+        pardons.pardon(pool, name, since_ms, f"node {name} failed: {repair.fault}")
         evacuation.stop_at_once(pool, name, f"node {name} failed: {repair.fault}")
 
 

@@ -106,8 +106,8 @@ class Repair:
     """Too many nodes showed its fault at once."""
     is_approved: bool = False
     """By an admin, so no cap or hold applies."""
-    crashed_ms: tuple[int, int] | None = None
-    """Jobs that failed on the node in this period were its victims."""
+    crashed_since_ms: int | None = None
+    """Jobs that have failed on the node since then are its victims."""
     trial: Trial = Trial()
     exam: Exam | None = None
 

@@ -62,8 +62,8 @@ class Custody:
             self.orders.set_down(node)
         self.orders.reserve()
         self.orders.reopen()
-        periods = {order.node: order.crashed_ms for order in orders if order.crashed_ms}
-        self._requeues.revive([job for job in others if _has_crashed(job, periods)] if periods else ())
+        since_ms = {order.node: order.crashed_since_ms for order in orders if order.crashed_since_ms}
+        self._requeues.revive([job for job in others if _has_crashed(job, since_ms)] if since_ms else ())
 
     def admitted(self, pinned: Pinned, jobs: Mapping[str, Job], fenced: Collection[str]) -> Admitted:
         """A pass would also take its job through a fence, and into the site's reservations."""
@@ -84,9 +84,9 @@ def _is_on(job: Job, nodes: Collection[str]) -> bool:
     return any(node in nodes for node in expand_hosts(job.node_list))
 
 
-def _has_crashed(job: Job, periods: Mapping[str, tuple[int, int]]) -> bool:
+def _has_crashed(job: Job, since_ms: Mapping[str, int]) -> bool:
     if job.state != "F" or (end_ms := parse_time_ms(job.end_time)) is None:
         return False
     # Slurm cuts times down to seconds.
-    on = (periods[node] for node in expand_hosts(job.node_list) if node in periods)
-    return any(first_ms // 1000 * 1000 <= end_ms <= last_ms for first_ms, last_ms in on)
+    on = (since_ms[node] for node in expand_hosts(job.node_list) if node in since_ms)
+    return any(first_ms // 1000 * 1000 <= end_ms for first_ms in on)
