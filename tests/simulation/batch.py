@@ -36,6 +36,7 @@ class Job:
     work_ms: int | None = None
     may_requeue: bool = True
     never_starts: bool = False
+    is_test: bool = False
     number: str = ""
     submitted_ms: int = 0
     eligible_ms: int = 0
@@ -63,6 +64,7 @@ class Batch:
         self.jobs = {}
         self.fences = {}
         """Until when, by node."""
+        self.orders = {}
         self.allocations = {}
         self.round_ms = None
         self._submissions = 0
@@ -107,7 +109,8 @@ class Batch:
             if not job.eligible_ms and not job.never_starts and (placements := self._room_for(job)):
                 job.placements, job.started_ms = placements, whole_second(now_ms)
                 job.ends_ms = job.work_ms and now_ms + job.work_ms
-                self._open_allocation(job)
+                if not job.is_test:
+                    self._open_allocation(job)
                 started.append(job)
         return started
 
@@ -129,6 +132,8 @@ class Batch:
     def _place(self, job, node):
         is_its_own = partition_of(node.name) == job.partition if job.partition else self.is_managed(node.name)
         is_open = node.state is NodeState.READY and node.name not in self.fences
+        order = self.orders.get(node.name)
+        is_open = is_open and (order is None or (order == "keep" and node.name in job.pinned))
         if not (is_its_own and is_open and job.gpu_type in (None, node.gpu_type)):
             return None
         taken = [place for one in self.running for place in one.placements if place.node == node.name]
@@ -152,7 +157,7 @@ class Batch:
         )
 
     def _close_allocation(self, job):
-        if job.placements:
+        if job.placements and not job.is_test:
             key = f"{job.number}-{job.restarts}"
             self.allocations[key] = replace(self.allocations[key], end_ms=whole_second(self.clock()))
         self.look_soon()

@@ -48,6 +48,9 @@ def checked_cycle(world, cycle):
 def _check_guarantees(world):
     guaranteed = guaranteed_gpus(world.pool)
     for process in world.engine.live:
+        if process.is_exam:
+            assert not process.gpus & guaranteed.keys(), f"{process.launch.name} is on a guarantee's GPU"
+            continue
         run = world.pool.runs[process.launch.run_id]
         for gpu in process.gpus & guaranteed.keys():
             assert run.guarantee == guaranteed[gpu], f"{process.launch.name} is on a GPU of {guaranteed[gpu]}"
@@ -186,7 +189,7 @@ def check_ledger(world, began_ms, blind_ms):
     verification = world.verify()
     assert verification.passed, verification
     truth = Counter()
-    for process in world.engine.history.values():
+    for process in (one for one in world.engine.history.values() if not one.is_exam):
         ended_ms = process.task.ended_ms or world.now_ms
         truth[process.launch.name] += len(process.gpus) * (ended_ms - (process.task.started_ms or ended_ms))
     report = world.usage(["workload"])

@@ -51,6 +51,7 @@ class SimulatedCluster(ClusterDuties, SimulatedEngine):
             self.watching_since_ms,
             self.watched_until_ms,
             self.foreign_jobs(),
+            obeyed=self.batch.orders,
         )
         return self.observed
 
@@ -130,7 +131,11 @@ class SimulatedCluster(ClusterDuties, SimulatedEngine):
     def set_node(self, name, state):
         self.nodes[name] = replace(self.nodes[name], state=state)
         self.batch.look_soon()
-        for job in self.batch.running if state is NodeState.DOWN else ():
+        if state is NodeState.DOWN:
+            self.kill_all_on(name)
+
+    def kill_all_on(self, name):
+        for job in self.batch.running:
             if any(place.node == name for place in job.placements):
                 self._kill(job)
 
@@ -152,7 +157,7 @@ class SimulatedCluster(ClusterDuties, SimulatedEngine):
         level, team = (HOLDER_LEVEL, None) if wish.holds else (wish.priority.level, wish.project)
         shape = wish.nodes, wish.gpus, wish.gpu_type, wish.millicpus, wish.memory_mib
         job = Job(launch.name, launch.unix_user, wish.project, level, *shape, limited_as=team)
-        job.pinned = wish.pinned
+        job.pinned, job.is_test = wish.pinned, wish.is_test
         return Entry(launch, self.batch.submit(job))
 
     def _order_step(self, launch):

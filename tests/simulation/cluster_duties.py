@@ -21,6 +21,7 @@ class ClusterDuties:
         self.teams = {}
         self.pins = []
         self.foreign = {}
+        self.dead = set()
         self.on_stop = self.on_evict = lambda name: None
         self._described = {}
 
@@ -29,7 +30,14 @@ class ClusterDuties:
         return _Cluster(self)
 
     def take_orders(self, orders):
-        pass
+        self.step("before order")
+        kinds = {order.node: order.kind for order in orders}
+        if kinds != self.batch.orders:
+            self.batch.orders, self.actions = kinds, self.actions + 1
+            self.batch.look_soon()
+        for node in (node for node, kind in kinds.items() if kind == "down"):
+            self.kill_all_on(node)
+        self.step("after order")
 
     def sbatch(self, job):
         self.foreign[FOREIGN_PREFIX + self.batch.submit(job).number] = job
@@ -90,7 +98,7 @@ class _Cluster:
             batch.look_soon()
         engine.pins, wanted = pins, {engine.job_of(pin.id): pin.nodes for pin in pins}
         for job in batch.jobs.values():
-            job.pinned = job.pinned if job.placements else wanted.get(job, ())
+            job.pinned = job.pinned if job.placements or job.is_test else wanted.get(job, ())
         ready = {node for pin in pins if pin.is_clear for node in pin.nodes}
         ordered = sorted(pins, key=lambda pin: pin.expires_ms)
         batch.fences = {

@@ -40,7 +40,9 @@ class ClusterWorld(World):
         self.books = Bookkeeper(pool, self.engine.cluster, lambda: None)
         for chore in (self.books.accounts, self.books.history):
             chore.ask = lambda timeout_s=0, work=chore._work: work()
-        self.loop = ControlLoop(pool, self.engine, self.gateway, lambda: self.on_decided())
+        self.loop = ControlLoop(
+            pool, self.engine, self.gateway, lambda: self.on_decided(), self.new_repairs()
+        )
         self.plane = ControlPlane(pool, self.engine, self.gateway, self.settle, self.books)
         self.due_ms = self.now_ms
 

@@ -29,6 +29,10 @@ class Process:
     def gpus(self):
         return {(placement.node, index) for placement in self.launch.placements for index in placement.gpus}
 
+    @property
+    def is_exam(self):
+        return self.launch.run_id.startswith("t-")
+
     def setting(self, name):
         return int(self.launch.env[name]) if name in self.launch.env else None
 
@@ -129,9 +133,15 @@ class SimulatedEngine:
 
     def set_node(self, name, state):
         self.nodes[name] = replace(self.nodes[name], state=state)
-        for process in self.live:
-            if state is NodeState.DOWN and any(one.node == name for one in process.launch.placements):
-                self.lose(process)
+        if state is NodeState.DOWN:
+            self.kill_all_on(name)
+
+    def live_on(self, name):
+        return [one for one in self.live if any(place.node == name for place in one.launch.placements)]
+
+    def kill_all_on(self, name):
+        for process in self.live_on(name):
+            self.lose(process)
 
     def _next_event(self, process):
         task, launch, events = process.task, process.launch, []

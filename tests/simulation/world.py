@@ -98,9 +98,12 @@ class World:
 
         return Pool(self.store, lambda: self.now_ms, random_hex, self.engine.info.owner, self.vault)
 
+    def new_repairs(self):
+        return None
+
     def restart(self):
         self.pool = self.new_pool()
-        self.loop = ControlLoop(self.pool, self.engine, self.gateway)
+        self.loop = ControlLoop(self.pool, self.engine, self.gateway, repairs=self.new_repairs())
         self.plane = ControlPlane(self.pool, self.engine, self.gateway, self.settle)
         self.due_ms = self.now_ms
 

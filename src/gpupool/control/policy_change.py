@@ -171,7 +171,7 @@ def _check_guarantee_sizes(spec: PoolSpec, present: dict[str, int]) -> None:
 def _place_blocks(spec: PoolSpec, nodes: Iterable[Node], staying: Iterable[Holding]) -> PoolState:
     trial = PoolState(replace(Rules.of(spec), places=True))
     for node in nodes:
-        trial.set_node(replace(node, state=NodeState.READY, is_managed=True))
+        trial.set_node(replace(node, state=NodeState.READY, is_managed=True, is_spare=False))
     for holding in staying:
         if holding.placements[0].node in trial.nodes:
             trial.hold(holding)

@@ -53,12 +53,14 @@ def _words(state: PoolState, ask: Ask, verdict: Verdict, name_of: Callable[[str]
 
 def _shortfall(state: PoolState, ask: Ask) -> str:
     gpu_types = state.types_for(ask)
-    closed = (one for one in state.nodes.values() if one.gpu_type in gpu_types and not one.admits(ask))
+    spares = (state.nodes[name] for name in state.spares)
+    closed = [one for one in spares if one.gpu_type in gpu_types and not one.admits(ask)]
     free = sum(state.indexes[one].free_gpus for one in gpu_types) - sum(one.free_gpus for one in closed)
+    aside = " outside the spares, which take only low priority" if closed else ""
     needed = count_of(ask.gpus, f"{ask.gpu_type} GPU" if ask.gpu_type else "GPU")
     if ask.nodes > 1:
         needed += f" on each of {ask.nodes} nodes"
     full = f"guarantee {ask.guarantee} is full; " if state.blocks.get(ask.guarantee or "") else ""
     if free < ask.total_gpus:
-        return f"{full}needs {needed}, and {free or 'none'} {'is' if free <= 1 else 'are'} free"
-    return f"{full}needs {needed}; {free} are free, but not together with enough CPUs and memory"
+        return f"{full}needs {needed}, and {free or 'none'} {'is' if free <= 1 else 'are'} free{aside}"
+    return f"{full}needs {needed}; {free} are free{aside}, but not together with enough CPUs and memory"

@@ -42,6 +42,7 @@ class PoolState:
         """Shared work that runs or has a claim, by priority and each GPU type that it is on."""
         self.claims: set[str] = set()
         self.stopping: set[str] = set()
+        self.spares: set[str] = set()
         self.sibling_nodes: dict[str, dict[str, int]] = {}
         self.with_time_limits = 0
         """How many holdings have one."""
@@ -74,11 +75,13 @@ class PoolState:
                 self.indexes = dict(sorted({**self.indexes, node.gpu_type: NodeIndex()}.items()))
         space.is_open = node.is_managed and (node.state is NodeState.READY or node.is_spare)
         space.is_managed, space.is_spare = node.is_managed, node.is_spare
+        (self.spares.add if node.is_spare else self.spares.discard)(node.name)
         self._refile(space)
         self.holds.pop(node.gpu_type, None)
 
     def remove_node(self, name: str) -> None:
         space = self.nodes.pop(name)
+        self.spares.discard(name)
         self.is_settled = False
         if space.tenants:
             raise RuntimeError(f"{name} was removed while {sorted(space.tenants)} held it")
