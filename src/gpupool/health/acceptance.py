@@ -71,7 +71,7 @@ def _vetted(stage: StageResult) -> StageResult:
     sightings = _worst_that_fit([_sighting(Symptom(one.rule, one.subject, one.evidence)) for one in known])
     if stage.result == "failed" and not sightings:
         return StageResult(stage.name, "not-run", "it failed by no rule that this version of gpupool knows")
-    return replace(stage, detail=printable(stage.detail, _MOST_DETAIL), sightings=sightings)
+    return replace(stage, detail=plain_line(stage.detail, _MOST_DETAIL), sightings=sightings)
 
 
 def _speeds(result: ExamResult) -> dict[str, dict[str, float]]:
