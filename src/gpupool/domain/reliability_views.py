@@ -34,6 +34,8 @@ class LostHours:
     down_cost: dict[str, Decimal]
     redone_cost: dict[str, Decimal]
     cost: dict[str, Decimal]
+    unpriced_gpu_hours: float
+    """Of both kinds, those that the costs leave out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,8 @@ class JobGoodput:
     faults: int
     """Runs that lost work to one."""
     lost_to_faults_gpu_hours: float
+    lost_to_planned_gpu_hours: float
+    """To a drain for maintenance that did not wait for it."""
     lost_to_evictions_gpu_hours: float
     goodput: float
     """The share of its GPU-hours that was not lost."""

@@ -71,8 +71,11 @@ class Losses:
         gpu_ms: Counter[bool] = Counter()
         cents: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
         both: Counter[str] = Counter()
+        unpriced_ms = 0
         for item in ((cause, is_redone) for cause in causes for is_redone in cents):
-            gpu_ms[item[1]] += self._gpu_ms.get(item, Counter()).total()
+            amounts = self._gpu_ms.get(item, Counter())
+            gpu_ms[item[1]] += amounts.total()
+            unpriced_ms += amounts[None]
             cents[item[1]].update(self._cents.get(item, {}))
             both.update(self._cents.get(item, {}))
         return LostHours(
@@ -81,6 +84,7 @@ class Losses:
             down_cost=money(cents[False]),
             redone_cost=money(cents[True]),
             cost=money(both),
+            unpriced_gpu_hours=unpriced_ms / HOUR_MS,
         )
 
 

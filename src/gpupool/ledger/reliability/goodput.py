@@ -1,19 +1,26 @@
 """The share of each job's GPU time that did not have to be done again."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gpupool.domain.reliability_views import JobGoodput
 from gpupool.domain.units import HOUR_MS
 from gpupool.ledger.facts import LossFact, RunFact, Span, clip
+from gpupool.ledger.lost_work import LostWork
 from gpupool.ledger.periods import Period
 from gpupool.ledger.replicas import ReplicaFact
 
 _Job = tuple[str, str, str]
 
 
-def goodputs(pool: str, work: Sequence[Span], period: Period) -> list[JobGoodput]:
-    """A job goes by its name, since on a cluster each of its runs has another id."""
+def goodputs(
+    pool: str, work: Sequence[Span], planned: Iterable[LostWork], period: Period
+) -> list[JobGoodput]:
+    """A job goes by its name, since on a cluster each of its runs has another id.
+
+    The record has the `planned` losses as those to faults, since a run knows only that its node went.
+    """
+    planned_ends = {(one.loss, one.end_ms) for one in planned}
     held_ms: Counter[_Job] = Counter()
     faults: Counter[_Job] = Counter()
     lost_ms: Counter[tuple[_Job, str]] = Counter()
@@ -22,8 +29,9 @@ def goodputs(pool: str, work: Sequence[Span], period: Period) -> list[JobGoodput
             held_ms[fact.project, fact.workload, fact.user] += len(fact.gpu_ids) * (last_ms - first_ms)
         elif isinstance(fact, LossFact):
             job = fact.project, fact.workload, fact.user
-            lost_ms[job, fact.cause] += fact.gpus * (last_ms - first_ms)
-            faults[job] += fact.cause == "fault" and last_ms == span.end_ms
+            cause = "planned" if (fact, span.end_ms) in planned_ends else fact.cause
+            lost_ms[job, cause] += fact.gpus * (last_ms - first_ms)
+            faults[job] += cause == "fault" and last_ms == span.end_ms
     return [
         JobGoodput(
             pool=pool,
@@ -33,13 +41,20 @@ def goodputs(pool: str, work: Sequence[Span], period: Period) -> list[JobGoodput
             gpu_hours=gpu_ms / HOUR_MS,
             faults=faults[job],
             lost_to_faults_gpu_hours=lost_ms[job, "fault"] / HOUR_MS,
+            lost_to_planned_gpu_hours=lost_ms[job, "planned"] / HOUR_MS,
             lost_to_evictions_gpu_hours=lost_ms[job, "eviction"] / HOUR_MS,
             # Slurm counts a run in whole seconds, and the pool its loss in milliseconds.
-            goodput=max(0, 1 - (lost_ms[job, "fault"] + lost_ms[job, "eviction"]) / gpu_ms),
+            goodput=max(
+                0, 1 - sum(lost_ms[job, cause] for cause in ("fault", "planned", "eviction")) / gpu_ms
+            ),
         )
         for job, gpu_ms in held_ms.items()
         if gpu_ms
     ]
+
+
+def lost_gpu_hours(job: JobGoodput) -> float:
+    return job.lost_to_faults_gpu_hours + job.lost_to_planned_gpu_hours + job.lost_to_evictions_gpu_hours
 
 
 def overall_goodput(jobs: Sequence[JobGoodput]) -> float | None:

@@ -37,7 +37,10 @@ def listed_history(lists: FaultLists, fleet: ListedFleet, bounds: Bounds, now_ms
     watched, outages = within(covered, period), list(listed_outages(lists.faults, covered))
     sizes = {one.node: one.gpus for one in outages}
     if fleet.nodes and fleet.nodes < len(sizes):
-        raise InvalidInput(f"--nodes is {fleet.nodes}, but {len(sizes)} different nodes have faults")
+        raise InvalidInput(
+            f"--nodes is {fleet.nodes}, but {len(sizes)} different nodes have faults. "
+            "Give the number of all nodes that the files cover, also those that never failed"
+        )
     known = [gpus for gpus in sizes.values() if gpus]
     commonest = Counter(sorted(known)).most_common(1)
     usual = fleet.node_gpus or (commonest[0][0] if commonest else DEFAULT_NODE_GPUS)

@@ -27,6 +27,8 @@ def pool_history(spans: Sequence[Span], cover: Cover, frame: Frame, bounds: Boun
         work = list(with_doubt(work, *frame.accounted))
     outages = recorded_outages(nodes, cover.limit_ms)
     finder = WasteFinder(nodes, outages, GpuPrices(nodes, cover.tariff, period), period)
+    redone = list(finder.work_done_again(work))
+    planned = [lost for lost, waste in redone if waste.outage and waste.outage.is_planned]
     watched, unwatched_ms = [], 0
     for first_ms, last_ms, span in clip(nodes, *period):
         if isinstance(span.fact, NodeFact) and span.fact.condition == "unknown":
@@ -43,8 +45,8 @@ def pool_history(spans: Sequence[Span], cover: Cover, frame: Frame, bounds: Boun
         node_ms=node_ms,
         gpu_ms=sum(gpus * (last_ms - first_ms) for first_ms, last_ms, gpus in watched),
         outages=outages,
-        waste=[*finder.downtime(work), *finder.work_done_again(work)],
-        jobs=goodputs(cover.pools[0], with_replicas_marked(work, frame.endpoints), period),
+        waste=[*finder.downtime(work), *(waste for _, waste in redone)],
+        jobs=goodputs(cover.pools[0], with_replicas_marked(work, frame.endpoints), planned, period),
         is_virtual=cover.is_virtual,
         warnings=list(_warnings(cover, frame, bounds.around(cover.recorded), unwatched_share)),
     )

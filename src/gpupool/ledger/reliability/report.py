@@ -13,7 +13,7 @@ from gpupool.ledger.periods import joined, length_ms
 from gpupool.ledger.reliability.causes import Losses
 from gpupool.ledger.reliability.checkpoints import checkpoint_advice
 from gpupool.ledger.reliability.fleet import FleetHistory
-from gpupool.ledger.reliability.goodput import overall_goodput
+from gpupool.ledger.reliability.goodput import lost_gpu_hours, overall_goodput
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.reliability.repairs import repair_hours, repair_stages
 
@@ -28,7 +28,7 @@ def assess(
     node_ms, gpu_ms = _total(one.node_ms for one in fleets), _total(one.gpu_ms for one in fleets)
     down_ms = sum(fleet.down_ms(one) for fleet, one in faults)
     jobs = [job for fleet in fleets for job in fleet.jobs]
-    jobs.sort(key=lambda one: ((one.goodput - 1) * one.gpu_hours, -one.gpu_hours, one.workload, one.project))
+    jobs.sort(key=lambda one: (-lost_gpu_hours(one), -one.gpu_hours, one.workload, one.project))
     periods = [one.period for one in fleets if one.period.start_ms < one.period.end_ms or one.faults()]
     is_dated = has_dates and periods
     advice = []
@@ -67,7 +67,11 @@ def assess(
         checkpoints=advice,
         pools=[one.pool for one in fleets if one.pool],
         virtual=any(one.is_virtual for one in fleets),
-        warnings=[*_warnings_of(fleets), *_warnings_about(begun, losses, watched_ms)],
+        warnings=[
+            *_warnings_of(fleets),
+            *_warnings_about(begun, watched_ms),
+            *_price_warnings(fleets, losses),
+        ],
     )
 
 
@@ -118,12 +122,16 @@ def _warnings_of(fleets: Sequence[FleetHistory]) -> Iterator[str]:
         yield from (f"{fleet.pool}: {one}" if fleet.pool and len(fleets) > 1 else one for one in own)
 
 
-def _warnings_about(begun: Sequence[Outage], losses: Losses, watched_ms: int) -> Iterator[str]:
+def _warnings_about(begun: Sequence[Outage], watched_ms: int) -> Iterator[str]:
     if not watched_ms:
         yield "no part of the period is on record"
     elif 0 < len(begun) < TELLING_FAULTS:
         yield f"MTBF, MTTR and checkpoint intervals rest on only {count_of(len(begun), 'fault')}"
+
+
+def _price_warnings(fleets: Sequence[FleetHistory], losses: Losses) -> Iterator[str]:
     if losses.prices == {None}:
-        yield "cost is unknown: no commitment with a price covers these GPUs"
+        fix = "" if all(one.pool for one in fleets) else ". Give --price, or a pool's file with -f"
+        yield f"cost is unknown: no commitment with a price covers these GPUs{fix}"
     elif None in losses.prices:
         yield "cost leaves out hours that no commitment with a price covers"

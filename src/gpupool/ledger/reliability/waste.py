@@ -59,7 +59,7 @@ class WasteFinder:
                 amounts[outage].update(self._prices.gpu_ms(idle, first_ms, last_ms))
         return (Waste(outage, False, gpu_ms) for outage, gpu_ms in amounts.items())
 
-    def work_done_again(self, work: Sequence[Span]) -> Iterator[Waste]:
+    def work_done_again(self, work: Sequence[Span]) -> Iterator[tuple[LostWork, Waste]]:
         for lost in lost_work(work):
             parts = within([Period(lost.start_ms, lost.end_ms)], self._period)
             if parts and lost.loss.cause == "fault":
@@ -67,7 +67,7 @@ class WasteFinder:
                 seats = [gpu for node, gpu_ids in by_node.items() for gpu in self._seated(node, gpu_ids)]
                 # Those of a run that is not on record have no price.
                 seats = [*seats, *[placeholder("")] * lost.loss.gpus][: lost.loss.gpus]
-                yield Waste(self._culprit(lost, by_node), True, self._prices.gpu_ms(seats, *parts[0]))
+                yield lost, Waste(self._culprit(lost, by_node), True, self._prices.gpu_ms(seats, *parts[0]))
 
     def _culprit(self, lost: LostWork, nodes: Iterable[str]) -> Outage | None:
         """Of the outages of a run's nodes at its end, the fault that began nearest to it."""

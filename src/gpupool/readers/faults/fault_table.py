@@ -25,6 +25,8 @@ from gpupool.readers.options import ReadOptions
 from gpupool.readers.other_tables import is_slurm_events, unread
 from gpupool.readers.tables.table import LINE, Table, in_one_batch, plain_name
 
+_MAINTENANCE = r"(?i)^((planned|scheduled)[ _-])?maint(enance)?\b"
+
 
 class FaultRecords(NamedTuple):
     rows: pl.DataFrame
@@ -48,14 +50,14 @@ def fault_records(table: Table, layout: Layout, options: ReadOptions) -> FaultRe
     if rows.is_empty():
         table.origin.note("it has no faults. Check the export's period")
         return FaultRecords(rows, None)
-    return FaultRecords(rows.with_columns(is_slurm=is_slurm), _span(rows))
+    return FaultRecords(rows.with_columns(is_slurm=is_slurm), _span(rows, is_slurm))
 
 
-def _span(rows: pl.DataFrame) -> Period:
+def _span(rows: pl.DataFrame, is_slurm: bool) -> Period:
     times = pl.concat(rows[key] for key in ("at_ms", "start_ms", "end_ms") if key in rows).drop_nulls().sort()
     first_ms = times[0]
-    if "end_ms" in rows and rows["end_ms"].count():
-        # An export also has the nodes that went down long before its period, and never came back.
+    if is_slurm and rows["end_ms"].count():
+        # Slurm's export also has the nodes that went down long before its period, and never came back.
         first_ms = rows.select(pl.col("start_ms").filter(pl.col("end_ms").is_not_null()).min()).item()
     return Period(0 if first_ms < YEAR_1990_MS else first_ms, times[-1])
 
@@ -73,6 +75,11 @@ def _convert(is_slurm: bool, rows: pl.DataFrame, reading: Reading) -> pl.DataFra
     )
     if is_slurm:
         rows = only_faults(rows, reading)
+    else:
+        reading.note(
+            "maintenance is the cause in {rows}, and counts as a fault. Delete such rows to leave it out",
+            rows[LINE].filter(rows["cause"].str.contains(_MAINTENANCE)),
+        )
     reading.column(rows, "node").refuse(rows["node"].is_null(), "but every fault needs its node. Fill it in")
     whose = rows.select(LINE, "node", "cause", pl.col("gpus").ceil().cast(pl.Int64))
     return whose.hstack(_spans(rows, reading) if "start" in rows else _events(rows, reading))

@@ -26,6 +26,7 @@ _OTHER_FORMS = {
     b"\x1f\x8b": "packed twice. Unpack it once",
     b"\xfd7zXZ": "packed with xz. Unpack it, or pipe it in: xzcat FILE | gpupool usage -",
     b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or pipe it in: zstdcat FILE | gpupool usage -",
+    b'{"format":"gpupool-export"': "an export, which is not read from a pipe. Save it, and name the file",
     b"BZh9": "packed with bzip2. Unpack it, or pipe it in: bzcat FILE | gpupool usage -",
 }
 

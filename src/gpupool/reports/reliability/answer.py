@@ -80,15 +80,18 @@ def figures(report: ReliabilityReport) -> Iterator[tuple[str, str]]:
     why = ": there was no fault" if report.faults == 0 else ""
     means = (report.mtbf_node_hours, "node-hours"), (report.mtbf_gpu_hours, "GPU-hours")
     others = "".join(f", or {roughly(amount)} {unit}" for amount, unit in means if amount)
-    mtbf = f"{report.mtbf_hours:,.2f} h" if (report.mtbf_hours or 0) >= 1 else length(report.mtbf_hours)
-    yield "MTBF", f"{mtbf}{others}{why}"
+    yield (
+        "MTBF",
+        f"{length(report.mtbf_hours)} between faults{others}" if report.mtbf_hours else UNKNOWN + why,
+    )
     if report.repairs:
-        median = f"median {length(report.median_repair_hours)}, of {counted(report.repairs, 'repair')}"
-        yield "MTTR", f"{length(report.mttr_hours)}; {median}"
+        median = f"; median {length(report.median_repair_hours)}, of {report.repairs:,} repairs"
+        yield "MTTR", f"{length(report.mttr_hours)} until back in service{median * (report.repairs > 1)}"
     else:
         yield "MTTR", UNKNOWN + (": no fault is over" if report.faults else why)
-    down = f"; down for {roughly(report.down_node_hours)} node-hours" if report.down_node_hours else ""
-    yield "Availability", f"{share(report.availability)}{down}"
+    down = f"; faults took {roughly(report.down_node_hours)} node-hours" if report.down_node_hours else ""
+    scope = " without --nodes" if report.nodes is None and report.watched_hours else ""
+    yield "Availability", f"{share(report.availability)}{scope}{down}"
     if report.goodput is not None:
         yield "Goodput", f"{share(report.goodput)} of jobs' GPU-hours did not have to be done again"
     else:
@@ -97,4 +100,5 @@ def figures(report: ReliabilityReport) -> Iterator[tuple[str, str]]:
 
 def _amount(lost: LostHours) -> str:
     hours = f"{roughly(lost.down_gpu_hours + (lost.redone_gpu_hours or 0))} GPU-hours"
-    return f"{hours} ({monies(lost.cost)})" if lost.cost else hours
+    at_least = "at least " * bool(lost.unpriced_gpu_hours)
+    return f"{hours} ({at_least}{monies(lost.cost)})" if lost.cost else hours

@@ -56,7 +56,7 @@ def _stages(report: ReliabilityReport) -> RenderableType:
         )
         for one in report.stages
     ]
-    return WideTable(["stage"], ("repairs", "median", "of the mttr", "share"), rows)
+    return WideTable(["stage of repair"], ("repairs", "median", "mean of all", "share of mttr"), rows)
 
 
 def _causes(causes: Sequence[CauseLoss], total: LostHours) -> RenderableType:
@@ -100,19 +100,27 @@ def _nodes(report: ReliabilityReport) -> RenderableType:
 
 def _jobs(report: ReliabilityReport) -> RenderableType:
     jobs = [one for one in report.jobs if one.goodput < 1]
-    hours = hours_writer(max(one.gpu_hours for one in jobs))
+    shown, hours = jobs[:MOST_ROWS], hours_writer(max(one.gpu_hours for one in jobs))
+    losses = {
+        "to faults": [one.lost_to_faults_gpu_hours for one in shown],
+        "to planned": [one.lost_to_planned_gpu_hours for one in shown],
+        "to evictions": [one.lost_to_evictions_gpu_hours for one in shown],
+    }
+    kinds = [heading for heading, amounts in losses.items() if any(amounts)]
     rows = [
         [
             _in_pool(report, one.pool, f"{one.project}/{one.workload}"),
             one.user or "-",
-            f"{one.faults:,}",
-            *map(hours, (one.gpu_hours, one.lost_to_faults_gpu_hours, one.lost_to_evictions_gpu_hours)),
             share(one.goodput),
+            hours(one.gpu_hours),
+            hours(sum(amounts[row] for amounts in losses.values())),
+            *(hours(losses[kind][row]) for kind in kinds),
         ]
-        for one in jobs[:MOST_ROWS]
+        for row, one in enumerate(shown)
     ]
-    figures = "faults", "gpu-hours", "to faults", "to evictions", "goodput"
-    return _first(("jobs that lost work", "user"), figures, rows, jobs, ("faults", "to evictions"))
+    return _first(
+        ("jobs that lost work", "user"), ("goodput", "gpu-hours", "lost", *kinds), rows, jobs, kinds
+    )
 
 
 def _checkpoints(report: ReliabilityReport) -> RenderableType:
@@ -129,8 +137,8 @@ def _checkpoints(report: ReliabilityReport) -> RenderableType:
     saving, resuming = (
         length(seconds / 3600) for seconds in (report.checkpoint_seconds, report.restart_seconds)
     )
-    note = f"If a checkpoint takes {saving} (--checkpoint-time) and a restart {resuming} (--restart-time)."
-    figures = "nodes", "fails every", "checkpoint every", "efficiency"
+    note = f"If saving takes {saving} (--checkpoint-time) and resuming {resuming} (--restart-time)."
+    figures = "nodes", "fails every", "checkpoint every", "useful time"
     return Group(WideTable(["job's gpus"], figures, rows), _styled(note, "dim"))
 
 
