@@ -62,6 +62,11 @@ def test_unknown_rules_control_characters_and_impossible_speeds_do_not_get_throu
     assert result.speeds == {"gemm": {"GPU 0": 5}}
 
 
+def test_a_stages_detail_is_one_short_line():
+    result = read({"name": "gemm", "result": "passed", "detail": "a\x1b\n" + "b" * 9000})
+    assert result.stages[0].detail == "a  " + "b" * 597
+
+
 def test_a_flood_of_findings_keeps_the_worst_and_a_short_line():
     symptoms = [Symptom("dcgm-warning", f"GPU {n}", ["\U0001f525" * 999] * 9) for n in range(100)]
     checks = [Check("many", "", [*symptoms, Symptom("gpu-lost", "GPU 7", [])])]
