@@ -3,8 +3,9 @@
 from functools import partial
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import exams
+from gpupool.control.repair import exams, vigil
 from gpupool.control.repair.round import Round, amend, ask_a_person, enter
+from gpupool.control.watch import Watch
 from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.health.repair import Repair, Step, Treatment
 from gpupool.domain.health.rule import Action
@@ -45,7 +46,7 @@ def follow(this: Round, name: str) -> None:
     """A reboot or a replacement ends when the node's monitor speaks of a new boot."""
     pool, repair = this.pool, this.pool.repairs[name]
     if not repair.is_asked:
-        if this.has_come(repair.retry_ms or 0):
+        if this.has_come(repair.retry_ms or 0) and _has_listened(this, name):
             _ask(this, name, repair)
     elif repair.step is Step.REBOOT:
         timeout_ms = pool.spec.health.reboot_timeout_ms
@@ -57,6 +58,15 @@ def follow(this: Round, name: str) -> None:
     ):
         pool.announce("needs-person", name, why)
         amend(pool, name, told=why)
+
+
+def _has_listened(this: Round, name: str) -> bool:
+    """A request from before a crash may have worked. A second reboot would then end the node's test."""
+    pool = this.pool
+    if not pool.record_of(name).boot_id:
+        return True
+    watch = pool.watches.setdefault(name, Watch(pool.now_ms))
+    return watch.has_spoken or this.has_come(watch.heard_ms + 3 * vigil.heartbeat_ms(pool))
 
 
 def _ask(this: Round, name: str, repair: Repair) -> None:

@@ -58,9 +58,10 @@ class Custody:
         if to_end:
             self._requeues.expect([job for job in _live(others) if job.holds_gpus and _is_on(job, to_end)])
             self._runs.jobs.give_up(to_end)
+        # A gang that ends with a node frees its other nodes, which may be kept for it.
+        self.orders.reserve()
         for node in to_end:
             self.orders.set_down(node)
-        self.orders.reserve()
         self.orders.reopen()
         since_ms = {order.node: order.crashed_since_ms for order in orders if order.crashed_since_ms}
         self._requeues.revive([job for job in others if _has_crashed(job, since_ms)] if since_ms else ())
