@@ -35,12 +35,12 @@ def test_the_client_the_command_an_export_and_usage_agree(tmp_path):
         fault, planned = report.causes
         assert (report.faults, fault.cause, planned.cause, planned.outages) == (1, "xid-79", "maintenance", 2)
         assert {"reboot", "test"} <= {one.stage for one in report.stages}
-        assert sum(one.mean_hours for one in report.stages) == pytest.pytest.approx(report.mttr_hours)
+        assert sum(one.mean_hours for one in report.stages) == pytest.approx(report.mttr_hours)
         assert report.jobs[0].lost_to_faults_gpu_hours == fault.redone_gpu_hours > 0
         assert (report.checkpoints[0].nodes, report.checkpoint_seconds) == (16, 1)
         down = client.usage(end=end).gpu_hours["down"]
-        assert fault.down_gpu_hours + planned.down_gpu_hours == pytest.pytest.approx(down)
-        assert float(fault.down_cost["EUR"]) == pytest.pytest.approx(9000 * fault.down_gpu_hours, abs=0.011)
+        assert fault.down_gpu_hours + planned.down_gpu_hours == pytest.approx(down)
+        assert float(fault.down_cost["EUR"]) == pytest.approx(9000 * fault.down_gpu_hours, abs=0.011)
         with pytest.raises(InvalidInput, match="the time of a checkpoint"):
             client.reliability(checkpoint_time="soon")
 

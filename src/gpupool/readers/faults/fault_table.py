@@ -12,7 +12,7 @@ from gpupool.ledger.periods import Period
 from gpupool.readers.cells.column import Reading
 from gpupool.readers.cells.converting import convert_table
 from gpupool.readers.cells.counted_times import read_times_in, unit_in
-from gpupool.readers.cells.durations import SECOND_MS, read_durations
+from gpupool.readers.cells.durations import DAY_MS, SECOND_MS, read_durations
 from gpupool.readers.cells.names import read_names
 from gpupool.readers.faults.clock import unit_of
 from gpupool.readers.faults.events import read_begins
@@ -25,6 +25,7 @@ from gpupool.readers.options import ReadOptions
 from gpupool.readers.other_tables import is_slurm_events, unread
 from gpupool.readers.tables.table import LINE, Table, in_one_batch, plain_name
 
+_LONG_BEFORE_MS = 30 * DAY_MS
 _MAINTENANCE = r"(?i)^((planned|scheduled)[ _-])?maint(enance)?\b"
 
 
@@ -56,9 +57,11 @@ def fault_records(table: Table, layout: Layout, options: ReadOptions) -> FaultRe
 def _span(rows: pl.DataFrame, is_slurm: bool) -> Period:
     times = pl.concat(rows[key] for key in ("at_ms", "start_ms", "end_ms") if key in rows).drop_nulls().sort()
     first_ms = times[0]
-    if is_slurm and rows["end_ms"].count():
-        # Slurm's export also has the nodes that went down long before its period, and never came back.
-        first_ms = rows.select(pl.col("start_ms").filter(pl.col("end_ms").is_not_null()).min()).item()
+    if "end_ms" in rows and rows["end_ms"].count():
+        # An export also has the nodes that went down long before its period, and never came back.
+        starts = rows["start_ms"]
+        ended_from_ms = rows.select(pl.col("start_ms").filter(pl.col("end_ms").is_not_null()).min()).item()
+        first_ms = starts.filter(starts >= ended_from_ms - (0 if is_slurm else _LONG_BEFORE_MS)).sort()[0]
     return Period(0 if first_ms < YEAR_1990_MS else first_ms, times[-1])
 
 
