@@ -259,3 +259,26 @@ def test_no_spare_is_kept_from_a_guarantee(fleet):
     world = fleet(2, spares=1)
     guarded(world, 16, 8)
     assert (block_nodes(world), set(world.node_states().values())) == (["n0", "n1"], {"ready"})
+
+
+@pytest.mark.parametrize("rule", ["xid-79", "xid-64"])
+def test_a_gang_keeps_its_sound_nodes_and_gets_the_spare_however_long_the_queue(fleet, rule):
+    world = fleet(4, spares=1)
+    running(world, "train", nodes=3, save_s=20)
+    for number in range(5):
+        world.job(f"small{number}", gpus=2)
+    if world.engine.cluster:
+        world.sbatch("plain", gpus=8)
+    world.fail("n1", rule, "replace")
+    world.until(lambda: world.where("train") == ["n0", "n2", "n3"], MINUTE_MS)
+    assert [one.launch.name for one in world.engine.history.values()] == ["train", "train"]
+    world.advance(1000)
+    assert not any(node.is_kept for node in world.pool.nodes.values())
+
+
+def test_nodes_are_not_kept_for_long_for_a_gang_that_has_no_room(fleet):
+    world = fleet(2)
+    running(world, "train", nodes=2)
+    world.job("small", gpus=2)
+    world.fail("n1", "xid-79")
+    assert 30_000 < world.until(lambda: world.where("small"), MINUTE_MS) < 40_000

@@ -37,7 +37,7 @@ def checked_cycle(world, cycle):
         causes = {run.id: run.stop_cause for run in pool.runs.values()}
     due_ms = cycle()
     if pool.engine_problem is None:
-        _check_guarantees(world)
+        check_guarantees(world)
         _check_claims_are_kept(world, claims)
         for run in pool.runs.values():
             if run.stop_cause is StopCause.EVICTED and causes.get(run.id) is None:
@@ -45,7 +45,7 @@ def checked_cycle(world, cycle):
     return due_ms
 
 
-def _check_guarantees(world):
+def check_guarantees(world):
     guaranteed = guaranteed_gpus(world.pool)
     for process in world.engine.live:
         if process.is_exam:

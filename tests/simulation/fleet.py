@@ -80,8 +80,7 @@ class _Fleet:
         super().__init__(nodes, policy, seed)
         self.engine.machines = self.machines
         self.machines.update({one.name: Machine(one.name, len(one.gpu_ids), self.now_ms) for one in nodes})
-        self.began_ms = self.now_ms
-        self.pay_attention(2 * SECOND_MS)
+        self.began_ms, self._looked_ms = self.now_ms, 0
         self.settle()
 
     def new_repairs(self):

@@ -130,7 +130,7 @@ class RepairScenario:
             assert repair.step == "queued" or not late, f"{late[0].launch.name} was started on {name}"
 
     def _calm_down(self):
-        """A person ends their own drains and looks into what is held. All else is left to the loop."""
+        """A person ends their own drains and answers when asked. All else is left to the loop."""
         world = self.world
         world.provider.error = None
         for name, machine in world.machines.items():
@@ -144,7 +144,9 @@ class RepairScenario:
             for name, repair in list(world.pool.repairs.items()):
                 if world.pool.record_of(name).maintenance:
                     world.command(commands.resume, name)
-                elif repair.is_held:
+                elif repair.step == "wait" and not world.machines[name].is_on:
+                    world.machines[name].boots_ms = world.now_ms
+                elif repair.is_held or (repair.step == "wait" and repair.retry_ms is None):
                     world.command(commands.proceed, name)
 
     def _check_at_rest(self):

@@ -27,7 +27,10 @@ def ask_of(workload: Workload) -> Ask:
     )
     if isinstance(spec, JobSpec):
         return ask._replace(
-            nodes=spec.nodes, time_limit_ms=spec.time_limit_ms, has_given_way=workload.has_given_way
+            nodes=spec.nodes,
+            time_limit_ms=spec.time_limit_ms,
+            has_given_way=workload.has_given_way,
+            was_set_back=workload.setbacks > 0,
         )
     # Replicas stand in for one another, so each counts as one that has given way.
     return ask._replace(

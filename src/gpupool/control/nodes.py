@@ -27,6 +27,7 @@ _STANDING: dict[str, Any] = {
     "reason": "",
     "is_managed": True,
     "is_spare": False,
+    "is_kept": False,
     "stage": None,
     "cause": None,
 }
@@ -78,7 +79,7 @@ def _update(pool: Pool, node: Node) -> None:
     pool.state.set_node(node)
     if known is None or _fact(known) != _fact(node):
         pool.record(node.name, _fact(node), pool.now_ms)
-    if known is not None and replace(known, is_managed=node.is_managed) == node:
+    if known is not None and replace(known, is_managed=node.is_managed, is_kept=node.is_kept) == node:
         return
     gpus = count_of(len(node.gpu_ids), "virtual GPU" if node.virtual else f"{node.gpu_type} GPU")
     pool.announce(

@@ -33,6 +33,8 @@ class Node:
     """False where the pool only watches: its hours are counted, and the policy puts nothing on it."""
     is_spare: bool = False
     """One of the pool's own spares, which take work of low priority. A site's reservation takes none."""
+    is_kept: bool = False
+    """For a moment, for a job that a fault has thrown out. Only serving and guarantees may also enter."""
     stage: Stage | None = None
     cause: str | None = None
     """With `stage`, set while the pool has it out of service."""

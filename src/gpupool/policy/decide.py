@@ -120,9 +120,10 @@ class _Decision:
         return verdict
 
     def _is_placed_by_policy(self, demand: Demand, gpu_type: str, places: tuple[Placement, ...]) -> bool:
-        """On a cluster: what must be spread or needs a spare, and work within quota that is kept waiting."""
+        """On a cluster: what must be spread or needs a kept node, and work within quota left waiting."""
         state, ask = self._state, demand.ask
-        if ask.siblings is not None or (ask.evicts and any(state.nodes[one.node].is_spare for one in places)):
+        spaces = (state.nodes[one.node] for one in places)
+        if ask.siblings is not None or (ask.evicts and any(one.is_spare or one.is_kept for one in spaces)):
             return True
         if not (
             state.rules.evicts and ask.evicts and state.account(ask.team, gpu_type).would_be_inside(demand)

@@ -34,6 +34,8 @@ class Ask(NamedTuple):
     restart_ms: int = MINUTE_MS
     has_given_way: bool = False
     """It was evicted once, or had its claim taken over."""
+    was_set_back: bool = False
+    """A run of it was lost or has failed."""
     evicts: bool = True
     """If not, it takes only free room: it never chooses victims, claims GPUs or holds nodes."""
     resistance: Resistance = Resistance.NONE

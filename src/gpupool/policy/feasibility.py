@@ -48,7 +48,7 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
     fitting = 0
     largest: tuple[Room, Space] | None = None
     for space in state.nodes.values():
-        if space.gpu_type == gpu_type and space.is_managed and space.admits(ask):
+        if space.gpu_type == gpu_type and space.is_managed and not space.is_spared_from(ask):
             room = _outside_guarantees(state, space)
             fitting += covers(room, space.need_of(ask))
             if fitting >= ask.nodes:
@@ -56,7 +56,7 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
             if largest is None or room > largest[0]:
                 largest = room, space
     if fitting or largest is None:
-        has_spares = not all(space.admits(ask) for space in state.nodes.values())
+        has_spares = any(space.is_spared_from(ask) for space in state.nodes.values())
         return InvalidInput(
             f"it needs {_describe(ask)}, and only {count_of(fitting, f'{gpu_type} node')} "
             f"can offer that outside guarantees{' and spares' if has_spares else ''}",

@@ -64,7 +64,7 @@ def _prospect(
     state: PoolState, space: Space, holder: Standing, evicts: bool, now_ms: int
 ) -> tuple[float, int] | None:
     """When the node will have room, and how many GPUs must come free for that."""
-    if not space.admits(holder.ask):
+    if space.is_spared_from(holder.ask):
         return None
     room, need = space.later.room, space.need_of(holder.ask)
     endings = []

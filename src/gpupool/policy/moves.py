@@ -88,7 +88,9 @@ class Moves:
         for claimed in sorted(state.claims):
             claim = state.holdings[claimed]
             spaces = (state.nodes[placement.node] for placement in claim.placements)
-            lost_a_node = not all(space.is_open and space.admits(claim.demand.ask) for space in spaces)
+            lost_a_node = not all(
+                space.is_open and not space.is_spared_from(claim.demand.ask) for space in spaces
+            )
             if lost_a_node or (claim.deadline_ms or 0) <= self._now_ms:
                 is_unused = not state.rules.places and not lost_a_node and is_clear(state, claim)
                 self.unclaim(claimed, was_unused=is_unused)

@@ -54,7 +54,7 @@ def _words(state: PoolState, ask: Ask, verdict: Verdict, name_of: Callable[[str]
 def _shortfall(state: PoolState, ask: Ask) -> str:
     gpu_types = state.types_for(ask)
     spares = (state.nodes[name] for name in state.spares)
-    closed = [one for one in spares if one.gpu_type in gpu_types and not one.admits(ask)]
+    closed = [one for one in spares if one.gpu_type in gpu_types and one.is_spared_from(ask)]
     free = sum(state.indexes[one].free_gpus for one in gpu_types) - sum(one.free_gpus for one in closed)
     aside = " outside the spares, which take only low priority" if closed else ""
     needed = count_of(ask.gpus, f"{ask.gpu_type} GPU" if ask.gpu_type else "GPU")

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from gpupool.domain.node import Placement
-from gpupool.policy.demand import CLAIMED, STOPPING, Ask, Phase
+from gpupool.policy.demand import CLAIMED, SERVING, STOPPING, Ask, Phase
 
 Room = tuple[int, int, int]
 """GPUs, millicpus and MiB of memory."""
@@ -67,6 +67,7 @@ class Space:
 
     __slots__ = (
         "gpu_type",
+        "is_kept",
         "is_managed",
         "is_open",
         "is_spare",
@@ -85,7 +86,7 @@ class Space:
         self.switch = switch
         self.is_open = is_open
         self.is_managed = True
-        self.is_spare = False
+        self.is_spare = self.is_kept = False
         self.now = Vacancy(whole)
         self.later = Vacancy(whole)
         self.tenants: dict[str, Placement] = {}
@@ -115,8 +116,13 @@ class Space:
         return (self.now.mask & self.later.mask).bit_count()
 
     def admits(self, ask: Ask) -> bool:
+        if self.is_kept and not ask.was_set_back and ask.priority < SERVING:
+            return False
+        return not self.is_spared_from(ask)
+
+    def is_spared_from(self, ask: Ask) -> bool:
         """A spare is lent only to work of the lowest priority."""
-        return not (self.is_spare and ask.priority)
+        return self.is_spare and ask.priority > 0
 
     def need_of(self, ask: Ask) -> Room:
         whole = self.whole

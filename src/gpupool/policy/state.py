@@ -74,7 +74,7 @@ class PoolState:
             if node.gpu_type not in self.indexes:
                 self.indexes = dict(sorted({**self.indexes, node.gpu_type: NodeIndex()}.items()))
         space.is_open = node.is_managed and (node.state is NodeState.READY or node.is_spare)
-        space.is_managed, space.is_spare = node.is_managed, node.is_spare
+        space.is_managed, space.is_spare, space.is_kept = node.is_managed, node.is_spare, node.is_kept
         (self.spares.add if node.is_spare else self.spares.discard)(node.name)
         self._refile(space)
         self.holds.pop(node.gpu_type, None)

@@ -23,12 +23,12 @@ _STEPS: dict[Step, tuple[NodeState, Stage, OrderKind, str]] = {
 
 def shown(node: Node, record: NodeRecord | None, has_work: bool) -> Node:
     """`node` is as the engine has it."""
-    if record is None or not (record.repair or record.is_spare):
+    if record is None or not record.sets_node_apart:
         return node
-    repair = record.repair
+    repair, node = record.repair, replace(node, is_kept=bool(record.kept_for))
     if repair is None:
-        is_up = node.state is NodeState.READY
-        return replace(node, state=NodeState.SPARE, is_spare=True) if is_up else node
+        is_spare = record.is_spare and node.state is NodeState.READY
+        return replace(node, state=NodeState.SPARE, is_spare=True) if is_spare else node
     if repair.step is Step.QUEUED:
         return replace(node, reason=node.reason or _reason(record, repair))
     state, stage, _, _ = _STEPS[repair.step]
@@ -48,6 +48,8 @@ def orders(pool: Pool) -> list[NodeOrder]:
             found.append(NodeOrder(name, _kind(repair), _cause(record, repair), repair.crashed_since_ms))
         elif record.is_spare:
             found.append(NodeOrder(name, "keep", "spare"))
+        elif record.kept_for:
+            found.append(NodeOrder(name, "keep", "a job is moved here after a fault"))
     return [order for order in found if order.node in pool.nodes]
 
 

@@ -69,7 +69,8 @@ def proceed(pool: Pool, name: str, user: str) -> None:
     repair = pool.repairs.get(name)
     if repair is None or repair.fault is None:
         raise Conflict(f"{name} has no repair that is held back")
-    amend(pool, name, is_approved=True, is_held=False, told="", retry_ms=repair.retry_ms and pool.now_ms)
+    retry_ms = pool.now_ms if repair.step is Step.WAIT or repair.retry_ms else None
+    amend(pool, name, is_approved=True, is_held=False, told="", retry_ms=retry_ms)
     pool.announce("repair", name, "its repair may go on", user)
 
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 from gpupool.control import blocks, runs
 from gpupool.control.pool import Pool
+from gpupool.control.repair import comeback
 from gpupool.control.repair.round import Round
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.run import Run, StopCause
@@ -22,6 +23,7 @@ def runs_on(pool: Pool, name: str) -> list[Run]:
 
 def stop_at_once(pool: Pool, name: str, why: str) -> None:
     for run in runs_on(pool, name):
+        is_news = run.stop_cause in (None, StopCause.PEER_ENDED)
         runs.begin_stop(pool, run, StopCause.NODE_FAULT, why)
         run = pool.runs[run.id]
         if run.stop_cause is StopCause.PEER_ENDED:
@@ -29,6 +31,8 @@ def stop_at_once(pool: Pool, name: str, why: str) -> None:
         deadline_ms = min(run.deadline_ms or 0, pool.now_ms + FATAL_GRACE_MS)
         pool.save_run(replace(run, deadline_ms=deadline_ms))
         pool.state.begin_stop(run.demand_id, deadline_ms)
+        if is_news:
+            comeback.expect(pool, pool.runs[run.id])
 
 
 def move_work(this: Round, name: str) -> None:
@@ -46,8 +50,10 @@ def move_work(this: Round, name: str) -> None:
         workload = pool.workloads[run.workload_id]
         if workload.kind == "endpoint":
             _move_replica(this, run, repair.step_ms, why)
-        elif repair.urgency == "after-checkpoint":
+        elif repair.urgency == "after-checkpoint" and run.stop_cause is None:
             runs.begin_stop(pool, run, StopCause.NODE_FAULT if repair.fault else StopCause.RETIRED, why)
+            if repair.fault:
+                comeback.expect(pool, pool.runs[run.id])
 
 
 def is_empty(pool: Pool, name: str, but_for_stuck: bool = False) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gpupool.control import waiting
 from gpupool.control.pool import Pool
+from gpupool.control.repair import comeback
 from gpupool.domain.run import Outcome
 from gpupool.domain.states import WorkloadState
 
@@ -25,4 +26,6 @@ def pardon(pool: Pool, node: str, since_ms: int, why: str) -> None:
             workload = replace(workload, ended_ms=None, final_state=None, reason_code=None, reason=None)
             workload = replace(workload, exit_code=None, not_before_ms=0)
             pool.announce("requeued", workload, f"its failure was no fault of its own: {why}")
-        waiting.enqueue(pool, pool.save_workload(workload))
+        workload = pool.save_workload(workload)
+        comeback.expect(pool, run)
+        waiting.enqueue(pool, workload)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gpupool.control import nodes
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.control.repair import exams, faults, intake, spares, steps, vigil
+from gpupool.control.repair import comeback, exams, faults, intake, spares, steps, vigil
 from gpupool.control.repair.errands import Errands, on_a_thread
 from gpupool.control.repair.idle_nodes import Routine
 from gpupool.control.repair.judging import expected_of
@@ -59,13 +59,15 @@ class Repairs:
     def advance(self, this: Round) -> int | None:
         """Returns when the passing of time alone calls for another round."""
         pool = self._pool
-        touched = {name for name, node in pool.nodes.items() if node.is_spare} | pool.repairs.keys()
+        touched = {name for name, node in pool.nodes.items() if node.is_spare or node.is_kept}
+        touched |= pool.repairs.keys()
         if exams.tester(pool):
             self._routine.choose(pool)
         for name in sorted(pool.repairs.keys() & pool.nodes.keys() & this.seen.keys()):
             steps.advance(this, name)
+        comeback.release(this)
         spares.choose(this)
-        touched |= {name for name, record in pool.node_records.items() if record.repair or record.is_spare}
+        touched |= {name for name, record in pool.node_records.items() if record.sets_node_apart}
         for name in sorted(touched & pool.nodes.keys() & this.seen.keys()):
             nodes.take_node(pool, this.seen[name])
         return min(this.due, default=None)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
+from gpupool.control.repair import comeback
 from gpupool.control.repair.round import Round
 from gpupool.domain.health.outage import ROUTINE_TEST
 from gpupool.policy.demand import BLOCK
@@ -31,6 +32,7 @@ def choose(this: Round) -> None:
     for name in sorted(chosen ^ spares):
         pool.save_node_record(replace(pool.record_of(name), is_spare=name in chosen))
         if name not in chosen and name in this.seen and _is_serving(this, name):
+            comeback.hand_over(pool, name)
             pool.announce("repair", name, "it is no longer a spare, and takes all work")
 
 

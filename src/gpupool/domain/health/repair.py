@@ -131,6 +131,9 @@ class NodeRecord:
     waived: tuple[str, ...] = ()
     """Conditions in spite of which an admin has put it back in service."""
     is_spare: bool = False
+    kept_for: tuple[str, ...] = ()
+    """Jobs that a fault has thrown out, and that have yet to start again."""
+    kept_until_ms: int = 0
     maintenance: str | None = None
     """Why an admin has drained it."""
     news: Fault | None = None
@@ -141,6 +144,10 @@ class NodeRecord:
     tested_ms: int | None = None
     stages: tuple[StageResult, ...] = ()
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def sets_node_apart(self) -> bool:
+        return bool(self.repair or self.is_spare or self.kept_for)
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -1,0 +1,73 @@
+"""Repairs under crashes of the control plane: at every step of one, and at random among many."""
+
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from gpupool.control.repair import evacuation, steps
+from gpupool.domain.units import MINUTE_MS
+from tests.repair.moments import hours, is_all_in_service, running, said
+from tests.simulation.repair_scenario import RepairScenario
+from tests.simulation.world import Crash
+
+SEEDS = range(10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("point", ["before commit", "after commit", "after remedy", "after start"])
+def test_a_repair_takes_the_same_course_wherever_the_control_plane_dies(fleet, point):
+    world = fleet(3, spares=1)
+    running(world, "train", nodes=2)
+    visited = set()
+
+    def die_once_at_each_step(step):
+        repair = world.pool.repairs.get("n1")
+        moment = repair and (repair.step, repair.remedy, repair.is_asked, bool(repair.exam), repair.trial)
+        if step == point and moment and moment not in visited:
+            visited.add(moment)
+            raise Crash
+
+    world.interrupt = die_once_at_each_step
+    world.fail("n1", "xid-95", "replace")
+    for crashes in count():
+        try:
+            world.advance(90 * MINUTE_MS)
+            break
+        except Crash:
+            assert crashes < 100
+            world.pass_unwatched(3000)
+            world.restart()
+    assert crashes >= 3
+    assert [remedy for remedy, _ in world.provider.deeds] == ["reset", "reboot", "replace"]
+    assert (world.where("train"), world.show("train").restarts) == (["n0", "n2"], 1)
+    assert is_all_in_service(world)
+    assert len(said(world, "recovered")) == 1
+    assert hours(world)["down"] > 0
+
+
+@pytest.mark.slow
+def test_seeded_faults_leave_no_node_stuck_and_no_promise_broken():
+    seen = Counter()
+    for seed in SEEDS:
+        try:
+            seen += RepairScenario(seed).play()
+        except Exception as failure:
+            failure.add_note(f"replay it with: python -m tests.simulation.repair_scenario {seed}")
+            raise
+    moments = ["reset", "reboot", "replace", "hold", "requeued", "crash before remedy", "crash after remedy"]
+    assert [one for one in moments if not seen[one]] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "name", "stand_in", "complaint"),
+    [
+        (evacuation, "is_empty", lambda *_, **__: True, "had its|was put on the GPUs|is on a guarantee"),
+        (steps, "_return", lambda *_: None, "stuck"),
+    ],
+)
+def test_a_planted_bug_is_caught(monkeypatch, module, name, stand_in, complaint):
+    monkeypatch.setattr(module, name, stand_in)
+    with pytest.raises(AssertionError, match=complaint):
+        [RepairScenario(seed).play() for seed in SEEDS]
