@@ -56,7 +56,7 @@ def test_down_ends_gangs_and_frees_their_other_nodes(bench, vanished):
     bench.reaches(plain, "R")
     began_ms = now_ms()
     for node in vanished:
-        bench.lab.unplug_node(node)
+        bench.lab.stop_node(node)
     (node,) = vanished or ("n2",)
     assert bench.engine.cluster.answers(node) == (not vanished)
     bench.order(crashed_since_ms=began_ms, **{node: "down"})

@@ -153,6 +153,7 @@ class Lab:
         """Starts its slurmd. A node that was set down stays down until it is resumed."""
         if plug := self._plugs.pop(name, None):
             plug.close()
+            self.stop_node(name)
         if not self._is_up(name):
             self.spawn(name, ["slurmd", "-D", "-N", name, *["-b"] * has_rebooted], node=name)
 
@@ -162,8 +163,9 @@ class Lab:
         eventually(lambda: not self._is_up(name), f"{name} to end")
 
     def unplug_node(self, name):
-        """Also leaves calls to its slurmd unanswered, as a dead machine does. The lab must be entered."""
-        self.stop_node(name)
+        """Like a dead machine, it closes no connection and answers no call. The lab must be entered."""
+        self.freeze_node(name)
+        self.stop(name, signal.SIGKILL)
         if name not in self._plugs:
             self._plugs[name] = machine.deaf_port(config.slurmd_port(self.nodes, name))
 

@@ -294,7 +294,7 @@ class SlurmEngine:
     def answers(self, node: str) -> bool:
         """A machine that hangs may still take connections. Only slurmctld's own pings tell."""
         row = self._known_inventory().rows.get(node)
-        return row is not None and row.responds and is_listening(row.address, int(row.port))
+        return row is not None and not row.has_fallen_silent and is_listening(row.address, int(row.port))
 
     def agents_heard_ms(self) -> Mapping[str, int]:
         return self.inbox.heard_ms()

@@ -74,6 +74,11 @@ class NodeRow(NamedTuple):
         return not self.flags & {"not_responding", "unknown"}
 
     @property
+    def has_fallen_silent(self) -> bool:
+        """Unlike one that a new slurmctld has yet to hear from."""
+        return "not_responding" in self.flags and "unknown" not in self.flags
+
+    @property
     def is_closed(self) -> bool:
         return bool(self.flags & {"down", "drain", "fail"})
 
