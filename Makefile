@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd quick check bench bench-plan bench-serving bench-usage bench-slurm
+.PHONY: setup demo demo-slurm test slurm sshd quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair
 
 setup: .venv/.product
 
@@ -52,6 +52,9 @@ bench-usage: .venv/.dev
 
 bench-slurm: slurm
 	$(BIN)/python -m benchmarks.slurm
+
+bench-repair: slurm
+	$(BIN)/python -m benchmarks.repair
 
 $(BIN)/pip:
 	sh scripts/create-venv.sh $(PYTHON) .venv
