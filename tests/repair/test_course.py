@@ -102,8 +102,29 @@ def test_a_machine_that_does_not_boot_is_replaced(fleet):
     assert is_all_in_service(world)
 
 
-def test_a_full_disk_is_never_a_reason_to_replace(fleet):
-    world = fleet()
+def test_a_full_disk_stops_no_work_on_one_machine(local):
+    world = local(1)
+    running(world, "train")
+    world.ail("n0", "disk-full", None)
+    world.advance(HOUR_MS)
+    assert (world.where("train"), world.node("n0").health) == (["n0"], "warned")
+
+
+def test_an_admins_resume_outlasts_a_restart_of_the_monitor_but_not_the_condition(cluster):
+    world = cluster()
+    world.ail("n1", "disk-full", None)
+    world.advance(HOUR_MS)
+    world.command(commands.resume, "n1")
+    for away_ms, faults in ((5 * MINUTE_MS, 1), (20 * MINUTE_MS, 2)):
+        world.heal("n1")
+        world.advance(away_ms)
+        world.ail("n1", "disk-full", None)
+        world.advance(HOUR_MS)
+        assert len(said(world, "fault")) == faults
+
+
+def test_a_full_disk_is_never_a_reason_to_replace(cluster):
+    world = cluster()
     world.ail("n1", "disk-full", None)
     world.advance(5 * HOUR_MS)
     assert (world.provider.deeds, step_of(world, "n1")) == ([], "wait")
@@ -154,6 +175,8 @@ def test_a_job_that_crashed_just_before_the_fault_was_known_is_requeued(fleet, b
     world.advance(MINUTE_MS)
     assert world.states()["train"] == state
     hours(world)
+    (row,) = [one for one in world.usage(["workload"]).rows if one.workload == "train"]
+    assert (row.lost_to_faults_gpu_hours > 0) == (state == "running")
 
 
 def test_an_event_that_is_sent_again_counts_once(local):

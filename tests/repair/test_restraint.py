@@ -68,6 +68,19 @@ def test_a_hold_ends_with_its_condition(fleet):
     assert set(said(world, "recovered")) == {"port-down is over, and the node was never drained"}
 
 
+def test_a_hold_leaves_no_node_behind(fleet):
+    world = fleet(10, max_drained_percent=100)
+    for name in ("n1", "n2", "n3"):
+        world.ail(name, "port-down", "reboot")
+        world.advance(MINUTE_MS)
+    world.advance(HOUR_MS)
+    assert (out_of_service(world), world.provider.deeds) == (["n1", "n2"], [])
+    world.heal("n1")
+    world.advance(HOUR_MS)
+    assert sorted(world.provider.deeds) == [("reboot", "n2"), ("reboot", "n3")]
+    assert is_all_in_service(world)
+
+
 def test_nodes_behind_a_dead_switch_are_not_rebooted(cluster):
     world = cluster(10, max_drained_percent=100)
     names = ["n1", "n2", "n3", "n4"]

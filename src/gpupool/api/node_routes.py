@@ -12,11 +12,11 @@ from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
 from gpupool.control.pool_views import node_infos
 from gpupool.control.repair import commands
-from gpupool.control.repair.judging import printable
 from gpupool.control.repair.views import node_detail
 from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Action, Urgency
 from gpupool.domain.node_views import NodeDetail
+from gpupool.domain.printable import printable
 
 router = APIRouter(tags=["nodes"])
 

@@ -46,7 +46,14 @@ def take_nodes(pool: Pool, observation: Observation) -> None:
 def take_node(pool: Pool, reported: Node) -> None:
     name = reported.name
     known, space = pool.nodes.get(name), pool.state.nodes.get(name)
-    node = appearance.shown(reported, pool.node_records.get(name), has_work=bool(space and space.tenants))
+    record, has_work = pool.node_records.get(name), bool(space and space.tenants)
+    if record is None or not record.sets_node_apart:
+        node = reported
+    elif (last := pool.appearances.get(name)) and last[:3] == (reported, record, has_work):
+        node = last[3]
+    else:
+        node = appearance.shown(reported, record, has_work)
+        pool.appearances[name] = reported, record, has_work, node
     if known is node:
         return
     if known is not None and _hardware(known) != _hardware(node):
@@ -113,6 +120,7 @@ def _retire(pool: Pool, node: Node, reason: str) -> bool:
     _clear(pool, node)
     pool.state.remove_node(node.name)
     pool.delete_node(node.name)
+    pool.appearances.pop(node.name, None)
     pool.record_end(node.name, NodeFact, pool.now_ms)
     pool.announce("node", node.name, reason)
     return True

@@ -54,6 +54,10 @@ class Pool:
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()
         self.watches: dict[str, Watch] = {}
+        self.appearances: dict[str, tuple[Node, NodeRecord, bool, Node]] = {}
+        """What each node was last worked out from, and the result."""
+        self.unsaved_since_ms: dict[str, int] = {}
+        """Of runs that failed lately, in case a node's fault turns out to be why."""
         self.replica_health = ReplicaHealth()
         self.random_hex = random_hex
         self.now_ms = 0

@@ -18,6 +18,7 @@ from gpupool.policy.demand import Holding
 from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, never_began, pause_after_ms
 
 _LOSSES: dict[Outcome | None, Loss] = {Outcome.EVICTED: "eviction", Outcome.LOST: "fault"}
+_MOST_FAILURES_KEPT = 10_000
 
 
 def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
@@ -183,7 +184,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     guaranteed = _is_guaranteed(pool, run)
     ended = replace(run, ended_ms=ended_ms, outcome=outcome, exit_code=telling.exit_code)
     run = pool.save_run(replace(ended, detail=detail, guaranteed=guaranteed))
-    _record_loss(pool, run, ended_ms)
+    _note_loss(pool, run)
     pool.state.remove(run.demand_id, ended_ms)
     workload = _count_setback(pool, pool.workloads[run.workload_id], run, ended_ms)
     if outcome is Outcome.FAILED and never_began(telling) and run.revision == workload.revision:
@@ -201,13 +202,22 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
             pool.announce("requeued", workload, describe_end(run), at_ms=ended_ms)
 
 
-def _record_loss(pool: Pool, run: Run, ended_ms: int) -> None:
+def _note_loss(pool: Pool, run: Run) -> None:
     """A job has to do again what it did since its last checkpoint. A replica has nothing to."""
     workload = pool.workloads[run.workload_id]
-    if run.outcome not in _LOSSES or run.started_ms is None or workload.kind != "job" or not run.gpus:
+    if run.started_ms is None or workload.kind != "job" or not run.gpus:
         return
     saved_ms = max(run.started_ms, pool.state.holdings[run.demand_id].checkpoint_ms or 0)
-    if saved_ms < ended_ms:
+    if run.outcome in _LOSSES:
+        record_loss(pool, workload, run, saved_ms)
+    elif run.outcome is Outcome.FAILED:
+        pool.unsaved_since_ms[run.id] = saved_ms
+        if len(pool.unsaved_since_ms) > _MOST_FAILURES_KEPT:
+            del pool.unsaved_since_ms[next(iter(pool.unsaved_since_ms))]
+
+
+def record_loss(pool: Pool, workload: Workload, run: Run, saved_ms: int) -> None:
+    if saved_ms < (ended_ms := run.ended_ms or 0):
         whose = workload.name, workload.project, run.team, workload.user
         pool.record(run.id, LossFact(run.gpus, run.gpu_type, *whose, _LOSSES[run.outcome]), saved_ms)
         pool.record_end(run.id, LossFact, ended_ms)

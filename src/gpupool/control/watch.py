@@ -14,6 +14,8 @@ class Watch:
     """Those that call for a drain and are enforced, the gravest first."""
     blind: tuple[str, ...] = ()
     is_blindness_told: bool = False
+    waived_seen_ms: int | None = None
+    """When a condition that an admin has waived was last reported."""
     is_silent: bool = False
     failed_probes: int = 0
     notices: dict[tuple[str, str], Fault] = field(default_factory=dict)

@@ -21,10 +21,8 @@ _STEPS: dict[Step, tuple[NodeState, Stage, OrderKind, str]] = {
 }
 
 
-def shown(node: Node, record: NodeRecord | None, has_work: bool) -> Node:
+def shown(node: Node, record: NodeRecord, has_work: bool) -> Node:
     """`node` is as the engine has it."""
-    if record is None or not record.sets_node_apart:
-        return node
     repair, node = record.repair, replace(node, is_kept=bool(record.kept_for))
     if repair is None:
         is_spare = record.is_spare and node.state is NodeState.READY

@@ -44,7 +44,7 @@ def resume(pool: Pool, name: str, user: str) -> None:
     waived = tuple(sorted({*record.waived, *standing, NODE_LOST}))
     pool.save_node_record(replace(record, maintenance=None, news=None, waived=waived))
     if watch:
-        watch.conditions = ()
+        watch.conditions, watch.waived_seen_ms = (), None
     enter(pool, name, Step.RETURN, note=f"resumed by {user}, untested")
     pool.announce("repair", name, "resumed", user)
 

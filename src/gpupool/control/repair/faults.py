@@ -190,9 +190,12 @@ def _note_fresh_start(this: Round, record: NodeRecord) -> None:
 
 def _hold_epidemics(this: Round) -> None:
     pool = this.pool
-    for rule, names in restraint.epidemics(
-        pool.spec.health, this.managed_nodes, pool.repairs, pool.now_ms
-    ).items():
+    epidemics = restraint.epidemics(pool.spec.health, this.managed_nodes, pool.repairs, pool.now_ms)
+    for name, repair in list(pool.repairs.items()):
+        # The others have recovered, so what is left is this node's own. A log line never ends like that.
+        if repair.is_held and repair.cause not in epidemics and repair.fault and repair.fault.is_condition:
+            amend(pool, name, is_held=False)
+    for rule, names in epidemics.items():
         repairs = [pool.repairs[name] for name in names]
         # Once someone has looked into it, only further nodes are reason to hold again.
         if not any(one.step is Step.QUEUED and not (one.is_held or one.is_approved) for one in repairs):

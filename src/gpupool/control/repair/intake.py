@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair.judging import judge, printable
+from gpupool.control.repair.judging import judge
 from gpupool.control.watch import Watch
-from gpupool.domain.health.repair import Fault, NodeRecord, Step
+from gpupool.domain.health.repair import NODE_LOST, Fault, NodeRecord, Step
 from gpupool.domain.health.report import HealthReport
 from gpupool.domain.health.rule import Action
-from gpupool.domain.units import HOUR_MS
+from gpupool.domain.printable import printable
+from gpupool.domain.units import HOUR_MS, MINUTE_MS
 
 _NOTICE_STANDS_MS = HOUR_MS
+_WAIVER_OUTLASTS_MS = 15 * MINUTE_MS
 _MOST_NOTICES = 20
 _OF_A_GPU = ("xid-", "driver-wants-")
 
@@ -37,9 +39,7 @@ def take_report(pool: Pool, name: str, report: HealthReport) -> bool:
         one for one in events if report.uptime_ms - one.age_ms >= grace_ms or one.rule.startswith(_OF_A_GPU)
     ]
     happened, standing = judge(pool, events), judge(pool, report.conditions, are_conditions=True)
-    if not report.blind:
-        rules = {one.rule for one in standing.faults}
-        record = replace(record, waived=tuple(one for one in record.waived if one in rules))
+    record = _with_waivers(pool, record, watch, standing.faults, bool(report.blind))
     known = {(one.rule, one.subject, one.gravity): one for one in watch.conditions}
     believed = (one for one in standing.faults if one.rule not in record.waived)
     watch.conditions = tuple(known.get((one.rule, one.subject, one.gravity), one) for one in believed)
@@ -77,6 +77,18 @@ def _with_hardware(record: NodeRecord, report: HealthReport) -> NodeRecord:
     is_another = set(record.hardware).isdisjoint(hardware)
     record = replace(record, maintenance=None if is_another else record.maintenance)
     return replace(record, hardware=hardware, is_new_hardware=True, news=None, speeds={}, waived=())
+
+
+def _with_waivers(
+    pool: Pool, record: NodeRecord, watch: Watch, standing: list[Fault], is_blind: bool
+) -> NodeRecord:
+    """A monitor that has just started takes minutes to believe a condition again."""
+    if not record.waived:
+        return record
+    if is_blind or watch.waived_seen_ms is None or any(one.rule in record.waived for one in standing):
+        watch.waived_seen_ms = pool.now_ms
+    is_over = pool.now_ms - watch.waived_seen_ms >= _WAIVER_OUTLASTS_MS
+    return replace(record, waived=() if is_over else tuple(one for one in record.waived if one != NODE_LOST))
 
 
 def _note_sight(pool: Pool, name: str, watch: Watch, report: HealthReport) -> None:

@@ -7,6 +7,7 @@ from gpupool.control.pool import Pool
 from gpupool.domain.health.repair import Fault
 from gpupool.domain.health.report import Sighting
 from gpupool.domain.health.rules import default_rule
+from gpupool.domain.printable import printable
 from gpupool.health.examination import Check, Examination, Symptom
 from gpupool.health.verdict import diagnose
 
@@ -37,7 +38,8 @@ def judge(pool: Pool, sightings: Iterable[Sighting], are_conditions: bool = Fals
             are_conditions,
         )
         if not found.is_harmless:
-            (judged.faults if found.urgency and not found.is_observed else judged.notices).append(fault)
+            is_enforced = found.urgency and not found.is_observed and not _is_owners_affair(pool, found.rule)
+            (judged.faults if is_enforced else judged.notices).append(fault)
     judged.faults.sort(key=lambda fault: fault.gravity, reverse=True)
     return judged
 
@@ -48,5 +50,6 @@ def expected_of(pool: Pool, name: str) -> dict[str, int]:
     return {"gpus": len(node.gpu_ids)} | (site.model_dump(exclude_none=True) if site else {})
 
 
-def printable(text: str) -> str:
-    return "".join(one if one.isprintable() else "?" for one in text)
+def _is_owners_affair(pool: Pool, rule: str) -> bool:
+    """A pool of one machine has nowhere to move work to, and a workstation's disk is often nearly full."""
+    return rule == "disk-full" and not pool.is_on_cluster and rule not in pool.spec.health.rules

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpupool.control import waiting
+from gpupool.control import runs, waiting
 from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
 from gpupool.domain.run import Outcome
@@ -20,7 +20,9 @@ def pardon(pool: Pool, node: str, since_ms: int, why: str) -> None:
         has_failed_of_it = (workload.final_state, workload.attempts) == (WorkloadState.FAILED, run.attempt)
         if not is_live and (not has_failed_of_it or (workload.project, workload.name) in pool.names):
             continue
-        pool.correct_ended_run(replace(run, outcome=Outcome.LOST, detail=why))
+        pool.correct_ended_run(lost := replace(run, outcome=Outcome.LOST, detail=why))
+        if (saved_ms := pool.unsaved_since_ms.get(run.id)) is not None:
+            runs.record_loss(pool, workload, lost, saved_ms)
         workload = replace(workload, failures=max(0, workload.failures - 1), last_problem=why)
         if not is_live:
             workload = replace(workload, ended_ms=None, final_state=None, reason_code=None, reason=None)

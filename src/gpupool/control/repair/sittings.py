@@ -6,10 +6,11 @@ from functools import partial
 
 from gpupool.agent.acceptance.command import exam_command
 from gpupool.control.pool import Pool
-from gpupool.control.repair.judging import expected_of, printable
+from gpupool.control.repair.judging import expected_of
 from gpupool.control.repair.round import Round, amend
 from gpupool.domain.health.acceptance import ExamPlan, ExamResult
 from gpupool.domain.health.repair import Exam
+from gpupool.domain.printable import printable
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport
 from gpupool.domain.units import MINUTE_MS, SECOND_MS, format_duration
@@ -21,7 +22,7 @@ _STARTS_WITHIN_MS = 5 * MINUTE_MS
 _LOG_ARRIVES_WITHIN_MS = 15 * SECOND_MS
 _READ_EVERY_MS = SECOND_MS // 2
 _LEAVES_WITHIN_MS = 2 * MINUTE_MS
-_GRACE_MS = 2 * SECOND_MS
+_GRACE_MS = 5 * SECOND_MS
 
 
 def start(pool: Pool, nodes: tuple[str, ...], unix_user: str) -> None:

@@ -7,6 +7,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
 from gpupool.control.repair.round import Round
 from gpupool.domain.health.outage import ROUTINE_TEST
+from gpupool.domain.node import NodeState
 from gpupool.policy.demand import BLOCK
 from gpupool.policy.plan import Obstacle
 
@@ -21,8 +22,9 @@ def choose(this: Round) -> None:
         if node.is_managed and name in pool.nodes and not pool.is_winding_down:
             by_type[node.gpu_type].append(name)
     chosen: set[str] = set()
+    out = _out_of_service(this)
     for gpu_type, names in by_type.items():
-        serving = [name for name in names if _is_serving(this, name)]
+        serving = [name for name in names if name not in out]
         wanted = min(pool.spec.health.spares_of(gpu_type), len(names) - 1) - (len(names) - len(serving))
         wanted = 0 if _is_guarantee_short(pool, gpu_type) else max(0, wanted)
         kept = [name for name in serving if name in spares]
@@ -31,15 +33,15 @@ def choose(this: Round) -> None:
         chosen.update(kept)
     for name in sorted(chosen ^ spares):
         pool.save_node_record(replace(pool.record_of(name), is_spare=name in chosen))
-        if name not in chosen and name in this.seen and _is_serving(this, name):
+        if name not in chosen and name in this.seen and name not in out:
             comeback.hand_over(pool, name)
             pool.announce("repair", name, "it is no longer a spare, and takes all work")
 
 
-def _is_serving(this: Round, name: str) -> bool:
+def _out_of_service(this: Round) -> set[str]:
     """A routine test gives way at once. A fault that a cap keeps in service is no use to anyone."""
-    repair = this.pool.repairs.get(name)
-    return this.is_up(name) and (repair is None or repair.cause == ROUTINE_TEST)
+    closed = {node.name for node in this.observation.nodes if node.state is not NodeState.READY}
+    return closed | {name for name, repair in this.pool.repairs.items() if repair.cause != ROUTINE_TEST}
 
 
 def _fittest(pool: Pool, kept: list[str], serving: list[str], wanted: int) -> list[str]:

@@ -76,7 +76,8 @@ def _drain(this: Round, name: str, repair: Repair) -> None:
     if repair.remedy is Action.NONE:
         enter(pool, name, Step.MAINTENANCE)
         return
-    if repair.fault and repair.fault.rule == NODE_LOST and faults.is_over(this, name) and not repair.remedies:
+    is_back = repair.fault and repair.fault.rule == NODE_LOST and not repair.remedies
+    if (is_back or faults.hindrance(this, name)) and faults.is_over(this, name):
         repair = amend(pool, name, remedy=Action.TEST, is_held=False)
     why = faults.hindrance(this, name) if repair.remedy is not Action.TEST else None
     if repair.fault and this.is_anothers(name) and not repair.is_approved:

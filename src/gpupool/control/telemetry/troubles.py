@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from gpupool.control.telemetry.board import Latest
 from gpupool.control.telemetry.strangers import Sighting
 from gpupool.domain.node import Node
+from gpupool.domain.printable import printable
 from gpupool.domain.units import MINUTE_MS, SECOND_MS, format_duration
 from gpupool.ledger.node_clock import NodeClock
 
@@ -16,7 +17,7 @@ _MOST_NAMES = 3
 def breach_warnings(sightings: Iterable[Sighting]) -> list[str]:
     facts = (sighting.fact for sighting in sightings)
     return _few(
-        [f"guarantee {fact.guarantee} is breached by {_printable(fact.process)}" for fact in facts],
+        [f"guarantee {fact.guarantee} is breached by {printable(fact.process, ' ')}" for fact in facts],
         "breaches",
     )
 
@@ -48,18 +49,14 @@ def _troubles(node: Node, latest: Latest | None, clock: NodeClock, now_ms: int, 
         if latest is not None or up_ms > MINUTE_MS:
             yield "GPU readings have stopped, so its hours are unmeasured"
     elif not latest.look.gpus and latest.look.problem:
-        yield f"no GPU readings: {_printable(latest.look.problem)}"
+        yield f"no GPU readings: {printable(latest.look.problem, ' ')}"
     else:
         by_problem: defaultdict[str | None, list[str]] = defaultdict(list)
         for index in range(len(node.gpu_ids)):
             by_problem[latest.problem_of(index)].append(str(index))
         for problem, indices in by_problem.items():
             if problem is not None:
-                yield f"no reading of GPU {', '.join(indices)}: {_printable(problem)}"
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
+                yield f"no reading of GPU {', '.join(indices)}: {printable(problem, ' ')}"
 
 
 def _named(names: Sequence[str]) -> str:
