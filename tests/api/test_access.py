@@ -12,10 +12,13 @@ from tests.api.rig import JOB, refusal
 
 ANYONE, MEMBERS, ADMINS = {"admin", "member", "viewer"}, {"admin", "member"}, {"admin"}
 LIVENESS = "GET /healthz"
+NODE_DEEDS = ("drain", "resume", "test", "reboot", "replace", "proceed")
 ACCESS = {
     "GET /openapi.json": ANYONE,
     "GET /api/v1/status": ANYONE,
     "GET /api/v1/nodes": ANYONE,
+    "GET /api/v1/nodes/{name}": ANYONE,
+    **{f"POST /api/v1/nodes/{{name}}/{deed}": ADMINS for deed in NODE_DEEDS},
     "GET /api/v1/gpus": ANYONE,
     "GET /metrics": ANYONE,
     "GET /api/v1/events": ANYONE,
@@ -48,6 +51,7 @@ ACCESS = {
     "POST /api/v1/cluster/leave": ADMINS,
 }
 BODIES = {
+    **{f"POST /api/v1/nodes/{{name}}/{deed}": {} for deed in NODE_DEEDS},
     "POST /api/v1/reprice": {"months": None},
     "POST /api/v1/cluster/manage": {},
     "POST /api/v1/cluster/leave": {},
@@ -61,6 +65,8 @@ BODIES = {
 # Past the rule, these find nothing to act on in this pool.
 REFUSED_FOR = {
     "/cluster/": "runs on one machine",
+    "{name}/test": "needs a Unix user",
+    "/proceed": "has no repair",
     "/rollback": "is a job",
     "/alerts/test": "has no channels",
     "DELETE /api/v1/secrets": "has no secret",
@@ -138,7 +144,8 @@ def test_a_route_serves_only_its_roles(api, route):
     api.call("admin", f"DELETE /tokens/{revoked.id}").raise_for_status()
     api.now_ms += 3_600_000
     method, template = route.split()
-    path = template.format(name="train", token_id=api.token("member", Role.MEMBER).id, key_id=key["id"])
+    name = "virtual-1" if "/nodes/" in route else "train"
+    path = template.format(name=name, token_id=api.token("member", Role.MEMBER).id, key_id=key["id"])
 
     def ask(authorization):
         headers = {"Authorization": authorization} if authorization else {}

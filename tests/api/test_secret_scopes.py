@@ -20,4 +20,4 @@ def test_only_admins_set_see_and_delete_them(api):
 
 def test_a_secret_has_one_owner(api):
     answer = api.call("admin", "PUT /secrets/BMC", json=OWN | {"project": "chat"})
-    assert "not both" in refusal(answer)["message"]
+    assert "not both" in refusal(answer).message

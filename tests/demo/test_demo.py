@@ -29,7 +29,7 @@ def left_behind(folder):
     return found
 
 
-def assert_story_was_told(demo):
+def assert_story_was_told(demo, moved=()):
     story, _ = demo.communicate()
     assert demo.returncode == 0, story
     assert sorted(re.findall(r"^   (\S+): evicted by chat", story, re.MULTILINE)) == ["sweep-1", "sweep-2"]
@@ -37,14 +37,16 @@ def assert_story_was_told(demo):
         dict(re.findall(rf"(\S+): {word} at step (\d+)", story)) for word in ("saved", "resumed")
     )
     assert saved == resumed
-    assert len(saved) == 2
+    assert sorted(saved) == [*moved, "sweep-1", "sweep-2"]
     for row in ("llm +research +trainer", "vision +research +tuner", "chat +product +deployer"):
         assert re.search(row, story)
     assert "verify passed" in story
+    return story
 
 
 def test_the_demo_plays_the_whole_story_and_leaves_nothing(tmp_path):
-    assert_story_was_told(start_demo(tmp_path))
+    story = assert_story_was_told(start_demo(tmp_path), moved=["distill"])
+    assert re.search(r"(node\S+): xid-79.*\1: rebooted.*\1: it is back in service", story, re.DOTALL)
     assert left_behind(tmp_path) == []
 
 

@@ -58,3 +58,5 @@ JOBS = [
     ("tuner", _job("sweep-2", "vision", "low", steps=240)),
     ("tuner", _job("evaluate", "vision", "low", steps=50)),
 ]
+UNLUCKY_JOB = _job("distill", "llm", "normal", steps=70, gpus=2)
+FATAL_LOG_LINE = "NVRM: Xid (PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus."

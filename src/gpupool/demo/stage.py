@@ -1,5 +1,6 @@
 """Watches the demo's pool through its API, and shows what it sees."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +18,8 @@ from gpupool.domain.views import WorkloadInfo
 
 _FRAME_S = 0.25
 _PATIENCE_S = 90.0
-_EVENTS_TOLD = ("evicted", "scaled")
+_EVENTS_TOLD = ("evicted", "scaled", "fault", "repair", "recovered")
+_VERBS = ("scaled", "started")
 _LOG_LINES_TOLD = ("saved", "resumed")
 
 
@@ -28,6 +30,8 @@ class Stage:
         self.workloads: dict[str, WorkloadInfo] = {}
         self.logs: defaultdict[str, list[str]] = defaultdict(list)
         self.seen_on_guaranteed_gpus: set[str] = set()
+        self.events_seen: set[str] = set()
+        self._headings = itertools.count(1)
         self._client = client
         self._console = console
         self._live = live
@@ -37,20 +41,27 @@ class Stage:
 
     def scene(self, title: str, until: Callable[[], bool], then_s: float) -> None:
         """Plays until the condition has come true, and lingers so that it can be seen."""
-        self._console.print(Text(f"\n{title}", style="bold"))
-        gives_up_s = time.monotonic() + _PATIENCE_S
-        frame = self._look()
-        while not until():
-            if time.monotonic() > gives_up_s:
-                raise PoolError(f"the demo gave up after {_PATIENCE_S:.0f} s in the scene: {title}")
-            time.sleep(_FRAME_S)
-            frame = self._look()
+        self.heading(title)
+        frame = self.watch(until)
         ends_s = time.monotonic() + then_s
         while time.monotonic() < ends_s:
             time.sleep(_FRAME_S)
             frame = self._look()
         if not self._console.is_terminal:
             self._console.print(frame)
+
+    def heading(self, title: str) -> None:
+        self._console.print(Text(f"\n{next(self._headings)}. {title}", style="bold"))
+
+    def watch(self, until: Callable[[], bool]) -> RenderableType:
+        gives_up_s = time.monotonic() + _PATIENCE_S
+        frame = self._look()
+        while not until():
+            if time.monotonic() > gives_up_s:
+                raise PoolError(f"the demo gave up after {_PATIENCE_S:.0f} s in the scene above")
+            time.sleep(_FRAME_S)
+            frame = self._look()
+        return frame
 
     def count(self, *states: str) -> int:
         return sum(
@@ -61,8 +72,9 @@ class Stage:
         client, traffic = self._client, self._traffic
         for event in client.events(after=self._last_event):
             self._last_event = event.id
-            if event.kind in _EVENTS_TOLD:
-                self._tell(event.subject, ("scaled " if event.kind == "scaled" else "") + event.message)
+            self.events_seen.add(event.kind)
+            if event.kind in _EVENTS_TOLD or (event.kind == "started" and "fault" in self.events_seen):
+                self._tell(event.subject, (f"{event.kind} " if event.kind in _VERBS else "") + event.message)
         nodes, listed = client.nodes(), client.workloads(ended=100)
         listed = [workload for workload in listed if not workload.id.startswith(FOREIGN_PREFIX)]
         self.workloads = {workload.name: workload for workload in listed}

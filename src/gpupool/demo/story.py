@@ -14,12 +14,14 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from gpupool.agent.health.virtual_machine import write_to_log
 from gpupool.client.client import Client
 from gpupool.demo import cast
 from gpupool.demo.on_slurm import check_is_test_cluster, stage_set
 from gpupool.demo.stage import Stage
 from gpupool.demo.traffic import MAX_CALLERS, Traffic
 from gpupool.domain.errors import PoolError
+from gpupool.home import Home
 from gpupool.reports.usage import usage_page, verification_page
 
 _QUIET_CALLERS = 2
@@ -36,7 +38,8 @@ def play(on_slurm: bool = False) -> None:
     if on_slurm:
         check_is_test_cluster()
     introduction = Text(_INTRODUCTION.format(_ON_SLURM if on_slurm else "8 virtual GPUs"))
-    with _own_pool(on_slurm, lambda: console.print(introduction)) as admin:
+    with _own_pool(on_slurm, lambda: console.print(introduction)) as home:
+        admin = Client(home=home.root)
         status = admin.status()
         # In a single-user pool only admins may run work. The tokens tell the users apart in the ledger.
         users = {
@@ -49,8 +52,12 @@ def play(on_slurm: bool = False) -> None:
         with closing(Traffic(status.gateway_url, key)) as traffic, live:
             stage = Stage(admin, console, live, traffic)
             _play_scenes(stage, traffic, users)
+            # A stream that has begun on a failing node may be cut off.
+            has_served_all = not traffic.failed
+            if not on_slurm:
+                _play_node_failure(stage, users["trainer"], home)
         admin.wait(admin.stop("chat").id, timeout_s=60)
-        _conclude(console, admin, stage, traffic)
+        _conclude(console, admin, stage, traffic, has_served_all)
 
 
 def _play_scenes(stage: Stage, traffic: Traffic, users: dict[str, Client]) -> None:
@@ -67,41 +74,53 @@ def _play_scenes(stage: Stage, traffic: Traffic, users: dict[str, Client]) -> No
     for user, job in cast.JOBS:
         users[user].submit(job)
     stage.scene(
-        "1. Training fills the pool. One job waits, and the idle guaranteed GPU is not lent to it.",
+        "Training fills the pool. One job waits, and the idle guaranteed GPU is not lent to it.",
         until=lambda: has_replicas(1) and stage.count("running") == len(cast.JOBS) - 1,
         then_s=8,
     )
     traffic.callers = MAX_CALLERS
     stage.scene(
-        "2. Traffic rises. The endpoint fills its guarantee, then takes GPUs from the jobs that lose least.",
+        "Traffic rises. The endpoint fills its guarantee, then takes GPUs from the jobs that lose least.",
         until=lambda: has_replicas(MAX_CALLERS // cast.TARGET_CONCURRENCY) and evicted_jobs_have("saved"),
         then_s=9,
     )
     traffic.callers = _QUIET_CALLERS
     stage.scene(
-        "3. Traffic falls. The endpoint gives the GPUs back, and the jobs resume where they saved.",
+        "Traffic falls. The endpoint gives the GPUs back, and the jobs resume where they saved.",
         until=lambda: has_replicas(1) and evicted_jobs_have("resumed"),
         then_s=5,
     )
     stage.scene(
-        "4. Every job runs to its end.", until=lambda: stage.count("succeeded") == len(cast.JOBS), then_s=1
+        "Every job runs to its end.", until=lambda: stage.count("succeeded") == len(cast.JOBS), then_s=1
     )
 
 
-def _conclude(console: Console, admin: Client, stage: Stage, traffic: Traffic) -> None:
-    console.print(Text("\n5. Where the hours went: gpupool usage --by project,team,user\n", style="bold"))
+def _play_node_failure(stage: Stage, user: Client, home: Home) -> None:
+    name = user.submit(cast.UNLUCKY_JOB).name
+    stage.watch(until=lambda: len(stage.logs[name]) > 2)
+    node = next(one for one in user.nodes() if any(gpu.workload == name for gpu in one.devices)).name
+    write_to_log(home.machines / node, cast.FATAL_LOG_LINE)
+    stage.scene(
+        f"A GPU of {node} falls off the bus. Its work moves, and the node is rebooted and returned.",
+        until=lambda: "recovered" in stage.events_seen and stage.workloads[name].state == "succeeded",
+        then_s=1,
+    )
+
+
+def _conclude(console: Console, admin: Client, stage: Stage, traffic: Traffic, has_served_all: bool) -> None:
+    stage.heading("Where the hours went: gpupool usage --by project,team,user\n")
     console.print(usage_page(admin.usage(["project", "team", "user"])))
-    console.print(Text("\n6. The promises, against the record: gpupool verify\n", style="bold"))
+    stage.heading("The promises, against the record: gpupool verify\n")
     verification = admin.verify()
     console.print(verification_page(verification))
     seen = ", ".join(sorted(stage.seen_on_guaranteed_gpus))
     console.print(Text(f"\nSeen on guaranteed GPUs: {seen}. Gateway: {traffic.summary}."))
-    if not verification.passed or traffic.failed or stage.seen_on_guaranteed_gpus != {"chat"}:
+    if not verification.passed or not has_served_all or stage.seen_on_guaranteed_gpus != {"chat"}:
         raise PoolError("the demo did not go as it should; see above")
 
 
 @contextmanager
-def _own_pool(on_slurm: bool, on_begun: Callable[[], None]) -> Iterator[Client]:
+def _own_pool(on_slurm: bool, on_begun: Callable[[], None]) -> Iterator[Home]:
     """In a scratch home, whatever pool the user has. It is taken down however the demo ends."""
     with ExitStack() as stack:
         with _signals_put_off():
@@ -114,7 +133,7 @@ def _own_pool(on_slurm: bool, on_begun: Callable[[], None]) -> Iterator[Client]:
         _gpupool(home, "up", "--detach", *gpus, *ports, "-f", "-", stdin=json.dumps(policy))
         if on_slurm:
             stack.enter_context(stage_set(Client(home=home), folder))
-        yield Client(home=home)
+        yield Home(home)
 
 
 @contextmanager

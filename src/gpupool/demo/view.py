@@ -21,7 +21,7 @@ def picture(
     grid = Table.grid(padding=(0, 1))
     for node in nodes:
         devices = [one for one in node.devices if not (one.workload_id or "").startswith(FOREIGN_PREFIX)]
-        cells = [_cell(device, projects.get(device.workload_id or "", "")) for device in devices]
+        cells = [_cell(node, device, projects.get(device.workload_id or "", "")) for device in devices]
         if cells:
             grid.add_row(Text(f"{node.name} ", style="bold"), *cells)
     rows = [
@@ -32,7 +32,9 @@ def picture(
     return Group("", grid, Text("[brackets] mark guaranteed GPUs", style="dim"), "", work, "", Text(traffic))
 
 
-def _cell(device: GpuInfo, project: str) -> Text:
+def _cell(node: NodeInfo, device: GpuInfo, project: str) -> Text:
+    if node.state in ("down", "testing") and not device.workload:
+        return Text(node.state.center(_CELL_WIDTH), style="white on red")
     label = device.workload or ("standby" if device.guarantee else "free")
     label = f"[{label}]" if device.guarantee else label
     return Text(label.center(_CELL_WIDTH), style=_COLOURS.get(project, "white on grey23"))

@@ -210,9 +210,10 @@ def _pass(this: Round, name: str) -> None:
         _fail(this, name, watch.conditions[0])
         return
     stages = pool.record_of(name).stages
-    passed = ", ".join(one.name for one in stages if one.result == "passed") or "none"
+    passed = ", ".join(one.name for one in stages if one.result == "passed")
     skipped = ", ".join(one.name for one in stages if one.result == "not-run")
-    enter(pool, name, Step.RETURN, note=f"tests passed: {passed}{skipped and f'; not run: {skipped}'}")
+    note = f"tests passed: {passed}{skipped and f'; not run: {skipped}'}"
+    enter(pool, name, Step.RETURN, note=note if passed else f"no test was run: {stages[0].detail}")
 
 
 def _give_up(pool: Pool, name: str, why: str) -> None:
