@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from gpupool.domain.node_views import NodeDetail
+from gpupool.domain.node_views import NodeDetail, RepairInfo
 from gpupool.domain.units import count_of
 from gpupool.reports.tables import cell, facts, table
 
@@ -20,7 +20,7 @@ def node_page(node: NodeDetail) -> RenderableType:
                     "health",
                     f"{node.health}{'' if fault else node.health_reason and f': {node.health_reason}'}",
                 ),
-                ("repair", repair and f"at step {repair.step}, since {cell(repair.began_at).plain}"),
+                ("repair", repair and _progress(repair)),
                 *(("evidence", line) for line in (fault.evidence if fault else ())),
                 ("booted", node.booted_at),
                 ("tested", node.tested_at or "never"),
@@ -42,3 +42,10 @@ def node_page(node: NodeDetail) -> RenderableType:
         given = [(one.time, one.node, one.rule, one.remedy) for one in node.remedies]
         parts += ["", table(("time", "as node", "fault", "remedy"), given)]
     return Group(*parts)
+
+
+def _progress(repair: RepairInfo) -> str:
+    ahead = (
+        f", for a {repair.remedy}" if repair.step in ("queued", "drain") and repair.remedy != "none" else ""
+    )
+    return f"at step {repair.step}{ahead}; began {cell(repair.began_at).plain}"
