@@ -26,6 +26,7 @@ class SlurmPool(LivePool):
         folder.chmod(0o1777)
         super().__init__(folder)
         self.lab = lab
+        self.spec = {}
         self.agents = {}
         self.agent_envs = {}
         """What a node's agent has in its environment at every start."""
@@ -45,8 +46,8 @@ class SlurmPool(LivePool):
 
     def up(self, policy=None, agents=True):
         """On a cluster without jobs, which it then manages. `policy` has the keys of a pool's spec."""
-        spec = {"kind": "pool", "engine": "slurm", "users": USERS, **(policy or {})}
-        self.gpupool("up", "--detach", "--shared", *FREE_PORTS, "-f", "-", stdin=json.dumps(spec))
+        self.spec = {"kind": "pool", "engine": "slurm", "users": USERS, **(policy or {})}
+        self.gpupool("up", "--detach", "--shared", *FREE_PORTS, "-f", "-", stdin=json.dumps(self.spec))
         if agents:
             self.start_agents()
         return self

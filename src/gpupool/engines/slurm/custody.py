@@ -55,11 +55,12 @@ class Custody:
         to_end = self.orders.close(
             orders, {node for job in _live(jobs) for node in expand_hosts(job.node_list)}
         )
+        # First, or a gang's sound nodes would go to whatever waits.
+        self.orders.reserve()
         if to_end:
             self._requeues.expect([job for job in _live(others) if job.holds_gpus and _is_on(job, to_end)])
             self._runs.jobs.give_up(to_end)
         # A gang that ends with a node frees its other nodes, which may be kept for it.
-        self.orders.reserve()
         for node in to_end:
             self.orders.set_down(node)
         self.orders.reopen()
