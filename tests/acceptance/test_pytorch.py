@@ -45,7 +45,7 @@ def test_every_load_runs_and_a_slow_gpu_stands_out_from_its_peers(make_exam):
     }
     assert "6.554e-05 GB/s" in stages["all-reduce"].detail
     peer = {"gemm TFLOP/s after 30 s on CPU": {"GPU 0": gemm, "GPU 1": gemm}}
-    assert [one.subject for one in slower_than_peers(exam.result.speeds, [peer])] == ["GPU 1"]
+    assert [one.subject for one in slower_than_peers(exam.result.speeds, [peer, peer])] == ["GPU 1"]
 
 
 def test_one_wrong_bit_fails_its_gpu_though_another_crashed(make_exam):

@@ -13,7 +13,7 @@ XID = "NVRM: Xid (PCI:0000:3b:00): {}, pid=0, text"
 @pytest.mark.slow
 def test_an_admin_drains_resumes_and_lets_a_held_repair_go_on(tmp_path):
     with LivePool(tmp_path) as pool:
-        pool.up("kind: pool\nhealth: {max_drained_percent: 0}\n", gpus="2x1")
+        pool.up("kind: pool\nhealth: {max_fatal_percent: 0}\n", gpus="2x1")
         client, machine = pool.client, Home(pool.home).machines / "virtual-1"
 
         assert "no node is called" in pool.gpupool("node", "drain", "virtual-0", "v9", status=None).stderr

@@ -1,7 +1,7 @@
 """The caps, the hold and the observe modes."""
 
 from gpupool.control.repair import commands
-from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
 from tests.repair.moments import is_all_in_service, running, said
 
 
@@ -15,7 +15,7 @@ def test_no_more_nodes_are_drained_than_the_cap_allows_and_fatal_faults_go_first
         world.fail(name, rule, cure=None)
     world.settle()
     assert out_of_service(world) == ["n1", "n4"]
-    assert "the cap of 2 drained nodes is reached" in world.node("n2").reason
+    assert "the cap of 2 nodes out for faults is reached" in world.node("n2").reason
     assert (world.node("n2").state, world.node("n2").health) == ("ready", "faulty")
     for _ in range(30):
         world.advance(MINUTE_MS)
@@ -121,3 +121,79 @@ def test_hardware_that_fails_five_times_in_a_week_is_replaced(local):
         world.fail("n1", "xid-48", "reset")
         world.advance(24 * HOUR_MS)
     assert [remedy for remedy, _ in world.provider.deeds] == ["reset"] * 4 + ["replace"]
+
+
+def test_a_fatal_fault_is_not_kept_waiting_by_a_gentle_drain(fleet):
+    world = fleet(8)
+    (node,) = running(world, "long")
+    world.fail(node, "xid-63", "reset")
+    world.advance(MINUTE_MS)
+    other = min(set(world.machines) - {node})
+    world.fail(other, "xid-79")
+    world.settle()
+    assert out_of_service(world) == sorted([node, other])
+
+
+def test_fatal_faults_have_a_cap_of_their_own(fleet):
+    world = fleet(4, hold_at=100)
+    for name in world.machines:
+        world.fail(name, "xid-79")
+    world.settle()
+    assert len(out_of_service(world)) == 2
+    assert "the cap of 2 nodes out for fatal faults" in world.node("n3").reason
+
+
+def test_a_node_that_an_admin_has_taken_over_uses_up_no_cap(local):
+    world = local(8)
+    world.fail("n1", "xid-64", "replace")
+    world.settle()
+    world.command(commands.drain, "n1", "sent back", "when-idle")
+    world.fail("n2", "xid-109", cure=None)
+    world.advance(HOUR_MS)
+    assert len(said(world, "recovered", "n2")) == 1
+
+
+def test_a_hold_for_one_fault_does_not_hold_another(fleet):
+    world = fleet(10, max_drained_percent=50)
+    for name in ("n1", "n2", "n3", "n4"):
+        world.ail(name, "port-down", "reboot")
+    world.advance(MINUTE_MS)
+    world.fail("n1", "xid-79")
+    world.advance(HOUR_MS)
+    assert (world.provider.deeds, world.node("n1").health) == ([("reboot", "n1")], "healthy")
+
+
+def test_a_fault_that_outlasts_a_replacement_gets_no_second_without_a_person(local):
+    world = local()
+    world.ail("n1", "memory-unrepairable", None)
+    world.advance(DAY_MS)
+    assert world.provider.deeds == [("replace", "n1")]
+    assert "the cause may lie elsewhere" in said(world, "needs-person")[0]
+    world.command(commands.proceed, "n1")
+    world.advance(DAY_MS)
+    assert world.provider.deeds == [("replace", "n1")] * 2
+
+
+def test_leave_to_drain_is_no_leave_to_replace(local):
+    world = local(max_drained_percent=0, max_replacements_per_hour=0)
+    world.ail("n1", "port-down", "replace")
+    for deeds in ([], ["reboot"], ["reboot", "replace"]):
+        world.advance(DAY_MS)
+        assert [remedy for remedy, _ in world.provider.deeds] == deeds
+        if world.pool.repairs:
+            world.command(commands.proceed, "n1")
+    assert is_all_in_service(world)
+
+
+def test_a_drain_that_comes_late_spares_the_work_of_a_machine_that_has_booted_since(local):
+    world = local(1, max_fatal_percent=0, max_drained_percent=0)
+    world.fail("n0", "xid-79")
+    world.settle()
+    world.machines["n0"].boots_ms = world.now_ms
+    running(world, "buggy", work_s=60, exit_code=1)
+    world.advance(MINUTE_MS)
+    running(world, "good", work_s=3600)
+    world.command(commands.proceed, "n0")
+    world.advance(2 * HOUR_MS)
+    assert world.states() == {"buggy": "failed", "good": "succeeded"}
+    assert world.show("good").restarts == 0

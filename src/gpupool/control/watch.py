@@ -14,6 +14,8 @@ class Watch:
     """Those that call for a drain and are enforced, the gravest first."""
     blind: tuple[str, ...] = ()
     is_blindness_told: bool = False
+    may_tell_blindness_ms: int = 0
+    hardware: frozenset[str] = frozenset()
     waived_seen_ms: int | None = None
     """When a condition that an admin has waived was last reported."""
     is_silent: bool = False

@@ -16,15 +16,18 @@ _SLOW_SHARE = 0.9
 
 
 def slower_than_peers(speeds: Speeds, peers: Sequence[Speeds]) -> list[Sighting]:
-    """One for each slow GPU. `peers` are other nodes, and a GPU's neighbours count as its peers too."""
+    """One for each slow GPU. Its peers are its neighbours, and other nodes, each of which counts once."""
     evidence: dict[str, list[str]] = {}
     for measure in speeds:
         own = _readings(speeds, measure)
-        elsewhere = [speed for peer in peers for speed in _readings(peer, measure).values()]
+        elsewhere = [median(found.values()) for peer in peers if (found := _readings(peer, measure))]
         for gpu, speed in own.items():
-            others = [*elsewhere, *(one for name, one in own.items() if name != gpu)]
-            if len(others) >= FEWEST_PEERS and speed < _SLOW_SHARE * (usual := median(others)):
-                gap = f"{1 - speed / usual:.0%} under {usual:.4g}, the median of {len(others)} peers"
+            neighbours = [one for name, one in own.items() if name != gpu]
+            groups = (neighbours, elsewhere) if len(neighbours) >= FEWEST_PEERS else (neighbours + elsewhere,)
+            medians = ((median(others), len(others)) for others in groups if len(others) >= FEWEST_PEERS)
+            usual, count = max(medians, default=(0, 0))
+            if speed < _SLOW_SHARE * usual:
+                gap = f"{1 - speed / usual:.0%} under {usual:.4g}, the median of {count} peers"
                 evidence.setdefault(gpu, []).append(f"{measure}: {speed:.4g} is {gap}"[:MOST_EVIDENCE_LENGTH])
     return [Sighting("gpu-slow", gpu, tuple(lines[:MOST_EVIDENCE])) for gpu, lines in evidence.items()]
 

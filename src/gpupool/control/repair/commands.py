@@ -67,10 +67,11 @@ def remedy(pool: Pool, name: str, user: str, action: Action, when: Urgency) -> N
 def proceed(pool: Pool, name: str, user: str) -> None:
     find(pool, name)
     repair = pool.repairs.get(name)
-    if repair is None or repair.fault is None:
+    if repair is None or (repair.fault is None and not repair.note):
         raise Conflict(f"{name} has no repair that is held back")
     retry_ms = pool.now_ms if repair.step is Step.WAIT or repair.retry_ms else None
     amend(pool, name, is_approved=True, is_held=False, told="", retry_ms=retry_ms)
+    amend(pool, name, may_replace=repair.remedy is Action.REPLACE)
     pool.announce("repair", name, "its repair may go on", user)
 
 
@@ -88,6 +89,8 @@ def _take_out(pool: Pool, name: str, action: Action, when: Urgency, depth: Depth
         boot_id=pool.record_of(name).boot_id,
         trial=Trial(depth),
         is_approved=True,
+        may_replace=action is Action.REPLACE,
+        untreated=None,
         is_held=False,
         awaits_test=False,
         treated_with=None,

@@ -1,5 +1,6 @@
 """A node's acceptance: alone, then with a partner, and each failure twice before it is believed."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
@@ -10,13 +11,14 @@ from gpupool.domain.health.acceptance import Depth, ExamResult, StageResult
 from gpupool.domain.health.outage import NEW_NODE, ROUTINE_TEST
 from gpupool.domain.health.repair import Exam, Fault, Repair, Step, Trial
 from gpupool.domain.health.rule import Action
-from gpupool.domain.units import HOUR_MS, SECOND_MS
+from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from gpupool.health import escalation
 from gpupool.health.peers import slower_than_peers
 
 _TRIES = 3
 _PAUSE_MS = 10 * SECOND_MS
-_MOST_REMEDIES = 6
+_PARTNER_IS_READY_WITHIN_MS = 5 * MINUTE_MS
+_SPEEDS_STAND_MS = 30 * DAY_MS
 _PARTNER_COMES_WITHIN_MS = HOUR_MS
 
 
@@ -25,12 +27,17 @@ def tester(pool: Pool) -> str | None:
 
 
 def begin(pool: Pool, name: str, depth: Depth) -> None:
+    """Unless a line in the log, which came in between, calls for more than a test."""
+    if (fault := pool.repairs[name].untreated) and fault.action is not Action.TEST:
+        enter(pool, name, Step.DRAIN, fault=fault, remedy=fault.action)
+        return
     enter(
         pool,
         name,
         Step.TEST,
         trial=Trial(depth),
         treated_with=None,
+        untreated=None,
         awaits_test=False,
         boot_id=pool.record_of(name).boot_id,
     )
@@ -48,13 +55,16 @@ def follow(this: Round, name: str) -> None:
 def escalate(pool: Pool, name: str, fault: Fault) -> None:
     """The fault is there although all was done that the node has had so far."""
     repair = pool.repairs[name]
+    if pool.record_of(name).maintenance is not None:
+        enter(pool, name, Step.RETURN, note=f"its test found {fault}")
+        return
     if repair.fault is None:
         pool.save_node_record(replace(pool.record_of(name), news=fault))
         enter(pool, name, Step.PARTNER)
         return
     remedy = escalation.next_remedy(repair.remedy, fault)
     amend(pool, name, fault=fault)
-    if remedy is None or repair.remedies >= _MOST_REMEDIES:
+    if remedy is None or repair.remedies >= escalation.MOST_REMEDIES:
         ask_a_person(pool, name, f"{fault}. It is still so after a {repair.remedy}")
     else:
         pool.announce(
@@ -92,17 +102,26 @@ def _partner(this: Round, name: str, repair: Repair) -> str | None:
         and lent.fault is None
         and trial.partner in this.seen
     ):
-        return trial.partner if _is_prepared(this, trial.partner) else None
-    if partner := idle_nodes.partner_for(pool, name, trial.failed_with):
+        if _is_prepared(this, trial.partner):
+            return trial.partner
+        if this.has_come(lent.step_ms + _PARTNER_IS_READY_WITHIN_MS):
+            _add_stages(pool, name, [StageResult("pair", "not-run", f"{trial.partner} did not get ready")])
+            _do_without_partner(this, name, amend(pool, name, trial=replace(trial, partner=None)))
+    elif partner := idle_nodes.partner_for(pool, name, trial.failed_with, repair.doubted_partners):
         save(pool, partner, new_repair(pool, ROUTINE_TEST, Step.PARTNER, Action.TEST, "when-idle"))
         amend(pool, name, trial=replace(trial, partner=partner))
-    elif not trial.failed_with:
+    else:
         _add_stages(pool, name, [StageResult("pair", "not-run", "no other node was idle")])
+        _do_without_partner(this, name, repair)
+    return None
+
+
+def _do_without_partner(this: Round, name: str, repair: Repair) -> None:
+    if not (failed_with := repair.trial.failed_with):
         _pass(this, name)
     elif this.has_come(repair.step_ms + _PARTNER_COMES_WITHIN_MS):
-        why = f"an all-reduce with {trial.failed_with[0]} failed, and no idle node can tell whose fault it is"
-        _give_up(pool, name, why)
-    return None
+        why = f"an all-reduce with {failed_with[0]} failed, and no idle node can tell whose fault it is"
+        _give_up(this.pool, name, why)
 
 
 def _look(this: Round, name: str, repair: Repair, exam: Exam) -> None:
@@ -135,17 +154,19 @@ def _again(pool: Pool, name: str, **changes: object) -> None:
 
 def _take_alone(this: Round, name: str, repair: Repair, found: ExamResult) -> None:
     pool, kind = this.pool, this.pool.nodes[name].gpu_type
-    records = (one for one in pool.node_records.values() if one.speeds and one.name != name)
+    since_ms = pool.now_ms - _SPEEDS_STAND_MS
+    records = (
+        one for one in pool.node_records.values() if (one.tested_ms or 0) > since_ms and one.name != name
+    )
     peers = [
         one.speeds for one in records if one.name in pool.nodes and pool.nodes[one.name].gpu_type == kind
     ]
     stages = list(found.stages)
     if slow := slower_than_peers(found.speeds, peers):
         stages.append(StageResult("peers", "failed", "; ".join(one.subject for one in slow), tuple(slow)))
-    faults = judge(pool, (one for stage in stages for one in stage.sightings)).faults
-    record = replace(pool.record_of(name), stages=tuple(stages), tested_ms=pool.now_ms)
-    pool.save_node_record(replace(record, speeds=record.speeds if faults else found.speeds))
-    if faults:
+    record = replace(pool.record_of(name), stages=tuple(stages), tested_ms=pool.now_ms, speeds=found.speeds)
+    pool.save_node_record(record)
+    if faults := _faults_in(pool, name, stages):
         _fail(this, name, faults[0])
     elif repair.trial.depth != "quick" and any(
         one.name == "all-reduce" and one.result == "passed" for one in stages
@@ -159,7 +180,8 @@ def _take_pair(this: Round, name: str, repair: Repair, found: ExamResult) -> Non
     """A pair that fails names no culprit. A second partner does."""
     pool, trial = this.pool, repair.trial
     _add_stages(pool, name, list(found.stages))
-    faults = judge(pool, (one for stage in found.stages for one in stage.sightings)).faults
+    if faults := _faults_in(pool, name, found.stages):
+        amend(pool, name, doubted_partners=(*repair.doubted_partners, trial.partner or ""))
     if faults and trial.failed_with:
         escalate(pool, name, faults[0])
     elif faults:
@@ -177,6 +199,11 @@ def _take_pair(this: Round, name: str, repair: Repair, found: ExamResult) -> Non
             )
             this.due.append(pool.now_ms)
         _pass(this, name)
+
+
+def _faults_in(pool: Pool, name: str, stages: Iterable[StageResult]) -> list[Fault]:
+    waived = pool.record_of(name).waived
+    return judge(pool, (one for stage in stages for one in stage.sightings if one.rule not in waived)).faults
 
 
 def _add_stages(pool: Pool, name: str, stages: list[StageResult]) -> None:

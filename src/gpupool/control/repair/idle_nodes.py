@@ -29,15 +29,16 @@ def is_wanted(pool: Pool, name: str) -> bool:
     )
 
 
-def partner_for(pool: Pool, name: str, excluded: Collection[str]) -> str | None:
+def partner_for(pool: Pool, name: str, excluded: Collection[str], doubted: Collection[str]) -> str | None:
     node = pool.nodes[name]
     alike = (
         one
         for one in pool.nodes.values()
         if (one.gpu_type, len(one.gpu_ids)) == (node.gpu_type, len(node.gpu_ids))
     )
-    idle = sorted(one.name for one in alike if one.name not in excluded and _is_idle(pool, one.name))
-    return next((one for one in idle[:1] if not is_wanted(pool, one)), None)
+    idle = (one.name for one in alike if one.name not in excluded and _is_idle(pool, one.name))
+    best = min(idle, key=lambda one: (one in doubted, one), default=None)
+    return None if best is None or is_wanted(pool, best) else best
 
 
 class Routine:

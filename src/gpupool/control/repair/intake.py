@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gpupool.control.pool import Pool
 from gpupool.control.repair.judging import judge
+from gpupool.control.repair.vigil import is_overdue
 from gpupool.control.watch import Watch
 from gpupool.domain.health.repair import NODE_LOST, Fault, NodeRecord, Step
 from gpupool.domain.health.report import HealthReport
@@ -13,6 +14,7 @@ from gpupool.domain.units import HOUR_MS, MINUTE_MS
 
 _NOTICE_STANDS_MS = HOUR_MS
 _WAIVER_OUTLASTS_MS = 15 * MINUTE_MS
+_BLINDNESS_TOLD_EVERY_MS = 10 * MINUTE_MS
 _MOST_NOTICES = 20
 _OF_A_GPU = ("xid-", "driver-wants-")
 
@@ -22,7 +24,7 @@ def take_report(pool: Pool, name: str, report: HealthReport) -> bool:
     watch = pool.watches.setdefault(name, Watch(pool.now_ms))
     before = watch.conditions, watch.blind, watch.has_spoken, watch.is_silent, watch.failed_probes
     earlier = pool.record_of(name)
-    record = _with_hardware(_with_boot(pool, earlier, report), report)
+    record = _with_hardware(pool, _with_boot(pool, earlier, report), watch, report)
     _note_sight(pool, name, watch, report)
     is_booting = report.uptime_ms < pool.spec.health.boot_grace_ms
     events = [one for one in report.events if one.sequence > record.sequence]
@@ -67,12 +69,17 @@ def _with_boot(pool: Pool, record: NodeRecord, report: HealthReport) -> NodeReco
     return replace(record, excused_until_ms=0, waived=(), watched_ms=record.watched_ms or pool.now_ms)
 
 
-def _with_hardware(record: NodeRecord, report: HealthReport) -> NodeRecord:
+def _with_hardware(pool: Pool, record: NodeRecord, watch: Watch, report: HealthReport) -> NodeRecord:
     """A GPU that is missing is still the node's. One that is new makes it another machine."""
-    if set(report.hardware) <= set(record.hardware):
+    reported = watch.hardware = frozenset(map(printable, report.hardware))
+    if reported.issubset(record.hardware):
         return record
-    hardware = tuple(sorted(report.hardware))
-    if set(record.hardware) <= set(report.hardware):
+    # No node can take on the history of GPUs that another still has.
+    others = (one for one in pool.watches.values() if one is not watch and not is_overdue(pool, one))
+    if any(not reported.isdisjoint(one.hardware) for one in others):
+        return record
+    hardware = tuple(sorted(reported))
+    if reported.issuperset(record.hardware):
         return replace(record, hardware=hardware)
     is_another = set(record.hardware).isdisjoint(hardware)
     record = replace(record, maintenance=None if is_another else record.maintenance)
@@ -94,11 +101,13 @@ def _with_waivers(
 def _note_sight(pool: Pool, name: str, watch: Watch, report: HealthReport) -> None:
     is_excused = report.uptime_ms < pool.spec.health.boot_grace_ms or report.is_shutting_down
     blind = tuple(map(printable, report.blind))
-    if blind and not watch.is_blindness_told and not is_excused:
+    is_due = pool.now_ms >= watch.may_tell_blindness_ms and not is_excused
+    if blind and not watch.is_blindness_told and is_due:
         pool.announce("unknown", name, f"its health is unknown: {blind[0]}")
+        watch.may_tell_blindness_ms = pool.now_ms + _BLINDNESS_TOLD_EVERY_MS
     elif not blind and (watch.is_blindness_told or watch.is_silent):
         pool.announce("health", name, "its monitor reports again")
-    watch.is_blindness_told = bool(blind) and (watch.is_blindness_told or not is_excused)
+    watch.is_blindness_told = bool(blind) and (watch.is_blindness_told or is_due)
     watch.heard_ms, watch.has_spoken, watch.is_silent, watch.failed_probes = pool.now_ms, True, False, 0
     watch.blind = blind
 

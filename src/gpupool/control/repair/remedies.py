@@ -3,7 +3,7 @@
 from functools import partial
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import exams, vigil
+from gpupool.control.repair import exams, holding, vigil
 from gpupool.control.repair.round import Round, amend, ask_a_person, enter
 from gpupool.control.watch import Watch
 from gpupool.domain.errors import PoolError, Unavailable
@@ -40,6 +40,8 @@ def begin(this: Round, name: str) -> None:
     elif repair.remedy is not Action.REPLACE or _may_replace(this, name):
         _note_treatment(pool, name, repair)
         enter(pool, name, Step(repair.remedy), boot_id=pool.record_of(name).boot_id)
+        if repair.remedy is Action.REPLACE:
+            amend(pool, name, was_replaced=True, may_replace=False)
 
 
 def follow(this: Round, name: str) -> None:
@@ -49,15 +51,27 @@ def follow(this: Round, name: str) -> None:
         if this.has_come(repair.retry_ms or 0) and _has_listened(this, name):
             _ask(this, name, repair)
     elif repair.step is Step.REBOOT:
-        timeout_ms = pool.spec.health.reboot_timeout_ms
-        if this.has_come(repair.step_ms + timeout_ms):
-            pool.announce("fault", name, f"it is not back {format_duration(timeout_ms)} after its reboot")
-            enter(pool, name, Step.DRAIN, remedy=Action.REPLACE)
+        _await_boot(this, name, repair)
     elif repair.told != (why := "its replacement has not come for a day") and this.has_come(
         repair.step_ms + _REPLACEMENT_IS_LATE_MS
     ):
         pool.announce("needs-person", name, why)
         amend(pool, name, told=why)
+
+
+def _await_boot(this: Round, name: str, repair: Repair) -> None:
+    pool, cluster, timeout_ms = this.pool, this.engine.cluster, this.pool.spec.health.reboot_timeout_ms
+    if not this.has_come(max(repair.step_ms, this.listening_since_ms) + timeout_ms):
+        return
+    key, lasted = f"{repair.id}-{repair.step_ms}-probe", format_duration(timeout_ms)
+    answer = this.errands.outcome(key, lambda: "answers" if cluster and cluster.answers(name) else "")
+    if answer == "":
+        pool.announce("fault", name, f"it is not back {lasted} after its reboot")
+        enter(pool, name, Step.DRAIN, remedy=Action.REPLACE)
+    elif answer is not None:
+        ask_a_person(
+            pool, name, f"it answers, but {lasted} after its reboot its agent has not reported a new boot"
+        )
 
 
 def _has_listened(this: Round, name: str) -> bool:
@@ -88,6 +102,8 @@ def _ask(this: Round, name: str, repair: Repair) -> None:
         _note_refusal(pool, name, repair, outcome)
     elif isinstance(outcome, str) and repair.step is Step.RESET:
         pool.announce("repair", name, outcome)
+        if repair.untreated and repair.untreated.action.rank <= Action.RESET.rank:
+            amend(pool, name, untreated=None)
         exams.begin(pool, name, repair.trial.depth)
     elif isinstance(outcome, str):
         pool.announce("repair", name, outcome)
@@ -108,12 +124,21 @@ def _note_refusal(pool: Pool, name: str, repair: Repair, error: PoolError) -> No
 
 def _may_replace(this: Round, name: str) -> bool:
     pool, repair, site = this.pool, this.pool.repairs[name], this.pool.spec.health
-    others = (one for one in pool.treatments.values() if one.repair_id != repair.id)
-    at_ms = restraint.next_replacement_ms(site, others, pool.now_ms)
-    if repair.is_approved or (at_ms is not None and this.has_come(at_ms)):
+    if repair.may_replace or repair.treated_with is Action.REPLACE:
+        return True
+    if repair.was_replaced or pool.record_of(name).maintenance is not None:
+        why = (
+            "it was replaced already, so the cause may lie elsewhere"
+            if repair.was_replaced
+            else "an admin has drained it"
+        )
+        ask_a_person(pool, name, f"it is not replaced: {why}; {holding.PROCEED}")
+        return False
+    at_ms = restraint.next_replacement_ms(site, pool.treatments.values(), pool.now_ms)
+    if at_ms is not None and this.has_come(at_ms):
         return True
     cap = count_of(site.max_replacements_per_hour, "replacement")
-    why = f"the cap of {cap} an hour is reached; `gpupool node proceed` lets it go on"
+    why = f"the cap of {cap} an hour is reached; {holding.PROCEED}"
     if repair.note != why:
         pool.announce("hold", name, f"it is not replaced yet: {why}")
         amend(pool, name, note=why)

@@ -21,6 +21,7 @@ class Round:
     engine: Engine
     errands: Errands
     find_provider: Callable[[], Provider | None]
+    listening_since_ms: int
     due: list[int] = field(default_factory=list)
 
     @cached_property
@@ -49,8 +50,12 @@ class Round:
         ) or name in self.observation.rebooting_nodes
 
 
-def new_repair(pool: Pool, cause: str, step: Step, remedy: Action, urgency: Urgency) -> Repair:
-    return Repair(pool.random_hex(6), cause, pool.now_ms, step, pool.now_ms, remedy, urgency)
+def new_repair(
+    pool: Pool, cause: str, step: Step, remedy: Action, urgency: Urgency, earlier: Repair | None = None
+) -> Repair:
+    """A test of the one that it takes over from has yet to leave."""
+    exam = replace(earlier.exam, is_called_off=True) if earlier and earlier.exam else None
+    return Repair(pool.random_hex(6), cause, pool.now_ms, step, pool.now_ms, remedy, urgency, exam=exam)
 
 
 def save(pool: Pool, name: str, repair: Repair | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gpupool.control import nodes
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.control.repair import comeback, exams, faults, intake, spares, steps, vigil
+from gpupool.control.repair import comeback, exams, intake, news, spares, steps, vigil
 from gpupool.control.repair.errands import Errands, on_a_thread
 from gpupool.control.repair.idle_nodes import Routine
 from gpupool.control.repair.judging import expected_of
@@ -34,6 +34,7 @@ class Repairs:
         self._find_provider = find_provider
         self._errands = Errands(wake, spawn)
         self._routine = Routine()
+        self._began_ms = pool.clock()
         self.vigil = vigil.Vigil(pool, engine.cluster.answers if engine.cluster else None, wake)
         self.chore = Chore("node-vigil", self.vigil.look, vigil.LOOK_EVERY_MS / SECOND_MS, is_costly=False)
 
@@ -52,13 +53,19 @@ class Repairs:
 
     def begin(self, observation: Observation) -> Round:
         self._errands.begin_cycle()
-        this = Round(self._pool, observation, self._engine, self._errands, self._find_provider)
-        faults.take_up(this)
+        this = Round(
+            self._pool, observation, self._engine, self._errands, self._find_provider, self._began_ms
+        )
+        # The pool then manages no node, but it will again, and must not have forgotten their faults.
+        if not self._pool.is_winding_down:
+            news.take_up(this)
         return this
 
     def advance(self, this: Round) -> int | None:
         """Returns when the passing of time alone calls for another round."""
         pool = self._pool
+        if pool.is_winding_down:
+            return None
         touched = {name for name, node in pool.nodes.items() if node.is_spare or node.is_kept}
         touched |= pool.repairs.keys()
         if exams.tester(pool):

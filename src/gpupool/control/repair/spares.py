@@ -19,7 +19,7 @@ def choose(this: Round) -> None:
         return
     by_type: defaultdict[str, list[str]] = defaultdict(list)
     for name, node in this.seen.items():
-        if node.is_managed and name in pool.nodes and not pool.is_winding_down:
+        if node.is_managed and name in pool.nodes:
             by_type[node.gpu_type].append(name)
     chosen: set[str] = set()
     out = _out_of_service(this)

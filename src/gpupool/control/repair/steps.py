@@ -1,7 +1,7 @@
 """Moves each repair on from the step that it is at."""
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import evacuation, exams, faults, idle_nodes, remedies, sittings
+from gpupool.control.repair import evacuation, exams, faults, holding, idle_nodes, remedies, sittings
 from gpupool.control.repair.round import Round, amend, enter, save
 from gpupool.domain.health.outage import MAINTENANCE, ROUTINE_TEST
 from gpupool.domain.health.repair import NODE_LOST, Repair, Step
@@ -76,10 +76,10 @@ def _drain(this: Round, name: str, repair: Repair) -> None:
     if repair.remedy is Action.NONE:
         enter(pool, name, Step.MAINTENANCE)
         return
-    is_back = repair.fault and repair.fault.rule == NODE_LOST and not repair.remedies
-    if (is_back or faults.hindrance(this, name)) and faults.is_over(this, name):
+    was_lost = repair.fault and repair.fault.rule == NODE_LOST
+    if (was_lost or holding.hindrance(pool, name)) and faults.is_over(this, name):
         repair = amend(pool, name, remedy=Action.TEST, is_held=False)
-    why = faults.hindrance(this, name) if repair.remedy is not Action.TEST else None
+    why = holding.hindrance(pool, name) if repair.remedy is not Action.TEST else None
     if repair.fault and this.is_anothers(name) and not repair.is_approved:
         why = f"someone else has taken it out of service ({this.seen[name].reason or 'for a reboot'})"
     if why is None:
@@ -94,7 +94,7 @@ def _wait(this: Round, name: str, repair: Repair) -> None:
     if repair.awaits_test:
         if this.has_come(repair.retry_ms or 0):
             exams.begin(pool, name, repair.trial.depth)
-    elif faults.is_over(this, name) and (repair.retry_ms is None or repair.cause == NODE_LOST):
+    elif faults.is_over(this, name):
         exams.begin(pool, name, repair.trial.depth)
     elif repair.retry_ms is not None and this.has_come(repair.retry_ms):
         enter(pool, name, Step.DRAIN)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpupool.control.pool import Pool
 from gpupool.control.watch import Watch
-from gpupool.domain.health.repair import Step
+from gpupool.domain.health.repair import NODE_LOST, Step
 from gpupool.domain.units import SECOND_MS, format_duration
 
 LOOK_EVERY_MS = SECOND_MS
@@ -99,4 +99,5 @@ class Vigil:
             del self._tried[name]
         counts = not has_answered and watch.heard_ms == heard_ms and pool.node_records[name].was_reachable
         watch.failed_probes = watch.failed_probes + 1 if counts else 0
-        return is_lost(pool, watch) and name not in pool.repairs
+        fault = pool.repairs[name].fault if name in pool.repairs else None
+        return is_lost(pool, watch) and (fault is None or fault.rule != NODE_LOST)

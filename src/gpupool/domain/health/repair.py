@@ -87,6 +87,8 @@ class Repair:
     urgency: Urgency
     fault: Fault | None = None
     """The latest. None while the outage is a planned one."""
+    untreated: Fault | None = None
+    """The gravest line in the log that has not had its remedy."""
     note: str = ""
     """What it waits for."""
     told: str = ""
@@ -98,6 +100,7 @@ class Repair:
     tries: int = 0
     retry_ms: int | None = None
     remedies: int = 0
+    was_replaced: bool = False
     treated_with: Action | None = None
     """What is on the hardware's record since its last test."""
     awaits_test: bool = False
@@ -105,7 +108,10 @@ class Repair:
     is_held: bool = False
     """Too many nodes showed its fault at once."""
     is_approved: bool = False
-    """By an admin, so no cap or hold applies."""
+    """By an admin, so no hold applies, and no cap on drains."""
+    may_replace: bool = False
+    """An admin allows one replacement, whatever the cap."""
+    doubted_partners: tuple[str, ...] = ()
     crashed_since_ms: int | None = None
     """Jobs that have failed on the node since then are its victims."""
     trial: Trial = Trial()

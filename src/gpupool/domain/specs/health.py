@@ -60,6 +60,7 @@ class Health(Section):
     spares: Count | dict[GpuType, Count] = 0
     """A bare number holds for each type."""
     max_drained_percent: int = Field(10, ge=0, le=100)
+    max_fatal_percent: int = Field(50, ge=0, le=100)
     max_replacements_per_hour: int = Field(2, ge=0, le=100_000)
     hold_at: int | None = Field(None, ge=2, le=100_000)
     boot_grace_ms: DurationMs = Field(5 * MINUTE_MS, alias="boot_grace")
