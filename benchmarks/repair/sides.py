@@ -77,6 +77,6 @@ def cluster_of(side: Side, version: str) -> Iterator[SlurmAlone]:
             yield SlurmAlone(lab)
             return
         with SlurmPool(lab) as pool, machine_room(pool, {"health": {"spares": 1}}) as room:
-            # A real machine takes minutes to boot, so only the spare can take over.
-            room.may_boot = False
+            # The reboot has no effect, so the failed node stays as silent as it does under Slurm alone.
+            room.close()
             yield WithPool(pool, side.is_plain)

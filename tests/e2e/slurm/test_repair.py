@@ -30,7 +30,8 @@ SAVER = """cd "$GPUPOOL_CHECKPOINT_DIR"
 if [ "$GPUPOOL_RESTARTS" != 0 ]; then echo "resumed $(cat "rank$GPUPOOL_NODE_RANK")"; exec sleep 2; fi
 echo "work of $GPUPOOL_NODE_RANK" > "rank$GPUPOOL_NODE_RANK"; echo saved; sleep 600"""
 # A node that hangs is given up by Slurm's pings, each of which waits out MessageTimeout.
-CONF = "SlurmdTimeout=15\nMessageTimeout=5"
+# That holds up the pings of sound nodes too, which a shorter SlurmdTimeout would set down.
+CONF = "SlurmdTimeout=45\nMessageTimeout=5"
 
 
 @pytest.fixture(scope="module")

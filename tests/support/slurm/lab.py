@@ -165,6 +165,8 @@ class Lab:
     def unplug_node(self, name):
         """Like a dead machine, it closes no connection and answers no call. The lab must be entered."""
         self.freeze_node(name)
+        for process in self.processes(name):
+            machine.deafen(process)
         self.stop(name, signal.SIGKILL)
         if name not in self._plugs:
             self._plugs[name] = machine.deaf_port(config.slurmd_port(self.nodes, name))

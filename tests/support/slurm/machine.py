@@ -1,15 +1,21 @@
 """Makes fresh namespaces look like a cluster's machines: network, names, users, programs and GPU files."""
 
 import contextlib
+import ctypes
 import os
 import socket
 import stat
+import struct
+
+import psutil
 
 from tests.support import unix_users
 from tests.support.needs import missing
 from tests.support.slurm.config import CONTROLLER, PROGRAMS, RUN, gpu_device
 
 SPOOL = "/var/spool/gpupool"
+
+_BPF_RETURN, _SO_ATTACH_FILTER, _PIDFD_GETFD = 0x06, 26, 438
 
 
 def furnish(lab, programs):
@@ -40,6 +46,20 @@ def deaf_port(port):
     filler.setblocking(False)
     filler.connect_ex(("127.0.0.1", port))
     return held
+
+
+def deafen(process):
+    """Its TCP sockets drop every packet from now on. It must be frozen."""
+    accept_nothing = ctypes.create_string_buffer(struct.pack("HBBI", _BPF_RETURN, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(accept_nothing))
+    with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError), contextlib.ExitStack() as stack:
+        handle = os.pidfd_open(process.pid)
+        stack.callback(os.close, handle)
+        for connection in process.net_connections("tcp"):
+            if (copy := ctypes.CDLL(None).syscall(_PIDFD_GETFD, handle, connection.fd, 0)) < 0:
+                missing("needs pidfd_getfd")
+            with socket.socket(fileno=copy) as theirs:
+                theirs.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
 
 
 def _mount(lab, *arguments):
