@@ -65,9 +65,10 @@ def test_reboots_that_an_admin_asked_for_and_faults_that_no_test_confirms_make_n
     assert "replace" not in remedies(world)
 
 
-def test_a_break_in_the_network_during_a_test_says_nothing_against_the_reboot(cluster):
+@pytest.mark.parametrize("was_lost", [False, True])
+def test_a_break_in_the_network_during_a_test_says_nothing_against_the_reboot(cluster, was_lost):
     world = cluster()
-    world.fail("n1", "xid-79")
+    world.power_off("n1") if was_lost else world.fail("n1", "xid-79")
     world.until(lambda: step_of(world, "n1") == "test", HOUR_MS)
     cut_off(world, "n1", 25_000)
     world.advance(HOUR_MS)

@@ -31,13 +31,15 @@ def lost_work(spans: Sequence[Span]) -> Iterator[LostWork]:
     for span in ended:
         if isinstance(loss := span.fact, LossFact):
             runs = by_name.get(_name(span)) or by_owner[loss.project, loss.workload, loss.user]
-            yield LostWork(span.start_ms, _end_of(span), loss, _ending_near(_end_of(span), runs))
+            yield LostWork(span.start_ms, _end_of(span), loss, _run_of(span, runs))
 
 
-def _ending_near(at_ms: int, runs: Sequence[Span]) -> Span | None:
+def _run_of(loss: Span, runs: Sequence[Span]) -> Span | None:
+    """A short run that follows may end nearer to the loss's end, but it began after the loss did."""
+    at_ms = _end_of(loss)
     after = bisect_left(runs, at_ms, key=_end_of)
-    near = [one for one in runs[max(0, after - 1) : after + 1] if abs(_end_of(one) - at_ms) < _SLACK_MS]
-    return min(near, key=lambda one: abs(_end_of(one) - at_ms), default=None)
+    near = [one for one in runs[max(0, after - 2) : after + 1] if abs(_end_of(one) - at_ms) < _SLACK_MS]
+    return min(near, key=lambda one: (one.start_ms > loss.start_ms, abs(_end_of(one) - at_ms)), default=None)
 
 
 def _end_of(span: Span) -> int:

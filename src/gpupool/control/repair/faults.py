@@ -88,7 +88,10 @@ def _note_in_maintenance(pool: Pool, name: str, repair: Repair, fault: Fault) ->
 
 def _interrupt_test(pool: Pool, name: str, repair: Repair, fault: Fault) -> None:
     """Another fault than the one that was treated says nothing against that remedy."""
-    if repair.fault and repair.fault.rule != fault.rule and repair.remedies < escalation.MOST_REMEDIES:
+    # The remedy itself may land late, on a machine that had just come back by itself.
+    may_be_remedy = fault.rule == NODE_LOST and repair.remedies < 2
+    is_another = repair.fault is not None and repair.fault.rule != fault.rule
+    if may_be_remedy or (is_another and repair.remedies < escalation.MOST_REMEDIES):
         pool.announce("fault", name, f"also {fault}. It calls for a {fault.action}")
         enter(pool, name, Step.DRAIN, fault=fault, remedy=fault.action, urgency=fault.urgency)
     else:
