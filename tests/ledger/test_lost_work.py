@@ -1,4 +1,4 @@
-"""Which run a loss belongs to, where a cluster's accounting has it under another name and in whole seconds."""
+"""Which run a loss belongs to, where a cluster has that under another name and in whole seconds."""
 
 import pytest
 
