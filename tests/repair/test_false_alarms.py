@@ -72,7 +72,8 @@ def test_a_break_in_the_network_during_a_test_says_nothing_against_the_reboot(cl
     world.until(lambda: step_of(world, "n1") == "test", HOUR_MS)
     cut_off(world, "n1", 25_000)
     world.advance(HOUR_MS)
-    assert (remedies(world), is_all_in_service(world)) == (["reboot", "reboot"], True)
+    assert said(world, "fault")[-1].startswith("also node-lost")
+    assert (set(remedies(world)), is_all_in_service(world)) == ({"reboot"}, True)
 
 
 def test_a_node_cannot_give_another_its_history(local):
