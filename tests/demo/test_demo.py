@@ -46,7 +46,7 @@ def assert_story_was_told(demo, moved=()):
 
 def test_the_demo_plays_the_whole_story_and_leaves_nothing(tmp_path):
     story = assert_story_was_told(start_demo(tmp_path), moved=["distill"])
-    assert re.search(r"(node\S+): xid-79.*\1: rebooted.*\1: it is back in service", story, re.DOTALL)
+    assert re.search(r"(virtual-\d): xid-79.*\1: rebooted.*\1: it is back in service", story, re.DOTALL)
     assert left_behind(tmp_path) == []
 
 
