@@ -1,6 +1,5 @@
 """Repairs under crashes of the control plane: at every step of one, and at random among many."""
 
-from collections import Counter
 from itertools import count
 
 import pytest
@@ -9,6 +8,7 @@ from gpupool.control.repair import evacuation, steps
 from gpupool.domain.units import MINUTE_MS
 from tests.repair.moments import hours, is_all_in_service, running, said
 from tests.simulation.repair_scenario import RepairScenario
+from tests.simulation.seeds import play_all
 from tests.simulation.world import Crash
 
 SEEDS = range(10)
@@ -48,13 +48,7 @@ def test_a_repair_takes_the_same_course_wherever_the_control_plane_dies(fleet, p
 
 @pytest.mark.slow
 def test_seeded_faults_leave_no_node_stuck_and_no_promise_broken():
-    seen = Counter()
-    for seed in SEEDS:
-        try:
-            seen += RepairScenario(seed).play()
-        except Exception as failure:
-            failure.add_note(f"replay it with: python -m tests.simulation.repair_scenario {seed}")
-            raise
+    seen = play_all(RepairScenario, SEEDS)
     moments = ["reset", "reboot", "replace", "hold", "requeued", "crash before remedy", "crash after remedy"]
     assert [one for one in moments if not seen[one]] == []
 

@@ -1,11 +1,10 @@
 """The real control loop over a cluster, under seeded faults. `cluster_scenario.py` replays a seed."""
 
-from collections import Counter
-
 import pytest
 
 from gpupool.control import loop, whereabouts
 from tests.simulation.cluster_scenario import ClusterScenario
+from tests.simulation.seeds import play_all
 
 SEEDS = range(12)
 
@@ -16,13 +15,7 @@ def test_one_more_seed():
 
 @pytest.mark.slow
 def test_many_seeds_keep_the_promises_and_reach_every_kind_of_moment():
-    seen = Counter()
-    for seed in SEEDS:
-        try:
-            seen += ClusterScenario(seed).play()
-        except Exception as failure:
-            failure.add_note(f"replay it with: python -m tests.simulation.cluster_scenario {seed}")
-            raise
+    seen = play_all(ClusterScenario, SEEDS)
     moments = ["evicted", "plain job evicted", "last resort", "reclaimed", "would_evict", "never started"]
     moments += ["step", "outage", "left", "crash before pin", "crash after pin", "crash after commit"]
     assert [one for one in moments if not seen[one]] == []

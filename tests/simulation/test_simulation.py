@@ -1,7 +1,5 @@
 """The real control loop under seeded work, faults and crashes. `scenario.py` replays a seed."""
 
-from collections import Counter
-
 import pytest
 
 from gpupool.control import loop, runs
@@ -9,6 +7,7 @@ from gpupool.domain.run import Outcome
 from gpupool.policy import decide, eviction, leaving, space, standing
 from gpupool.policy.plan import Ground, Unclaim
 from tests.simulation.scenario import Scenario
+from tests.simulation.seeds import play_all
 
 SEEDS = range(120)
 CRASH_POINTS = ("observe", "publish", "before commit", "after commit", "before start", "after start")
@@ -23,13 +22,7 @@ def test_a_few_seeds(seed):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_many_seeds_keep_the_promises_and_reach_every_kind_of_moment():
-    seen = Counter()
-    for seed in SEEDS:
-        try:
-            seen += Scenario(seed).play()
-        except Exception as failure:
-            failure.add_note(f"replay it with: python -m tests.simulation.scenario {seed}")
-            raise
+    seen = play_all(Scenario, SEEDS)
     moments = ["evicted", "reclaimed", "requeued", "scaled", "updated", "guarantee", "succeeded", "failed"]
     moments += ["crashed", "could not start", "updating", "rolled_out", "rolled_back"]
     assert [one for one in moments + [f"crash {point}" for point in CRASH_POINTS] if not seen[one]] == []

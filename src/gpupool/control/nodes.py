@@ -45,15 +45,7 @@ def take_nodes(pool: Pool, observation: Observation) -> None:
 
 def take_node(pool: Pool, reported: Node) -> None:
     name = reported.name
-    known, space = pool.nodes.get(name), pool.state.nodes.get(name)
-    record, has_work = pool.node_records.get(name), bool(space and space.tenants)
-    if record is None or not record.sets_node_apart:
-        node = reported
-    elif (last := pool.appearances.get(name)) and last[:3] == (reported, record, has_work):
-        node = last[3]
-    else:
-        node = appearance.shown(reported, record, has_work)
-        pool.appearances[name] = reported, record, has_work, node
+    known, node = pool.nodes.get(name), appearance.shown(pool, reported)
     if known is node:
         return
     if known is not None and _hardware(known) != _hardware(node):

@@ -45,7 +45,9 @@ def first_remedy(fault: Fault, history: list[Treatment]) -> tuple[Action, str]:
     tried = [one.remedy for one in history if one.rule == fault.rule]
     if not tried or fault.rule in _MAY_RECUR:
         return fault.action, ""
-    remedy = _at_least(fault.action, _STRONGER.get(tried[-1], Action.REPLACE if is_proven else Action.REBOOT))
+    remedy = stronger_of(
+        fault.action, _STRONGER.get(tried[-1], Action.REPLACE if is_proven else Action.REBOOT)
+    )
     return remedy, f"it is back after a {tried[-1]}" if remedy is not fault.action else ""
 
 
@@ -58,7 +60,7 @@ def next_remedy(tried: Action, fault: Fault) -> Action | None:
     return _STRONGER.get(tried, None if fault.rule in _ONLY_COMPARED else Action.REPLACE)
 
 
-def _at_least(one: Action, other: Action) -> Action:
+def stronger_of(one: Action, other: Action) -> Action:
     return max(one, other, key=lambda action: action.rank)
 
 

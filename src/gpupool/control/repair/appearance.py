@@ -21,8 +21,19 @@ _STEPS: dict[Step, tuple[NodeState, Stage, OrderKind, str]] = {
 }
 
 
-def shown(node: Node, record: NodeRecord, has_work: bool) -> Node:
-    """`node` is as the engine has it."""
+def shown(pool: Pool, reported: Node) -> Node:
+    """The same object for as long as nothing has changed, so that a cycle can pass the node over."""
+    name = reported.name
+    if (record := pool.node_records.get(name)) is None or not record.sets_node_apart:
+        return reported
+    space = pool.state.nodes.get(name)
+    grounds = reported, record, bool(space and space.tenants)
+    if (last := pool.appearances.get(name)) is None or last[:3] != grounds:
+        last = pool.appearances[name] = (*grounds, _under_record(*grounds))
+    return last[3]
+
+
+def _under_record(node: Node, record: NodeRecord, has_work: bool) -> Node:
     repair, node = record.repair, replace(node, is_kept=bool(record.kept_for))
     if repair is None:
         is_spare = record.is_spare and node.state is NodeState.READY

@@ -99,7 +99,7 @@ def _interrupt_test(pool: Pool, name: str, repair: Repair, fault: Fault) -> None
 
 
 def _aggravate(pool: Pool, name: str, repair: Repair, fault: Fault) -> None:
-    remedy = max(repair.remedy, fault.action, key=lambda action: action.rank)
+    remedy = escalation.stronger_of(repair.remedy, fault.action)
     is_sooner = evacuation.URGENCIES.index(fault.urgency) < evacuation.URGENCIES.index(repair.urgency)
     if remedy is repair.remedy and not is_sooner:
         return

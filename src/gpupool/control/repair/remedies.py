@@ -80,7 +80,7 @@ def _has_listened(this: Round, name: str) -> bool:
     if not pool.record_of(name).boot_id:
         return True
     watch = pool.watches.setdefault(name, Watch(pool.now_ms))
-    return watch.has_spoken or this.has_come(watch.heard_ms + 3 * vigil.heartbeat_ms(pool))
+    return watch.has_spoken or this.has_come(vigil.overdue_at_ms(pool, watch))
 
 
 def _ask(this: Round, name: str, repair: Repair) -> None:

@@ -28,7 +28,11 @@ def is_lost(pool: Pool, watch: Watch) -> bool:
 
 
 def is_overdue(pool: Pool, watch: Watch) -> bool:
-    return pool.now_ms - watch.heard_ms >= 3 * heartbeat_ms(pool)
+    return pool.now_ms >= overdue_at_ms(pool, watch)
+
+
+def overdue_at_ms(pool: Pool, watch: Watch) -> int:
+    return watch.heard_ms + 3 * heartbeat_ms(pool)
 
 
 class Vigil:

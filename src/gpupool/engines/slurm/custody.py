@@ -60,7 +60,6 @@ class Custody:
         if to_end:
             self._requeues.expect([job for job in _live(others) if job.holds_gpus and _is_on(job, to_end)])
             self._runs.jobs.give_up(to_end)
-        # A gang that ends with a node frees its other nodes, which may be kept for it.
         for node in to_end:
             self.orders.set_down(node)
         self.orders.reopen()
