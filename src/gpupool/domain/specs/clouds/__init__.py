@@ -1,0 +1,1 @@
+"""What a cluster's spec says under each cloud's name."""

@@ -1,0 +1,7 @@
+"""A cluster's `aws` section."""
+
+from gpupool.domain.specs.clouds.common import CloudSettings
+
+
+class Aws(CloudSettings):
+    pass

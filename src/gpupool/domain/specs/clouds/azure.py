@@ -1,0 +1,7 @@
+"""A cluster's `azure` section."""
+
+from gpupool.domain.specs.clouds.common import CloudSettings
+
+
+class Azure(CloudSettings):
+    pass

@@ -1,0 +1,7 @@
+"""A cluster's `oci` section."""
+
+from gpupool.domain.specs.clouds.common import CloudSettings
+
+
+class Oci(CloudSettings):
+    pass
