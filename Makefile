@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair
+.PHONY: setup demo demo-slurm test slurm sshd hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair
 
 setup: .venv/.product
 
@@ -13,7 +13,7 @@ demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 # Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
-test: .venv/.programs slurm sshd
+test: .venv/.programs slurm sshd hosts
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
@@ -23,6 +23,9 @@ slurm: .venv/.dev
 
 sshd: .venv/.dev
 	-$(BIN)/python -m tests.support.sshd
+
+hosts: .venv/.dev
+	-$(BIN)/python -m tests.support.hosts install
 
 quick: .venv/.dev
 	$(BIN)/pytest -m "not slow"
