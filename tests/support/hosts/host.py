@@ -19,6 +19,8 @@ from tests.support.waiting import eventually
 _ENVIRONMENT = {"PATH": image.PATH, "HOME": "/root", "LANG": "C.UTF-8", "DEBIAN_FRONTEND": "noninteractive"}
 _JOIN = 'for one in $0; do echo 0 > "$one/cgroup.procs"; done; exec "$@"'
 _BOOT_S = 120
+_RESET_S = 2
+"""Uptimes are rounded, so Slurm would take a quicker reboot for one that began before it was asked for."""
 _links = itertools.count()
 
 
@@ -52,7 +54,8 @@ class Host:
 
     def run(self, script, input="", timeout=300, check=True):
         """In a shell, as root, and not through SSH. Returns the `CompletedProcess`."""
-        assert (pid := self._pid), f"{self.name} is off"
+        pid = self._pid
+        assert pid, f"{self.name} is off"
         scopes = [one.folder / "init.scope" for one in self._subtrees]
         joined = " ".join(str(one if one.exists() else one.parent) for one in scopes)
         dropped = ",".join(f"-{name}" for name in firmware.DROPPED_CAPABILITIES)
@@ -133,6 +136,7 @@ class Host:
             # This is how the kernel reports a reboot of a PID namespace.
             if process.returncode != -signal.SIGHUP:
                 return
+            time.sleep(_RESET_S)
 
     def _start(self):
         for subtree in self._subtrees:

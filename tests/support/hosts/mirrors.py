@@ -63,7 +63,8 @@ def _make_archive(folder):
     (suite / listed).write_bytes(index)
     (suite / "Release").write_text(
         f"Suite: {RELEASE}\nCodename: {RELEASE}\nDate: {formatdate(0, usegmt=True)}\nComponents: main\n"
-        f"Architectures: {architecture}\nSHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} {listed}\n"
+        f"Architectures: {architecture}\n"
+        f"SHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} {listed}\n"
     )
     _output("chmod", "-R", "a+rX", folder)
 
