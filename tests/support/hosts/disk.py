@@ -39,7 +39,7 @@ network: {config: disabled}
 apt: {preserve_sources_list: true}
 growpart: {mode: "off"}
 resize_rootfs: false
-locale: false
+locale: C.UTF-8
 ssh_genkeytypes: [ed25519]
 """
 
