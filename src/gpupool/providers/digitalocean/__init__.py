@@ -1,0 +1,1 @@
+"""DigitalOcean: GPU Droplets under a contract."""
