@@ -50,7 +50,7 @@ def by_hand(ocean, **changes):
     body = {
         "name": "theirs",
         "region": "atl1",
-        "size": ocean.reservation_id,
+        "size": ocean.size,
         "image": 7001,
         "vpc_uuid": "vpc-1",
     }

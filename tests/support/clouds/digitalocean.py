@@ -42,6 +42,7 @@ def _page(call, key, items):
 
 
 class StandIn:
+    reservation_id = "declared"
     lacks, url = ("reports", "maintenance", "topology", "listing"), ""
 
     def __init__(self, world):
@@ -53,12 +54,12 @@ class StandIn:
         self.actions = []
 
     @property
-    def reservation_id(self):
+    def size(self):
         return SIZES[self.world.booking.gpu_type]
 
     @property
     def settings(self):
-        declared = {"shape": self.reservation_id, "nodes": self.world.booking.nodes}
+        declared = {"shape": self.size, "nodes": self.world.booking.nodes}
         named = {"region": "atl1", "vpc": "vpc-1", "firewall_tag": "walled", "ssh_keys": [501]}
         return named | {"image": IMAGES[0], "declared": declared}
 
@@ -135,7 +136,7 @@ class StandIn:
         if broken := [message for message, holds in rules.items() if not holds]:
             return refusal(broken[0])
         billing = "on-demand" if size.startswith("gpu-") else "controller"
-        if size == self.reservation_id and self.world.free_nodes > 0:
+        if size == self.size and self.world.free_nodes > 0:
             billing = "reserved"
         values = {tag.partition(":")[0]: tag.rpartition(":")[2] for tag in tags}
         own = {"body": body, "unlisted": self.lag, "new": self.lag}

@@ -18,6 +18,7 @@ from gpupool.providers.digitalocean.launcher import Launcher, is_in_contract
 from gpupool.providers.patience import Patience
 
 _STATES: dict[str, MachineState] = {"new": "starting", "active": "running", "off": "stopped"}
+_DECLARED = "declared"
 _POLL_S = 20.0
 """A token has 250 requests a minute, for all launches together."""
 
@@ -52,17 +53,19 @@ class DigitalOceanCloud:
         check_settings(self._client, self._settings)
 
     def reservations(self) -> list[Reservation]:
-        return [self.reservation(self._settings.declared.shape)]
+        return [self.reservation(_DECLARED)]
 
     def reservation(self, id: str) -> Reservation:
-        declared, size = self._settings.declared, CONTRACT_SIZE.fullmatch(id)
-        if size is None or id != declared.shape:
-            raise NotFound(f"There is no reservation '{id}'. Name the declared size, '{declared.shape}'.")
+        declared = self._settings.declared
+        if id != _DECLARED or not (size := CONTRACT_SIZE.fullmatch(declared.shape)):
+            raise NotFound(
+                f"DigitalOcean has no reservations, such as '{id}'. Write `reservation: {_DECLARED}`."
+            )
         taken = sum(is_in_contract(self._settings, one) for one in self._droplets.with_gpus())
         return Reservation(
             id=id,
             region=self._settings.region,
-            shape=id,
+            shape=declared.shape,
             gpu_type=size["type"],
             node_gpus=int(size["gpus"]),
             nodes=declared.nodes,
@@ -140,5 +143,5 @@ class DigitalOceanCloud:
             address=address(droplet, "private"),
             # Each has one, but it is the way in only if the settings say so.
             public_address=address(droplet, "public") if self._settings.public_address else "",
-            reservation=self._settings.declared.shape if is_in_contract(self._settings, droplet) else None,
+            reservation=_DECLARED if is_in_contract(self._settings, droplet) else None,
         )
