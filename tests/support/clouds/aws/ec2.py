@@ -125,7 +125,7 @@ class Ec2(Account):
                     "terminated_by": request,
                 }
                 if not self.lag:
-                    self._end(one)
+                    self._look(one)
 
     def _create(self, request):
         launch_rules.check(request, self.groups)
