@@ -1,0 +1,1 @@
+"""Oracle Cloud Infrastructure, through `oci`."""
