@@ -1,5 +1,6 @@
 """The traps of OCI."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -135,6 +136,15 @@ def test_a_full_or_changing_reservation_is_not_asked(core, world):
     with pytest.raises(NoCapacity, match="UPDATING"):
         launched(core)
     assert world.instances == {}
+
+
+def test_launches_at_once_do_not_spill_even_for_a_while(core, world):
+    world.booking.nodes = 1
+    cloud, reservation = prepared(core)
+    with ThreadPoolExecutor(8) as threads:
+        tries = [threads.submit(cloud.launch, a_launch(reservation, f"lab-00{n}")) for n in range(8)]
+    assert sum(isinstance(one.exception(), NoCapacity) for one in tries) == 7
+    assert len(world.instances) == 1
 
 
 def test_a_machine_that_spilled_is_deleted(core, world):
