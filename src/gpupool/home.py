@@ -69,6 +69,11 @@ class Home:
         return self.root / "gateways"
 
     @property
+    def clusters(self) -> Path:
+        """A folder for each cluster that `gpupool cluster create` has built from here."""
+        return self.root / "clusters"
+
+    @property
     def slurm(self) -> Path:
         """What the Slurm engine has asked for, and what agents have brought."""
         return self.control / "slurm"

@@ -23,7 +23,7 @@ from gpupool.domain.agent_messages import (
 )
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.readings import NodeReading
-from gpupool.server import agent_listener
+from gpupool.server import open_port
 from tests.agent.rig import ME
 
 pytestmark = pytest.mark.slow
@@ -59,7 +59,7 @@ def test_bad_requests_are_refused_without_waiting_for_their_bodies(site, monkeyp
             assert connection.getresponse().status == status
     assert site.inbox.heard_ms() == {}
 
-    monkeypatch.setattr(agent_listener, "FIRST_REQUEST_S", 0.1)
+    monkeypatch.setattr(open_port, "FIRST_REQUEST_S", 0.1)
     with connect(site) as connection:
         connection.connect()
         assert connection.sock.recv(1) == b""

@@ -70,8 +70,9 @@ def reboot_node(caller: Admin, plane: Plane, name: str, request: Leaving) -> Nod
 
 
 @router.post("/nodes/{name}/replace")
-def replace_node(caller: Admin, plane: Plane, name: str, request: Leaving) -> NodeDetail:
-    _change(plane, lambda pool: commands.remedy(pool, name, caller.user, Action.REPLACE, request.when))
+def replace_node(caller: Admin, plane: Plane, name: str, request: DrainRequest) -> NodeDetail:
+    why = printable(request.reason)
+    _change(plane, lambda pool: commands.remedy(pool, name, caller.user, Action.REPLACE, request.when, why))
     return node(caller, plane, name)
 
 

@@ -1,7 +1,6 @@
 """`cluster join`, `manage` and `leave`."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpupool.cli import built_cluster
+from gpupool.cli.approval import dry_run_option, is_approved, yes_option
 from gpupool.cli.lifecycle import read_policy, start_options
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
-from gpupool.domain.errors import InvalidInput, PoolError
+from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
 _POLL_S = 0.3
 _CAUGHT_UP_S = 60
 
-cluster = click.Group("cluster", help="Join an existing Slurm cluster, manage it, or leave it.")
-_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-_dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+cluster = click.Group("cluster", help="Build a cluster, or join an existing Slurm and manage it.")
+for _command in built_cluster.COMMANDS:
+    cluster.add_command(_command)
 
 
 @cluster.command()
@@ -61,8 +62,8 @@ def join(file: Path | None, as_json: bool, **settings: Any) -> None:
 @click.option(
     "--partition", "-p", "partitions", metavar="NAME", multiple=True, help="Repeatable. Default: all."
 )
-@_yes_option
-@_dry_run_option
+@yes_option
+@dry_run_option
 @json_option
 def manage(partitions: tuple[str, ...], yes: bool, dry_run: bool, as_json: bool) -> None:
     """Put the cluster, or some partitions, under the pool's policy."""
@@ -74,8 +75,8 @@ def manage(partitions: tuple[str, ...], yes: bool, dry_run: bool, as_json: bool)
 
 
 @cluster.command()
-@_yes_option
-@_dry_run_option
+@yes_option
+@dry_run_option
 @json_option
 def leave(yes: bool, dry_run: bool, as_json: bool) -> None:
     """Undo `cluster manage`: remove all that gpupool made in Slurm."""
@@ -87,24 +88,12 @@ def leave(yes: bool, dry_run: bool, as_json: bool) -> None:
 def _change(ask: "Callable[[bool], ClusterChange]", yes: bool, dry_run: bool, as_json: bool) -> bool:
     """True if it was made."""
     planned = ask(True)
-    show = tell if as_json else print
-    show("Changes:" if planned.changes else "There is nothing to change.")
-    for line in planned.changes:
-        show(f"  {line}")
-    sys.stdout.flush()
-    is_wanted = bool(planned.changes) and not dry_run
-    if is_wanted and not yes and not _is_confirmed():
-        raise PoolError("nothing was changed. Answer yes, or add --yes")
+    is_wanted = is_approved(planned.changes, yes, dry_run, as_json)
     result = ask(False) if is_wanted else planned
     if as_json:
         print_json(result)
     warn(result.warnings)
     return is_wanted
-
-
-def _is_confirmed() -> bool:
-    print("Make these changes? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin is not None and sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _wait_for_history(client: "Client") -> "PoolStatus":

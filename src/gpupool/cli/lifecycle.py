@@ -70,6 +70,7 @@ def demo(slurm: bool) -> None:
 @click.command()
 @click.option("--virtual-gpus", metavar="2x4", help="Two virtual nodes of four GPUs, in place of real ones.")
 @click.option("--dcgm-exporter", metavar="URL", help="Read the GPUs from there, not through NVML; or off.")
+@click.option("--groundwork", hidden=True)
 @start_options
 @click.option("--detach", "-d", is_flag=True, help="Return once the pool is ready.")
 @json_option

@@ -72,8 +72,8 @@ class Client:
     def reboot_node(self, name: str, *, when: str = "when-idle") -> "NodeDetail":
         return self._on_node("POST", name, "/reboot", {"when": when})
 
-    def replace_node(self, name: str, *, when: str = "when-idle") -> "NodeDetail":
-        return self._on_node("POST", name, "/replace", {"when": when})
+    def replace_node(self, name: str, *, when: str = "when-idle", reason: str = "") -> "NodeDetail":
+        return self._on_node("POST", name, "/replace", {"when": when, "reason": reason})
 
     def proceed_with_node(self, name: str) -> "NodeDetail":
         """Lets a repair go on that a cap or a hold keeps back."""

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import ssl
 from collections.abc import Mapping
 from urllib.parse import urlencode, urlsplit
 
@@ -89,18 +90,29 @@ class Transport:
             ) from None
 
     def _connection(self, url: str) -> http.client.HTTPConnection:
-        kinds: dict[str, type[http.client.HTTPConnection]] = {
-            "http": http.client.HTTPConnection,
-            "https": http.client.HTTPSConnection,
-        }
         try:
-            parts = urlsplit(url)
-            if parts.hostname and re.fullmatch(r"[!-~]+", url):
-                kind = kinds[parts.scheme]
-                return kind(parts.hostname, parts.port or kind.default_port, timeout=self._timeout_s)
-        except (KeyError, ValueError):
+            parts, timeout_s = urlsplit(url), self._timeout_s
+            host = parts.hostname if re.fullmatch(r"[!-~]+", url) else None
+            if host and parts.scheme == "http":
+                return http.client.HTTPConnection(host, parts.port or 80, timeout=timeout_s)
+            if host and parts.scheme == "https":
+                return http.client.HTTPSConnection(
+                    host, parts.port or 443, timeout=timeout_s, context=_trust()
+                )
+        except ValueError:
             pass
         raise InvalidInput(f"{url!r} is not a pool's address. Write it like http://127.0.0.1:8470")
+
+
+def _trust() -> ssl.SSLContext:
+    context, own = ssl.create_default_context(), os.environ.get("GPUPOOL_CA_FILE")
+    try:
+        if own:
+            context.load_verify_locations(own)
+    except OSError as error:
+        cause = "it holds no certificate in PEM format" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InvalidInput(f"cannot read GPUPOOL_CA_FILE, {own}: {cause}") from None
+    return context
 
 
 def _refusal(url: str, status: int, answer: bytes) -> PoolError:

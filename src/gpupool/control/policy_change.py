@@ -107,7 +107,8 @@ def with_kept_settings(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> PoolSp
         section = getattr(spec, key)
         if "mode" not in section.model_fields_set:
             kept[key] = section.model_copy(update={"mode": getattr(pool.spec, key).mode})
-    return spec.model_copy(update=kept)
+    spec = spec.model_copy(update=kept)
+    return pool.groundwork.under(spec) if pool.groundwork else spec
 
 
 def _moves_hours(pool: Pool, spec: PoolSpec) -> bool:

@@ -20,6 +20,7 @@ from gpupool.domain.report import RunReport, Wait
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.secret import Secret
+from gpupool.domain.specs.groundwork import Groundwork
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.ticket import Ticket
@@ -50,6 +51,8 @@ class Pool:
         self.engine_warnings: tuple[str, ...] = ()
         self.submit_problem: str | None = None
         self.engine_has_work = False
+        self.groundwork: Groundwork | None = None
+        """Only in a cluster that gpupool has built."""
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gpupool.control.pool import Pool
 from gpupool.control.secrets import own_secrets
+from gpupool.providers.built import BuiltProvider
 from gpupool.providers.onprem.driver import OnPremProvider
 from gpupool.providers.protocol import Provider
 from gpupool.providers.virtual import VirtualProvider
@@ -13,6 +14,6 @@ def provider_of(pool: Pool, machines: Path | None) -> Provider | None:
     """Call it inside `pool.reading()`; what it returns needs no lock. `machines` holds virtual nodes."""
     if machines is not None:
         return VirtualProvider(machines)
-    if onprem := pool.spec.provider.onprem:
-        return OnPremProvider(onprem, own_secrets(pool))
-    return None
+    onprem = pool.spec.provider.onprem
+    site = OnPremProvider(onprem, own_secrets(pool)) if onprem else None
+    return BuiltProvider(pool.groundwork, site) if pool.groundwork else site

@@ -51,7 +51,8 @@ def manage(
 
 def adopt_if_unused(pool: Pool, cluster: Cluster, user: str) -> list[str]:
     """A new pool runs a cluster that has no jobs at once. Returns why it only watches, if it does."""
-    if any(finding.level == "missing" for finding in cluster.inspect()):
+    # One that gpupool builds has its settings, but no GPUs yet.
+    if not pool.groundwork and any(finding.level == "missing" for finding in cluster.inspect()):
         return ["the pool only watches the cluster, which lacks settings. `gpupool cluster join` shows them"]
     with pool.changing():
         if pool.foreign:

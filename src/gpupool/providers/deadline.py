@@ -10,7 +10,12 @@ _Result = TypeVar("_Result")
 
 def within(timeout_s: float, work: Callable[[], _Result]) -> _Result:
     """Raises `TimeoutError`, and leaves the work behind on a thread that does not keep the process alive."""
+    return on_its_own_thread(work).result(timeout_s)
+
+
+def on_its_own_thread(work: Callable[[], _Result]) -> Future[_Result]:
     outcome: Future[_Result] = Future()
+    outcome.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
@@ -19,4 +24,4 @@ def within(timeout_s: float, work: Callable[[], _Result]) -> _Result:
             outcome.set_exception(error)
 
     threading.Thread(target=run, name="call with a deadline", daemon=True).start()
-    return outcome.result(timeout_s)
+    return outcome

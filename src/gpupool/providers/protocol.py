@@ -16,6 +16,8 @@ class Request:
     evidence: tuple[str, ...] = ()
     hardware: tuple[str, ...] = ()
     """Its GPUs' UUIDs, where known."""
+    rule: str = ""
+    """The health rule that found the fault, if there is one."""
 
 
 class Provider(Protocol):

@@ -29,6 +29,14 @@ _MARKS = (
 
 
 @dataclass(frozen=True, slots=True)
+class Document:
+    content: object
+    source: str
+    folder: Path
+    lines: dict[FieldPath, int]
+
+
+@dataclass(frozen=True, slots=True)
 class WrittenSpec:
     spec: Spec
     source: str
@@ -39,29 +47,35 @@ class WrittenSpec:
     @contextmanager
     def located(self) -> Iterator[None]:
         """Adds file and line to a refusal of this spec."""
-        with _located(self.source, self.lines):
+        with located(self.source, self.lines):
             yield
 
 
 def read_specs(path: Path) -> list[WrittenSpec]:
     """Every document of a file, or of standard input for `-`. All are valid, or none is returned."""
-    piped = str(path) == "-"
-    source = "<stdin>" if piped else str(path)
-    folder = Path.cwd() if piped else path.absolute().parent
     specs = []
-    for root in _compose(_decode(_read(path, piped), source), source):
-        builder = _DocumentBuilder(source)
-        document = builder.build(root, ())
-        if document is not None:
-            with _located(source, builder.lines):
-                specs.append(WrittenSpec(parse_spec(document), source, folder, builder.lines))
-    if not specs:
-        raise InvalidInput(f"{source}:1: the file is empty. A spec begins with `kind:`")
+    for one in read_documents(path):
+        with located(one.source, one.lines):
+            specs.append(WrittenSpec(parse_spec(one.content), one.source, one.folder, one.lines))
     return specs
 
 
+def read_documents(path: Path) -> list[Document]:
+    piped = str(path) == "-"
+    source = "<stdin>" if piped else str(path)
+    folder = Path.cwd() if piped else path.absolute().parent
+    documents = []
+    for root in _compose(_decode(_read(path, piped), source), source):
+        builder = _DocumentBuilder(source)
+        if (content := builder.build(root, ())) is not None:
+            documents.append(Document(content, source, folder, builder.lines))
+    if not documents:
+        raise InvalidInput(f"{source}:1: the file is empty. A spec begins with `kind:`")
+    return documents
+
+
 @contextmanager
-def _located(source: str, lines: dict[FieldPath, int]) -> Iterator[None]:
+def located(source: str, lines: dict[FieldPath, int]) -> Iterator[None]:
     try:
         yield
     except PoolError as error:

@@ -83,10 +83,9 @@ class _Process:
             pool.announce("pool", pool.spec.name, message, caller.user)
 
     def whereabouts(self) -> Whereabouts:
-        keeper = self._parts.keeper
-        return Whereabouts(
-            os.getpid(), self.url, keeper.gateway.url, keeper.pid, keeper.link.further_gateways()
-        )
+        keeper, groundwork = self._parts.keeper, self._parts.plane.pool.groundwork
+        gateway_url = groundwork.gateway_url if groundwork else keeper.gateway.url
+        return Whereabouts(os.getpid(), self.url, gateway_url, keeper.pid, keeper.link.further_gateways())
 
     def warnings(self) -> list[str]:
         failure, plane = self._parts.loop_thread.failure, self._parts.plane

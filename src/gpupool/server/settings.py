@@ -15,7 +15,7 @@ DEFAULT_SERVICE_USER = "gpupool"
 _FILE_BYTES = 4096
 _REMEMBERED = (
     *("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"),
-    *("agent_host", "agent_port", "link_port"),
+    *("agent_host", "agent_port", "link_port", "groundwork"),
 )
 
 
@@ -39,6 +39,8 @@ class UpRequest:
     gateway_key: str | None = None
     dcgm_exporter: str | None = None
     """Its address, or `off`."""
+    groundwork: str | None = None
+    """The file of a cluster that gpupool builds."""
     joins: bool = False
     """The Slurm cluster of this host, which it is only to watch."""
 
@@ -61,6 +63,7 @@ class Settings:
     gateway_cert: str | None = None
     gateway_key: str | None = None
     dcgm_exporter: str | None = None
+    groundwork: str | None = None
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
@@ -106,7 +109,8 @@ def _engine(request: UpRequest, settings: Settings) -> str:
     spec = request.policy.spec if request.policy else None
     if request.virtual_gpus or (settings.virtual_gpus and not request.joins):
         return "local"
-    return "slurm" if request.joins or getattr(spec, "engine", None) == "slurm" else settings.engine
+    is_on_slurm = request.joins or request.groundwork or getattr(spec, "engine", None) == "slurm"
+    return "slurm" if is_on_slurm else settings.engine
 
 
 def _exporter_url(text: str, settings: Settings) -> str | None:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from gpupool.control import credentials, policy_change
+from gpupool.control import credentials, groundwork, policy_change
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
@@ -54,7 +55,7 @@ class SlurmFooting:
             inventory = take_inventory(read_node_rows(self._commands), Stewardship(), {}, None, Terms())
         except Refused as refusal:
             raise Unavailable(f"cannot list the nodes of Slurm {site.version}: {refusal.message}") from None
-        if not inventory.nodes:
+        if not inventory.nodes and not settings.groundwork:
             raise InvalidInput(
                 f"no node of cluster {site.cluster} has GPUs. Slurm needs `GresTypes=gpu` in slurm.conf, "
                 "`Gres=gpu:TYPE:COUNT` on each node's line, and the devices in gres.conf"
@@ -76,6 +77,9 @@ class SlurmFooting:
         if not pool.is_on_cluster:
             with pool.changing():
                 policy_change.put_in_force(pool, PoolSpec(engine="slurm"), POOL_ACTOR)
+        if self.settings.groundwork:
+            groundwork.lay(pool, Path(self.settings.groundwork))
+            stack.enter_context(closing(groundwork.follower(pool, Path(self.settings.groundwork)))).start()
         authenticate = partial(credentials.authenticate_node, pool)
         inbox, keyring = self._engine.inbox, self._engine.keyring
         agents = AgentListener(self._agents_socket, self._home.slurm, inbox, keyring, authenticate)

@@ -20,7 +20,7 @@ PACKAGES = {
     "image": "systemd systemd-sysv dbus openssh-server python3 sudo iproute2 procps cloud-init",
     "worker": "munge slurmd slurm-client slurm-wlm-basic-plugins nfs-common",
     "others": "slurmctld slurmdbd slurm-wlm-mysql-plugin mariadb-server nfs-kernel-server "
-    "python3-venv python3-pip",
+    "haproxy nftables python3-pip",
 }
 
 _BASE = ("?essential", "?priority(required)", "apt", "usr-is-merged")

@@ -57,11 +57,11 @@ def test(pool: Pool, name: str, user: str, depth: Depth, when: Urgency) -> None:
     pool.announce("repair", name, f"a {depth} test was asked for", user)
 
 
-def remedy(pool: Pool, name: str, user: str, action: Action, when: Urgency) -> None:
+def remedy(pool: Pool, name: str, user: str, action: Action, when: Urgency, why: str = "") -> None:
     _check_managed(pool, name)
     if (repair := pool.repairs.get(name)) is None or repair.step.value != action.value:
         _take_out(pool, name, action, when)
-        pool.announce("repair", name, f"an admin asked to {action} it", user)
+        pool.announce("repair", name, f"an admin asked to {action} it{why and f': {why}'}", user)
 
 
 def proceed(pool: Pool, name: str, user: str) -> None:

@@ -244,12 +244,12 @@ def _pass(this: Round, name: str) -> None:
 
 
 def _give_up(pool: Pool, name: str, why: str) -> None:
-    """It proves nothing either way. A node without a fault goes back, and one with a fault stays out."""
+    """It proves nothing either way. A node stays out if it has a fault, or was built and never passed."""
     record, repair = pool.record_of(name), pool.repairs[name]
     pool.save_node_record(
         replace(record, stages=(StageResult("test", "not-run", why),), tested_ms=pool.now_ms)
     )
-    if repair.fault is None:
+    if repair.fault is None and not (pool.groundwork and repair.cause == NEW_NODE):
         enter(pool, name, Step.RETURN, note=f"its test could not run: {why}")
     else:
         amend(pool, name, awaits_test=True)

@@ -11,10 +11,10 @@ from gpupool.domain.health.rule import Action
 
 
 def note_arrivals(this: Round) -> None:
-    """Those that a pool finds when it is founded are in service already."""
+    """Those that a pool finds when it is founded are in service already, unless it has built them."""
     pool = this.pool
-    new = this.seen.keys() - pool.nodes.keys() if pool.is_on_cluster and pool.nodes else set()
-    if new and any(one.boot_id for one in pool.node_records.values()):
+    new = this.seen.keys() - pool.nodes.keys() if pool.is_on_cluster else set()
+    if new and (pool.groundwork or (pool.nodes and any(one.boot_id for one in pool.node_records.values()))):
         for name in sorted(new - pool.repairs.keys() - this.observation.rebooting_nodes):
             _test_as_new(this, name)
 
@@ -67,4 +67,4 @@ def _test_as_new(this: Round, name: str) -> None:
     pool, site = this.pool, this.pool.spec.health
     if site.mode == "enforce" and site.tests.new_nodes and exams.tester(pool) and this.seen[name].is_managed:
         repair = new_repair(pool, NEW_NODE, Step.DRAIN, Action.TEST, "when-idle", pool.repairs.get(name))
-        save(pool, name, replace(repair, trial=Trial("deep")))
+        save(pool, name, replace(repair, trial=Trial(site.tests.new_depth)))

@@ -96,6 +96,7 @@ def _ask(this: Round, name: str, repair: Repair) -> None:
         why,
         fault.evidence if fault else (),
         pool.record_of(name).hardware,
+        fault.rule if fault else "",
     )
     outcome = this.errands.outcome(f"{key}-{repair.step_ms}-{repair.tries}", partial(provider.apply, request))
     if isinstance(outcome, PoolError):

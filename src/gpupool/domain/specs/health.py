@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
+from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Action, Urgency
 from gpupool.domain.health.rules import NAMED_RULES, default_rule
 from gpupool.domain.specs.fields import (
@@ -53,6 +54,7 @@ class Tests(Section):
     """Of idle nodes. 0 is never."""
     timeout_ms: DurationMs = Field(3 * HOUR_MS, alias="timeout", gt=0)
     new_nodes: bool = True
+    new_depth: Annotated[Depth, BeforeValidator(lower_case)] = "deep"
 
 
 class Health(Section):

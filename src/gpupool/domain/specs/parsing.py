@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from types import NoneType
-from typing import get_args
+from typing import TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -15,6 +14,8 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
 
 Spec = PoolSpec | JobSpec | EndpointSpec
+
+_Model = TypeVar("_Model", bound=Section)
 
 _KINDS: dict[str, type[Spec]] = {"pool": PoolSpec, "job": JobSpec, "endpoint": EndpointSpec}
 _EXPECTED = {
@@ -43,10 +44,17 @@ def parse_spec(document: object) -> Spec:
                 raise InvalidInput(f"unknown key '{key}'. Did you mean 'kind'?", (key,))
         raise InvalidInput("`kind` is missing. Add `kind: job`, `kind: endpoint` or `kind: pool`")
     model = _KINDS.get(str(kind).strip().lower())
+    if str(kind).strip().lower() == "cluster":
+        raise InvalidInput("this is a cluster's spec. Give it to `gpupool cluster create -f`", ("kind",))
     if model is None:
         raise InvalidInput(f"unknown kind '{str(kind)[:80]}'.{did_you_mean(str(kind), _KINDS)}", ("kind",))
+    spec: Spec = validated(model, {**document, "kind": str(kind).strip().lower()})
+    return spec
+
+
+def validated(model: type[_Model], document: Mapping[str, object]) -> _Model:
     try:
-        return model.model_validate({**document, "kind": str(kind).strip().lower()})
+        return model.model_validate(document)
     except ValidationError as failure:
         raise _explain(min(failure.errors(), key=_usefulness), model, document) from None
 
@@ -89,13 +97,9 @@ def _written_path(location: FieldPath, document: object) -> FieldPath:
     return tuple(path)
 
 
-def _keys_at(model: type[Section], path: FieldPath) -> list[str]:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
-    if not path:
-        return list(fields)
-    annotation = fields[str(path[0])].annotation
-    if NoneType in get_args(annotation):
-        annotation = get_args(annotation)[0]
+def _keys_at(annotation: object, path: FieldPath) -> list[str]:
     if isinstance(annotation, type) and issubclass(annotation, Section):
-        return _keys_at(annotation, path[1:])
-    return _keys_at(get_args(annotation)[1], path[2:])
+        fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
+        return _keys_at(fields[str(path[0])].annotation, path[1:]) if path else list(fields)
+    below = path[1:] if get_origin(annotation) in (dict, tuple) else path
+    return [key for part in get_args(annotation) for key in _keys_at(part, below)]

@@ -16,6 +16,7 @@ class CloudSettings(Section):
     disk_gb: int = Field(200, ge=20, le=65_000)
     public_address: bool = False
     """For the controllers."""
+    backup: bool = False
 
 
 class DeclaredCapacity(Section):

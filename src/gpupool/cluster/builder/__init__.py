@@ -1,0 +1,1 @@
+"""What `gpupool cluster` does on the operator's computer."""

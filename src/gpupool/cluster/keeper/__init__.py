@@ -1,0 +1,1 @@
+"""The service on a built cluster's head that owns its machines."""
