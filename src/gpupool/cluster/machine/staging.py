@@ -19,7 +19,7 @@ from gpupool.domain.errors import PoolError
 
 NODE_NEEDS = (
     *("click", "cryptography", "inotify-simple", "msgspec", "nvidia-ml-py", "psutil", "pydantic", "rich"),
-    *("ruamel.yaml", "tzdata"),
+    *("prometheus-client", "ruamel.yaml", "tzdata"),
 )
 """What a machine that is no controller gets: a tenth of the whole."""
 NODE_RUNS = "gpupool.agent", "gpupool.cli.main", "gpupool.client", "gpupool.cluster.machine", "gpupool.runner"

@@ -52,4 +52,6 @@ def attempt(*command: object) -> str:
 
 
 def last_words(output: str) -> str:
+    if "Traceback (most recent call last)" in output:
+        output = output.strip().rpartition("\n")[2]
     return " ".join(output.split())[-_QUOTED_CHARACTERS:] or "it said nothing"
