@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,9 +29,10 @@ class Stream:
     failure: str | None = None
 
 
-def stream(url, key, model="chat", tokens=TOKENS, into=None):
+def stream(url, key, model="chat", tokens=TOKENS, into=None, tls=None):
     result, received = into or Stream(), []
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=90)
+    kind = partial(http.client.HTTPSConnection, context=tls) if tls else http.client.HTTPConnection
+    connection = kind(urlsplit(url).netloc, timeout=90)
     body = json.dumps({"model": model, "stream": True, "max_tokens": tokens})
     try:
         connection.request("POST", "/v1/chat/completions", body, {"Authorization": f"Bearer {key}"})
@@ -54,12 +56,12 @@ def stream(url, key, model="chat", tokens=TOKENS, into=None):
 class Load:
     """Callers that each begin a stream as soon as their last has ended, taking turns among the gateways."""
 
-    def __init__(self, pool, name="chat", callers=4, urls=None):
+    def __init__(self, pool, name="chat", callers=4, urls=None, tls=None):
         self.key = pool.client.create_key(name).secret
         self.urls = urls or [pool.client.status().gateway_url]
         self.streams = []
         self.callers = 0
-        self._name = name
+        self._name, self._tls = name, tls
         self._threads = []
         self.set_callers(callers)
 
@@ -92,4 +94,4 @@ class Load:
         while number < self.callers:
             # Of different lengths, so that some are open at every moment.
             url = self.urls[number % len(self.urls)]
-            self.streams.append(stream(url, self.key, self._name, TOKENS + number))
+            self.streams.append(stream(url, self.key, self._name, TOKENS + number, tls=self._tls))

@@ -1,10 +1,12 @@
 """What an operator asks the keeper for. They may differ in version, so fields are only added."""
 
+import hashlib
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from gpupool.cluster.messages import Release
+from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.health.rule import Urgency
 
 Role = Literal["head", "backup", "worker"]
@@ -67,3 +69,9 @@ class Access(Struct, frozen=True):
     token: str
     authority: str
     """The certificate that has signed the controllers' own. Empty if the site has given them one."""
+
+
+def gist(status: ClusterStatus) -> str:
+    """It changes with whatever someone who follows the cluster is to be told."""
+    machines = [(one.name, one.state, one.reason) for one in status.machines]
+    return hashlib.sha256(repr((machines, status.is_settled, status.upgrade)).encode()).hexdigest()

@@ -10,6 +10,8 @@ KEEP_PREFIX = f"{PREFIX}keep-"
 PASS_PREFIX = f"{PREFIX}pass-"
 RESERVATION_PREFIXES = FENCE_PREFIX, KEEP_PREFIX, PASS_PREFIX
 REASON_PREFIX = "gpupool: "
+BUILT_PROLOG = "/opt/gpupool/prolog"
+"""A built cluster's copy, which stays in one place through upgrades."""
 TEST_ACCOUNT = "gpupool_tests"
 """Without `PREFIX`, so that no project's account can have the name."""
 TEST_QOS = f"{PREFIX}{Priority.NORMAL}"

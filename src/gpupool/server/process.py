@@ -84,8 +84,8 @@ class _Process:
 
     def whereabouts(self) -> Whereabouts:
         keeper, groundwork = self._parts.keeper, self._parts.plane.pool.groundwork
-        gateway_url = groundwork.gateway_url if groundwork else keeper.gateway.url
-        return Whereabouts(os.getpid(), self.url, gateway_url, keeper.pid, keeper.link.further_gateways())
+        urls = (groundwork.url, groundwork.gateway_url) if groundwork else (self.url, keeper.gateway.url)
+        return Whereabouts(os.getpid(), *urls, keeper.pid, keeper.link.further_gateways())
 
     def warnings(self) -> list[str]:
         failure, plane = self._parts.loop_thread.failure, self._parts.plane

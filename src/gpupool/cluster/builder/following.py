@@ -6,14 +6,14 @@ from collections.abc import Callable
 from gpupool.cluster.builder.head import Head
 from gpupool.domain.cluster_views import ClusterStatus
 
-_QUICKEST_S, _SLOWEST_S = 0.5, 5.0
+_GATHERED_FOR_S = 0.5
 
 
 async def follow(head: Head, say: Callable[[str], None]) -> ClusterStatus:
     told: dict[str, str] = {}
-    pause_s = _QUICKEST_S
+    status = None
     while True:
-        status = await head.status()
+        status = await head.status(after=status)
         lines = {one.name: ": ".join(filter(None, (one.state, one.reason))) for one in status.machines}
         if status.upgrade and (status.upgrade.stage != "done" or "upgrade" in told):
             lines = {"upgrade": f"{status.upgrade.stage}, to {status.upgrade.to}", **lines}
@@ -21,7 +21,7 @@ async def follow(head: Head, say: Callable[[str], None]) -> ClusterStatus:
         news = [f"{name}: {line}" for name, line in lines.items() if told.get(name, "ready") != line]
         for line in news:
             say(line)
-        told, pause_s = lines, _QUICKEST_S if news else min(pause_s * 1.1, _SLOWEST_S)
+        told = lines
         if status.is_settled:
             return status
-        await asyncio.sleep(pause_s)
+        await asyncio.sleep(_GATHERED_FOR_S)

@@ -11,6 +11,7 @@ import msgspec
 from gpupool.cluster.builder.record import Record
 from gpupool.cluster.builder.shell import Shell, Shells
 from gpupool.cluster.places import ADMIN, PYTHON
+from gpupool.cluster.wishes import gist
 from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import NotFound, Unavailable
 from gpupool.domain.specs.cluster_parts import Login
@@ -55,8 +56,8 @@ class Head:
         """Through a restart of the keeper or the pool, and a lost connection."""
         return await patiently(partial(self.ask, verb, arguments, kind), _PATIENCE_S, self.hang_up)
 
-    async def status(self) -> ClusterStatus:
-        return await self.insist("status", None, ClusterStatus)
+    async def status(self, after: ClusterStatus | None = None) -> ClusterStatus:
+        return await self.insist("status", after and gist(after), ClusterStatus)
 
     def hang_up(self, error: Exception) -> None:
         if "cut off" in str(error):

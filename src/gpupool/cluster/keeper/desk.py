@@ -5,6 +5,7 @@ import logging
 import os
 import pwd
 import socketserver
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from gpupool.cluster.keeper.manifests import Manifests
 from gpupool.cluster.keeper.roster import Roster
 from gpupool.cluster.keeper.upgrading import Upgrades
 from gpupool.cluster.messages import Release
-from gpupool.cluster.wishes import Access, Verdict, Wish
+from gpupool.cluster.wishes import Access, Verdict, Wish, gist
 from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, PoolError
 from gpupool.providers.keeper_link import refusal
@@ -26,6 +27,7 @@ from gpupool.providers.protocol import Request
 from gpupool.runner.slurm.peers import peer_uid
 
 _LONGEST_QUESTION_BYTES = 16 << 20
+_HELD_FOR_S = 10.0
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +42,7 @@ class Desk:
         keeper = self._keeper
         verbs: dict[str, Callable[[], object]] = {
             "remedy": lambda: remedies.apply(keeper, msgspec.convert(arguments, Request)),
-            "status": self.status,
+            "status": lambda: self.status(arguments),
             "wish": lambda: self.grant(msgspec.convert(arguments, Wish)),
             "last-wish": lambda: membership.last_wish(keeper.roster),
             "invite": lambda: joining.invite(keeper, arguments),
@@ -56,9 +58,15 @@ class Desk:
             raise InvalidInput(f"the cluster's gpupool is too old for '{verb[:80]}'. Upgrade it")
         return verbs[verb]()
 
-    def status(self) -> ClusterStatus:
+    def status(self, known: str | None = None) -> ClusterStatus:
+        """It waits a while for one whose gist is not the `known`."""
         rounds.look_at_pool(self._keeper)
-        return views.status(self._keeper, self._manifests)
+        ends_s = time.monotonic() + _HELD_FOR_S
+        while (
+            gist(status := views.status(self._keeper, self._manifests)) == known and time.monotonic() < ends_s
+        ):
+            time.sleep(0.2 + len(status.machines) / 1000)
+        return status
 
     def grant(self, wish: Wish) -> Verdict:
         keeper = self._keeper

@@ -11,6 +11,7 @@ def of(roster: Roster, spec: ClusterSpec) -> str:
         {
             "name": spec.name,
             "socket": str(places.KEEPER_SOCKET),
+            "url": url(roster, spec, places.PUBLIC_API_PORT),
             "gateway_url": url(roster, spec, places.PUBLIC_GATEWAY_PORT),
             "tester": places.TESTER,
             "users": tuple(spec.users),

@@ -11,8 +11,9 @@ from gpupool.cluster.keeper import groundwork, tls, unit_files
 from gpupool.cluster.keeper.keeper import Keeper
 from gpupool.cluster.keeper.membership import unix_users
 from gpupool.cluster.keeper.roster import Member, Roster
-from gpupool.cluster.keeper.slurm_files import PROLOG, database_file, slurm_files
+from gpupool.cluster.keeper.slurm_files import database_file, slurm_files
 from gpupool.cluster.messages import File, Folder, Manifest, Service, User
+from gpupool.domain.slurm_names import BUILT_PROLOG
 from gpupool.domain.specs.cluster import ClusterSpec
 from gpupool.domain.specs.cluster_parts import HEAD_NFS
 from gpupool.runner.slurm_spool import PROLOG_PATH
@@ -214,7 +215,7 @@ class _Draft:
             self._run("ssh", rule, verb="reload-or-restart", is_shared=True)
 
     def _add_node(self, credential: str) -> None:
-        self.files += unit_files.agent_unit(), File(PROLOG, Path(PROLOG_PATH).read_text(), 0o755)
+        self.files += unit_files.agent_unit(), File(BUILT_PROLOG, Path(PROLOG_PATH).read_text(), 0o755)
         self.folders.append(Folder("/var/lib/slurm/gpupool-node"))
         self._run(
             "gpupool-agent", File(unit_files.AGENT_CREDENTIAL, credential, 0o600), also=self.member.release

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gpupool.cluster import places
 from gpupool.cluster.keeper.roster import Layout, SlurmNode
 from gpupool.cluster.messages import File
+from gpupool.domain.slurm_names import BUILT_PROLOG
 
-PROLOG = "/opt/gpupool/prolog"
 PARTITION = "gpu"
 _PLACEHOLDER = "gpupool-placeholder"
 """slurmctld does not start without a node."""
@@ -73,7 +73,11 @@ def _own_settings(cluster: str, head: tuple[str, str], state_folder: str, layout
     yield from (f"ClusterName={cluster}", f"SlurmctldHost={head[0]}({head[1]})")
     if layout.backup:
         yield f"SlurmctldHost={layout.backup.hardware.hostname}({layout.backup.address})"
-    yield from (f"StateSaveLocation={state_folder}", f"AccountingStorageHost={head[1]}", f"Prolog={PROLOG}")
+    yield from (
+        f"StateSaveLocation={state_folder}",
+        f"AccountingStorageHost={head[1]}",
+        f"Prolog={BUILT_PROLOG}",
+    )
     types = sorted({node.hardware.gpu_type for node in layout.nodes})
     yield "AccountingStorageTRES=" + ",".join(["gres/gpu", *(f"gres/gpu:{one}" for one in types)])
     every_s, delay_s = (1, 0) if len(layout.nodes) <= _SMALL_CLUSTER_NODES else (10, 1)

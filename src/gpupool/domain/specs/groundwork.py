@@ -10,6 +10,7 @@ class Groundwork(BaseModel, frozen=True):
 
     name: str
     socket: str
+    url: str
     gateway_url: str
     tester: str
     users: tuple[str, ...] = ()

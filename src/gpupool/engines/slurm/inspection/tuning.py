@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from gpupool.domain.finding import Finding
+from gpupool.domain.slurm_names import BUILT_PROLOG
 from gpupool.engines.slurm.inspection.survey import Survey
 from gpupool.engines.slurm.inspection.wording import (
     RECONFIGURE,
@@ -57,7 +58,7 @@ def _prolog(survey: Survey) -> Iterator[Finding]:
     cost = (
         "Without gpupool's prolog on every node, short jobs from plain sbatch are recorded without GPU ids."
     )
-    if any(fnmatchcase(path, pattern) for pattern in site.prologs):
+    if BUILT_PROLOG in site.prologs or any(fnmatchcase(path, pattern) for pattern in site.prologs):
         yield ok("prolog", "gpupool's prolog notes each job's GPUs.")
     elif not site.prologs:
         yield advice("prolog", f"{cost} {RECONFIGURE}", [f"Prolog={path}"])
