@@ -21,10 +21,10 @@ POLICY = {
     "guarantees": {"chat": {"project": "llm", "gpus": 1, "run_as": "chat"}},
     "health": {"lost_after": "6s"},
 }
-TRACES = "ls -d /opt/gpupool /etc/gpupool /var/lib/gpupool* /etc/slurm/*.conf /etc/systemd/system/*gpupool* || true"
+TRACES = "ls -d /opt/gpupool /etc/gpupool /var/lib/gpupool* /etc/slurm/*.conf /etc/systemd/*/gpupool* || :"
 STARTS = (
     "systemctl show -p Id,InvocationID 'gpupool*' 'slurm*' munge mariadb ssh;"
-    "find /etc/gpupool /etc/slurm /etc/munge /etc/hosts /etc/passwd /etc/systemd/system -type f -printf '%p %T@\\n'"
+    "cd /etc; find gpupool slurm munge hosts passwd systemd/system -type f -printf '%p %T@\\n'"
 )
 MIGRATION = """
 from alembic import op
@@ -145,7 +145,7 @@ def test_a_user_runs_a_job_on_two_nodes_and_plain_slurm_over_ssh(operator):
     assert (job.state, list(uids.values())) == ("succeeded", [ssh(operator, "head", "id -u").stdout] * 2)
     assert ssh(operator, "head", "srun --gres=gpu:1 printenv CUDA_VISIBLE_DEVICES").stdout == "0\n"
     assert "Permission denied" in ssh(operator, "w1", "true").stderr
-    secrets = "/etc/munge/munge.key /etc/gpupool/machine.json /etc/gpupool/tls.pem /var/lib/gpupool-cluster/roster.json"
+    secrets = "/etc/munge/* /etc/gpupool/machine.json /etc/gpupool/tls.pem /var/lib/*/roster.json"
     assert ssh(operator, "head", f"cat {secrets}").stdout == ""
     question = (
         'echo \'{"verb": "access", "arguments": 0}\' | /opt/gpupool/bin/python -m gpupool.cluster.keeper'
@@ -274,7 +274,8 @@ def test_deleting_removes_what_gpupool_made_and_nothing_else(operator):
     head.run("mariadb -e 'CREATE DATABASE others'; echo '10.1.1.1 others' >> /etc/hosts")
     assert "the cluster has work: chat" in operator.cluster("delete", "--yes", status=2).stderr
     operator.cluster("delete", "--yes", "--stop-work")
-    left = f"{TRACES}; pgrep -a 'slurm|munge|gpupool'; pgrep -af '/[o]pt/gpupool|/[e]tc/gpupool'; grep -h 'gpupool\\|ana\\|/shared' /etc/passwd /etc/hosts /proc/mounts | grep -v ^overlay"
+    processes = "pgrep -a 'slurm|munge|gpupool'; pgrep -af '[o]pt/gpupool|[e]tc/gpupool/' | grep -v pgrep"
+    left = f"{TRACES}; {processes}; grep -hE 'gpupool|ana:|w1' /etc/passwd /etc/hosts; findmnt /shared"
     assert [host.run(left, check=False).stdout for host in operator.hosts.values()] == [""] * 6
     databases = head.run("mariadb -Ne 'SHOW DATABASES'; grep others /etc/hosts").stdout.split()
     assert (databases.count("others"), "gpupool_slurm" in databases) == (2, False)

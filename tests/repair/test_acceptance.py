@@ -5,6 +5,7 @@ from dataclasses import replace
 from gpupool.control.repair import commands
 from gpupool.domain.health.rule import Action
 from gpupool.domain.node import NodeState
+from gpupool.domain.specs.groundwork import Groundwork
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
 from tests.repair.moments import hours, is_all_in_service, running, said, step_of
 from tests.simulation.fleet import ClusterFleet
@@ -162,3 +163,19 @@ def test_a_new_node_takes_no_work_before_it_has_passed(cluster):
     assert (step_of(world, "n1"), world.where("next")) == ("test", [])
     world.advance(5 * MINUTE_MS)
     assert world.where("next") == ["n1"]
+
+
+def test_in_a_built_cluster_a_node_that_cannot_be_tested_stays_out(cluster):
+    world = cluster(1)
+    world.pool.groundwork = Groundwork(name="lab", socket="", url="", gateway_url="", tester="tester")
+    (_, node) = make_nodes(2, 8)
+    world.engine.nodes["n1"], world.machines["n1"] = node, Machine("n1", 8, world.now_ms)
+    world.machines["n1"].can_be_tested = False
+    world.advance(30 * MINUTE_MS)
+    assert (world.node("n1").state, "its test could not run" in said(world, "needs-person")[0]) == (
+        "down",
+        True,
+    )
+    world.machines["n1"].can_be_tested = True
+    world.advance(70 * MINUTE_MS)
+    assert world.node("n1").state == "ready"

@@ -1,6 +1,5 @@
 """What every cloud's driver must do, through its real SDK."""
 
-import importlib
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,20 +9,7 @@ import pytest
 from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
 from gpupool.providers.cloud import NoCapacity
 from tests.support.clouds.launching import USER_DATA, a_complaint, a_launch, insist
-from tests.support.clouds.world import END_MS, World
-
-CLOUDS = ("aws", "gcp", "azure", "nebius", "oci", "digitalocean")
-
-
-@pytest.fixture
-def world():
-    return World()
-
-
-@pytest.fixture(params=CLOUDS)
-def stand_in(request, world):
-    with importlib.import_module(f"tests.support.clouds.{request.param}").standing_in(world) as served:
-        yield served
+from tests.support.clouds.world import END_MS
 
 
 @pytest.fixture

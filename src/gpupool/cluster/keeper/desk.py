@@ -69,7 +69,7 @@ class Desk:
         return status
 
     def grant(self, wish: Wish) -> Verdict:
-        keeper = self._keeper
+        rounds.look_at_pool(keeper := self._keeper)
         nodes = keeper.nodes or {}
         busy = {
             name: sum(bool(gpu.workload_id or gpu.guarantee) for gpu in one.devices)

@@ -45,6 +45,7 @@ def redeem(keeper: Keeper, token: str, secret: str) -> tuple[str, str]:
         if member.secret_digest not in ("", digest_of(secret)):
             raise Unauthenticated("the join token has been used")
         member.secret_digest = digest_of(secret)
+        keeper.joined_ms[member.name] = keeper.clock()
         return member.release.parts(member.is_controller)
 
 

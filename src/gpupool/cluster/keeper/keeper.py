@@ -58,6 +58,7 @@ class Keeper:
         self.began_ms = clock()
         self.fingerprint = ""
         self.words: dict[str, Word] = {}
+        self.joined_ms: dict[str, int] = {}
         self.nodes: dict[str, NodeInfo] | None = None
         """As the pool last had them. None while it does not answer."""
         self.reservation: Reservation | None = None
@@ -133,7 +134,9 @@ class Keeper:
 
     def is_heard(self, name: str) -> bool:
         """A keeper that has just started has not had the time to miss anyone."""
-        heard_ms = self.words[name].heard_ms if name in self.words else self.began_ms
+        heard_ms = (
+            self.words[name].heard_ms if name in self.words else self.joined_ms.get(name, self.began_ms)
+        )
         return self.clock() - heard_ms < SILENT_AFTER_MS
 
     def is_busy(self, what: str | None = None) -> bool:

@@ -110,6 +110,9 @@ def _give_uids(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[str]:
     for name in names:
         if roster.uids.get(name, uid := asked.get(name)) != uid and uid is not None:
             raise Conflict(f"{name} has uid {roster.uids[name]} in the cluster, not {uid}", ("users", name))
+    for name, uid in roster.uids.items():
+        if other := next((other for other in names if other != name and asked.get(other) == uid), None):
+            raise Conflict(f"uid {uid} is {name}'s in the cluster. Give {other} another", ("users", other))
     taken = {*roster.uids.values(), *asked.values()}
     free = (uid for uid in itertools.count(FIRST_UID) if uid not in taken)
     new = {name: asked.get(name) or next(free) for name in names if name not in roster.uids}

@@ -130,6 +130,7 @@ class Roster(Struct, kw_only=True):
     site_certificate: str = ""
     environment: dict[str, str] = {}
     commitments: dict[str, dict[str, Any]] = {}
+    saved_accounts: str = ""
     abandoned_keys: dict[str, int] = {}
     """Launches that may yet turn out to have made a machine, and when they were given up."""
     stale_tokens: list[str] = []

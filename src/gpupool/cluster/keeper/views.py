@@ -94,7 +94,7 @@ def _standing(keeper: Keeper, manifests: Manifests, member: Member) -> _Standing
         return _Standing("launching", member.note)
     if member.stage != "present":
         return _Standing("replacing", member.note)
-    if not member.secret_digest:
+    if not member.secret_digest or member.token:
         is_late = not member.is_made and keeper.clock() > member.token_ends_ms > 0
         return _Standing("joining", member.note, not is_late)
     return _of_joined(keeper, manifests, member)
@@ -107,9 +107,7 @@ def _of_joined(keeper: Keeper, manifests: Manifests, member: Member) -> _Standin
     ):
         return _Standing("unreachable", member.note or "its service gpupool-machine is silent", False)
     if word is None:
-        return _Standing(
-            "joining" if member.token else "unknown", "" if member.token else "it has yet to speak"
-        )
+        return _Standing("unknown", "it has yet to speak")
     if word.report.error and now_ms - word.since_ms >= _FAILS_FOR_MS:
         return _Standing("failed", word.report.error, False)
     if not member.is_surveyed and member.note:
@@ -124,7 +122,7 @@ def _of_joined(keeper: Keeper, manifests: Manifests, member: Member) -> _Standin
     is_fresh = now_ms - word.since_ms < _NOTICED_WITHIN_MS
     is_due = node.state == "unknown" and is_fresh
     if not member.is_proven:
-        is_due = node.state not in ("ready", "spare", "down") or (node.state == "down" and is_fresh)
+        is_due = node.state != "down" or is_fresh
     return _Standing(node.state, node.reason, is_due)
 
 
