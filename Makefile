@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair
+.PHONY: setup demo demo-slurm test slurm sshd hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster
 
 setup: .venv/.product
 
@@ -58,6 +58,9 @@ bench-slurm: slurm
 
 bench-repair: slurm
 	$(BIN)/python -m benchmarks.repair
+
+bench-cluster: hosts
+	$(BIN)/python -m benchmarks.cluster
 
 $(BIN)/pip:
 	sh scripts/create-venv.sh $(PYTHON) .venv

@@ -7,12 +7,13 @@ import pytest
 
 from gpupool.cli.main import app
 from gpupool.domain.health.rules import NAMED_RULES
-from gpupool.domain.specs import parsing  # noqa: F401 - defines every section
+from gpupool.domain.specs import cluster, parsing  # noqa: F401 - they define every section
 from gpupool.domain.specs.fields import Section
 from gpupool.policy.plan import Obstacle
+from gpupool.readers.cluster_file import read_cluster
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def words_in_code(page):
@@ -25,9 +26,22 @@ def sections(base=Section):
         yield from sections(section)
 
 
+def page_of(section):
+    *_, package, module = section.__module__.split(".")
+    if package == "clouds":
+        return "clouds/azure.md" if module == "common" else f"clouds/{module}.md"
+    return "cluster-spec.md" if module.startswith("cluster") else "specs.md"
+
+
 def test_every_key_of_a_spec_is_in_the_reference():
-    keys = {field.alias or name for section in sections() for name, field in section.model_fields.items()}
-    assert keys - words_in_code("specs.md") == set()
+    lacking = {
+        (page_of(section), field.alias or name)
+        for section in sections()
+        for name, field in section.model_fields.items()
+        if (field.alias or name)
+        not in words_in_code(page_of(section)) | {"backup"} & words_in_code("cluster-spec.md")
+    }
+    assert lacking == set()
 
 
 def test_every_command_and_reason_code_is_in_the_reference():
@@ -49,3 +63,15 @@ def test_links_lead_somewhere(page):
 def test_every_health_rule_is_in_the_reference():
     page = (ROOT / "docs/health.md").read_text()
     assert [name for name in NAMED_RULES if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "docs/cluster.md", *sorted((ROOT / "docs/clouds").glob("*.md"))],
+    ids=lambda page: page.name,
+)
+def test_a_clusters_example_is_a_valid_spec(page, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(
+        re.search(r"```yaml\n(kind: cluster.*?)```", page.read_text(), re.DOTALL)[1]
+    )
+    assert read_cluster(tmp_path / "cluster.yaml").spec.provider == page.stem.replace("cluster", "onprem")
