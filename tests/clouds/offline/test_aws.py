@@ -21,12 +21,7 @@ from gpupool.providers.cloud import MAX_USER_DATA_BYTES, NoCapacity
 from tests.support.clouds.aws import standing_in
 from tests.support.clouds.aws.query_server import Refusal
 from tests.support.clouds.launching import a_complaint, a_launch
-from tests.support.clouds.world import END_MS, START_MS, World
-
-
-@pytest.fixture
-def world():
-    return World()
+from tests.support.clouds.world import END_MS, START_MS
 
 
 @pytest.fixture

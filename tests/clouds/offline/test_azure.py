@@ -1,14 +1,18 @@
 """Azure's own traps."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
+from azure.core.credentials import AccessToken
+from azure.core.pipeline.policies import HeadersPolicy
+from azure.identity import ManagedIdentityCredential
 from pydantic import ValidationError
 
 from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
 from gpupool.domain.specs.clouds.azure import Azure
-from gpupool.providers.azure.driver import connect
+from gpupool.providers.azure.driver import CLIENT_OPTIONS, connect
 from gpupool.providers.cloud import NoCapacity
 from tests.support.clouds.azure import SETTINGS, standing_in
 from tests.support.clouds.azure_api.catalog import (
@@ -20,17 +24,12 @@ from tests.support.clouds.azure_api.catalog import (
     SHAPES,
     SUBNET,
 )
-from tests.support.clouds.azure_api.manager import Refusal
-from tests.support.clouds.azure_api.parts import DISKS, INTERFACES
+from tests.support.clouds.azure_api.manager import TOKEN, Refusal
+from tests.support.clouds.azure_api.parts import AVAILABILITY_SETS, DISKS, INTERFACES
 from tests.support.clouds.launching import a_complaint, a_launch
-from tests.support.clouds.world import END_MS, World
+from tests.support.clouds.world import END_MS
 
 DECLARED = {"shape": SHAPES["h100"], "nodes": 3}
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 @pytest.fixture
@@ -59,6 +58,23 @@ def test_missing_credentials_come_with_the_fix(source, monkeypatch):
         connect(Azure(**SETTINGS), "lab")
 
 
+def test_the_head_connects_with_its_environment(azure, cloud, monkeypatch):
+    asked = []
+
+    def give_token(credential, *scopes, **_):  # The real one would ask the metadata address.
+        asked.append(scopes)
+        return AccessToken(TOKEN, END_MS // 1000)
+
+    monkeypatch.setattr(ManagedIdentityCredential, "get_token", give_token)
+    for name, value in cloud.head_environment().items():
+        monkeypatch.setenv(name, value)
+    signing = HeadersPolicy({"Authorization": f"Bearer {TOKEN}"})
+    monkeypatch.setitem(CLIENT_OPTIONS, "authentication_policy", signing)
+    monkeypatch.setitem(CLIENT_OPTIONS, "base_url", azure.manager.url)
+    assert connect(Azure(**SETTINGS), "lab").reservation(RESERVATION).nodes == 3
+    assert asked == [("https://management.azure.com/.default",)]
+
+
 @pytest.mark.parametrize(
     "wrong",
     [
@@ -79,7 +95,13 @@ def test_a_wrong_setting_is_named(azure, wrong):
 
 
 @pytest.mark.parametrize(
-    ("wrong", "fix"), [({"subnet": "gpus"}, "whole id"), ({"image": "a"}, "OFFER"), ({"zone": 1}, "declared")]
+    ("wrong", "fix"),
+    [
+        ({"subnet": "gpus"}, "whole id"),
+        ({"image": "a"}, "OFFER"),
+        ({"zone": 1}, "declared"),
+        ({"fabric_set": AVAILABILITY_SETS.replace("Gpus", "Other") + "/theirs"}, "resource group"),
+    ],
 )
 def test_a_malformed_setting_is_refused_with_its_form(wrong, fix):
     with pytest.raises(ValidationError, match=fix):
@@ -143,6 +165,21 @@ def test_a_declared_contract_is_kept_to_although_azure_would_not(azure, world):
     for machine in cloud.machines():
         cloud.delete(machine.id)
     assert (cloud.clean_up(), world.parts) == (["availability set gpupool-lab"], {})
+
+
+def test_the_loser_of_a_race_for_the_last_declared_slot_is_deleted(azure, world):
+    cloud, create = azure.driver("lab", declared=DECLARED | {"nodes": 1}), azure.machines.create
+    contract = cloud.reservation("declared")
+    cloud.prepare(contract)
+
+    def after_a_rival(name, request):
+        create("theirs", deepcopy(request) | {"tags": {}})
+        return create(name, request)
+
+    azure.machines.create = after_a_rival
+    with pytest.raises(NoCapacity, match="beyond the 1 declared"):
+        cloud.launch(a_launch(contract))
+    assert [one.own["name"] for one in world.live] == ["theirs"]
 
 
 def test_a_sizes_gpus_are_asked_for(azure):
@@ -231,6 +268,20 @@ def test_without_a_report_the_machine_is_redeployed(azure, cloud, reservation, w
     world.is_short_of_hosts = True
     assert "deallocated" in cloud.withdraw(machine.id, complaint)
     assert cloud.machine(machine.id).state == "stopped"
+
+
+def test_a_stopped_machine_leaves_its_host_without_a_report_or_for_maintenance(cloud, reservation, world):
+    id = cloud.launch(a_launch(reservation)).id
+    for leave in (
+        lambda: cloud.withdraw(id, replace(a_complaint(), guest_host="")),
+        lambda: cloud.maintain(id),
+    ):
+        world.live[0].state, world.live[0].own["is_held"], world.live[0].maintenance_ms = (
+            "stopped",
+            True,
+            END_MS,
+        )
+        assert ("deallocated" in leave(), world.live[0].own["is_held"]) == (True, False)
 
 
 def test_maintenance_that_cannot_be_started_is_left_by_a_redeployment(cloud, reservation, world):

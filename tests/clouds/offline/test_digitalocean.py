@@ -2,9 +2,12 @@
 
 import subprocess
 from dataclasses import replace
+from functools import partial
 from ipaddress import IPv4Interface
 
+import pydo
 import pytest
+from azure.core.pipeline.policies import HeadersPolicy
 from pydantic import ValidationError
 
 from gpupool.domain.errors import (
@@ -22,12 +25,6 @@ from gpupool.providers.digitalocean.driver import connect
 from tests.support.clouds.digitalocean import refusal, standing_in
 from tests.support.clouds.json_server import HangUp
 from tests.support.clouds.launching import a_complaint, a_launch
-from tests.support.clouds.world import World
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 @pytest.fixture
@@ -73,6 +70,19 @@ def test_the_token_comes_from_the_environment_and_the_head_can_have_its_own(ocea
     assert connect(settings, "lab").head_environment() == {"DIGITALOCEAN_TOKEN": "mine"}
     monkeypatch.setenv("DIGITALOCEAN_HEAD_TOKEN", "heads")
     assert connect(settings, "lab").head_environment() == {"DIGITALOCEAN_TOKEN": "heads"}
+
+
+def test_connect_sends_a_create_only_once(ocean, world, monkeypatch):
+    signer = HeadersPolicy({"Authorization": "Bearer dummy"})
+    monkeypatch.setattr(
+        pydo, "Client", partial(pydo.Client, endpoint=ocean.url, authentication_policy=signer)
+    )
+    monkeypatch.setenv("DIGITALOCEAN_ACCESS_TOKEN", "dummy")
+    cloud, world.lost_replies, ocean.lag = connect(DigitalOcean(**ocean.settings), "lab"), 1, 0
+    assert (cloud.launch(a_launch(cloud.reservation("declared"))).state, len(world.instances)) == (
+        "running",
+        1,
+    )
 
 
 def test_a_size_without_the_suffix_is_no_contract(ocean):

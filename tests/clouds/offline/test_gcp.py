@@ -1,14 +1,18 @@
 """The traps of Compute Engine."""
 
 from dataclasses import replace
+from functools import partial
 
+import google.auth
 import pytest
 from google.auth.compute_engine import _metadata
+from google.oauth2.credentials import Credentials
 from pydantic import ValidationError
 
 from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
 from gpupool.domain.specs.clouds.gcp import Gcp
 from gpupool.providers.cloud import NoCapacity
+from gpupool.providers.gcp import driver
 from gpupool.providers.gcp.driver import connect
 from tests.support.clouds.gcp import SETTINGS, standing_in
 from tests.support.clouds.gcp.operations import Failure, Refusal
@@ -48,6 +52,14 @@ def test_missing_credentials_are_named_with_the_fix(monkeypatch, tmp_path, key_f
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
     with pytest.raises(Unauthenticated, match="gcloud auth application-default login"):
         connect(Gcp(**SETTINGS), "lab")
+
+
+def test_connect_signs_with_the_default_credentials(engine, monkeypatch):
+    monkeypatch.setattr(
+        driver, "Clients", partial(driver.Clients, client_options={"api_endpoint": engine.url})
+    )
+    monkeypatch.setattr(google.auth, "default", lambda scopes: (Credentials("dummy"), None))
+    assert connect(Gcp(**SETTINGS), "lab").reservation(engine.reservation_id).nodes == 3
 
 
 def test_wrong_settings_are_named_before_anything_is_made(engine, world):
@@ -121,6 +133,12 @@ def test_a_shared_reservation_is_named_with_its_owner(engine):
     assert cloud.machine(id).reservation == engine.reservation_id
 
 
+def test_a_machine_in_one_block_of_the_reservation_is_in_the_reservation(engine):
+    cloud, id = launched(engine)
+    engine.instances.consumed = f"{engine.reservation_id}/reservationBlocks/block-0001"
+    assert cloud.machine(id).reservation == engine.reservation_id
+
+
 def test_a_machine_that_uses_another_reservation_is_deleted(engine, world):
     engine.instances.consumed = "other-0"
     with pytest.raises(PoolError, match="outside reservation"):
@@ -164,6 +182,7 @@ def test_an_operation_that_is_done_may_have_failed(engine):
         ("ZONE_RESOURCE_POOL_EXHAUSTED", NoCapacity),
         ("RESOURCE_OPERATION_RATE_EXCEEDED", NoCapacity),  # The same key would replay the failure for ever.
         ("QUOTA_EXCEEDED", PoolError),
+        ("RESOURCE_NOT_FOUND", PoolError),
     ]:
         engine.instances.failures["insert"] = Failure(code)
         with pytest.raises(PoolError, match=code) as raised:
@@ -177,6 +196,7 @@ def test_an_unfinished_launch_is_taken_up_again(engine, world):
     with pytest.raises(Unavailable, match="has not ended"):
         engine.driver("lab", timeout_s=0).launch(launch)
     assert [one.state for one in cloud.machines()] == ["starting"]
+    engine.reservations.fields = {"status": "UPDATING"}  # `NoCapacity` would say that nothing was launched.
     assert (cloud.launch(launch).state, len(world.instances)) == ("running", 1)
 
 

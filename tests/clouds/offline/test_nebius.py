@@ -9,9 +9,11 @@ from nebius.api.nebius.common import v1 as common
 from nebius.api.nebius.compute import v1 as compute
 from pydantic import ValidationError
 
+from gpupool.cluster.builder.cloud_steps import calling
 from gpupool.domain.errors import Forbidden, InvalidInput, PoolError, Unauthenticated, Unavailable
 from gpupool.domain.specs.clouds.nebius import Nebius
 from gpupool.providers.cloud import MAX_USER_DATA_BYTES, NoCapacity
+from gpupool.providers.nebius import credentials
 from gpupool.providers.nebius.credentials import default_credentials
 from gpupool.providers.nebius.driver import connect
 from tests.support.clouds.json_server import json_server
@@ -19,14 +21,9 @@ from tests.support.clouds.launching import a_complaint, a_launch
 from tests.support.clouds.nebius import SETTINGS, standing_in
 from tests.support.clouds.nebius_api.catalog import GROUP, IMAGES, GroupStatus, Interval, instant
 from tests.support.clouds.nebius_api.server import TOKEN, Refusal
-from tests.support.clouds.world import END_MS, World
+from tests.support.clouds.world import END_MS
 
 UNKNOWN_USAGE = {"usage": 0, "usage_state": GroupStatus.UsageState.USAGE_STATE_UNKNOWN}
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 @pytest.fixture
@@ -65,6 +62,15 @@ def test_the_head_gets_its_token_from_the_address_in_its_environment(nebius, clo
     with json_server(lambda call: (200, {"access_token": TOKEN, "expires_at": "2100-01-01T00:00Z"})) as url:
         monkeypatch.setenv(variable, url)
         assert nebius.driver("lab", **default_credentials()).reservation(GROUP).nodes == 3
+
+
+def test_connect_takes_the_token_even_inside_async_code(nebius, monkeypatch):
+    async def look():
+        return await calling(connect(Nebius(**SETTINGS), "lab").reservation, GROUP)
+
+    monkeypatch.setattr(credentials, "SDK", nebius.sdk)
+    monkeypatch.setenv("NEBIUS_IAM_TOKEN", f"{TOKEN}\n")
+    assert asyncio.run(look()).nodes == 3
 
 
 def test_a_head_without_an_identity_is_told(nebius, cloud, monkeypatch):
@@ -198,6 +204,14 @@ def test_a_launch_that_cannot_be_followed_is_unknown_and_not_undone(nebius, clou
         cloud.launch(launch)
     nebius.compute.refusals.clear()
     assert (cloud.launch(launch).state, len(world.instances)) == ("running", 1)
+
+
+@pytest.mark.parametrize("code", ["INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND"])
+def test_an_operation_that_failed_is_certain_whatever_its_code(nebius, cloud, reservation, world, code):
+    nebius.compute.failure, world.failing_operations = code, 1
+    with pytest.raises(PoolError, match="did not boot") as failure:
+        cloud.launch(a_launch(reservation))
+    assert (failure.type, world.live) == (PoolError, [])
 
 
 def test_a_refused_report_still_stops_the_machine(nebius, cloud, reservation, world):

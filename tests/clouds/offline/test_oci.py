@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from gpupool.domain.errors import Forbidden, InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
 from gpupool.domain.specs.clouds.oci import Oci
 from gpupool.providers.cloud import MAX_USER_DATA_BYTES, NoCapacity
+from gpupool.providers.oci import credentials
 from gpupool.providers.oci.credentials import default_clients
 from gpupool.providers.oci.driver import connect
 from tests.support.clouds.launching import a_complaint, a_launch
@@ -18,14 +20,9 @@ from tests.support.clouds.oci import SETTINGS, private_key, standing_in
 from tests.support.clouds.oci.capacity import part
 from tests.support.clouds.oci.instances import instant
 from tests.support.clouds.oci.wire import COMPARTMENT, DOMAIN, TENANCY, Refusal, ocid, unseen
-from tests.support.clouds.world import END_MS, START_MS, World
+from tests.support.clouds.world import END_MS, START_MS
 
 POOL_OF_TWO = {"declared": {"shape": "BM.GPU.H100.8", "nodes": 2}, "availability_domain": DOMAIN}
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 @pytest.fixture
@@ -55,8 +52,7 @@ def test_missing_credentials_are_named_with_the_fix(monkeypatch, tmp_path, text)
         connect(Oci(**SETTINGS), "lab")
 
 
-@pytest.mark.parametrize("has_token", [False, True])
-def test_a_profile_is_used_in_the_clusters_region(monkeypatch, tmp_path, has_token):
+def write_profile(monkeypatch, tmp_path, has_token):
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     (tmp_path / "key").write_bytes(private_key().private_bytes(*form) + b"OCI_API_KEY")
     (tmp_path / "token").write_text("dummy\n")
@@ -67,9 +63,20 @@ def test_a_profile_is_used_in_the_clusters_region(monkeypatch, tmp_path, has_tok
     )
     monkeypatch.setenv("OCI_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.setenv("OCI_CLI_PROFILE", "work")
+
+
+@pytest.mark.parametrize("has_token", [False, True])
+def test_a_profile_is_used_in_the_clusters_region(monkeypatch, tmp_path, has_token):
+    write_profile(monkeypatch, tmp_path, has_token)
     client = default_clients("us-ashburn-1").compute.base_client
     assert "us-ashburn-1" in client.endpoint
     assert client.signer.api_key.startswith("ST$dummy" if has_token else TENANCY)
+
+
+def test_connect_signs_with_the_profile(core, monkeypatch, tmp_path):
+    write_profile(monkeypatch, tmp_path, has_token=True)
+    monkeypatch.setattr(credentials, "Clients", partial(credentials.Clients, service_endpoint=core.url))
+    assert connect(Oci(**SETTINGS), "lab").reservation(core.reservation_id).nodes == 3
 
 
 def test_the_head_signs_as_its_machine(core, monkeypatch):
@@ -150,8 +157,9 @@ def test_launches_at_once_do_not_spill_even_for_a_while(core, world):
 def test_a_machine_that_spilled_is_deleted(core, world):
     world.booking.nodes, core.capacity.is_count_stale = 1, True
     cloud, _ = launched(core)
-    with pytest.raises(NoCapacity, match="outside reservation"):
+    with pytest.raises(PoolError, match="outside reservation") as failure:
         cloud.launch(a_launch(cloud.reservation(core.reservation_id), "lab-002"))
+    assert failure.type is PoolError, "a wait for capacity would launch one on demand every minute"
     assert (len(world.instances), [one.billing for one in world.live]) == (2, ["reserved"])
 
 

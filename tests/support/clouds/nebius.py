@@ -25,10 +25,13 @@ class StandIn:
         self.compute = Compute(world, self.catalog.routes)
         self._address, self._stack = stack.enter_context(grpc_server(self.compute)), stack
 
-    def driver(self, cluster, credentials=TOKEN, **settings):
-        here = {"resolver": Constant(self._address), "options": [(INSECURE, True)]}
-        sdk = SDK(credentials=credentials, user_agent_prefix="tests", **here)
+    def sdk(self, options=(), **others):
+        sdk = SDK(resolver=Constant(self._address), options=[*options, (INSECURE, True)], **others)
         self._stack.callback(sdk.sync_close)
+        return sdk
+
+    def driver(self, cluster, credentials=TOKEN, **settings):
+        sdk = self.sdk(credentials=credentials, user_agent_prefix="tests")
         return NebiusCloud(Nebius(**SETTINGS | settings), cluster, sdk, Patience(0, 5))
 
     def unauthorized(self):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 from botocore import exceptions
@@ -57,6 +56,9 @@ class Ec2:
                 if error.response["Error"].get("Code") not in despite:
                     raise
                 return None
+        # boto3 reads a proxy's page as an empty list, as if every machine were gone.
+        if "html" in answer["ResponseMetadata"]["HTTPHeaders"].get("content-type", ""):
+            raise Unavailable(f"AWS gave no usable answer to {action}: a web page came in its place")
         return answer
 
     def every(self, action: str, key: str, despite: Collection[str] = (), **request: object) -> list[Record]:
@@ -81,10 +83,6 @@ def tags_of(record: Record) -> dict[str, str]:
 def tagging(kinds: Sequence[str], tags: dict[str, str]) -> list[Record]:
     listed = [{"Key": key, "Value": value} for key, value in tags.items()]
     return [{"ResourceType": kind, "Tags": listed} for kind in kinds]
-
-
-def instant_ms(moment: datetime) -> int:
-    return round(moment.timestamp() * 1000)
 
 
 @contextmanager

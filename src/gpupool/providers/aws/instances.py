@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 
 from gpupool.domain.errors import PoolError
-from gpupool.providers.aws.ec2 import Ec2, Record, instant_ms, tags_of, where
+from gpupool.domain.instants import to_ms
+from gpupool.providers.aws.ec2 import Ec2, Record, tags_of, where
 from gpupool.providers.cloud import CLUSTER_TAG, Machine, MachineState, Maintenance, owner_of
 
 _STATES: dict[str, MachineState] = {
@@ -77,7 +78,7 @@ class Instances:
             if coming and status["InstanceId"] in wanted:
                 first = min(coming, key=lambda event: event["NotBefore"])
                 why = f"{first['Code']}: {first.get('Description', '')}"
-                planned.append(Maintenance(status["InstanceId"], why, instant_ms(first["NotBefore"])))
+                planned.append(Maintenance(status["InstanceId"], why, to_ms(first["NotBefore"])))
         return planned
 
     def _describe(self, **request: object) -> list[Record]:

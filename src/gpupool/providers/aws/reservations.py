@@ -1,7 +1,8 @@
 """Capacity Reservations, Capacity Blocks and their instance types."""
 
 from gpupool.domain.errors import InvalidInput, NotFound
-from gpupool.providers.aws.ec2 import Ec2, Record, instant_ms
+from gpupool.domain.instants import to_ms
+from gpupool.providers.aws.ec2 import Ec2, Record
 from gpupool.providers.cloud import Reservation
 
 _BLOCK_TAKEN_EARLY_MS = 30 * 60_000
@@ -46,7 +47,7 @@ class Reservations:
         gpus = self.shape(shape).get("GpuInfo", {}).get("Gpus")
         if not gpus:
             raise InvalidInput(f"Reservation '{id}' is for {shape}, which has no GPUs. Name another.")
-        end_ms = instant_ms(record["EndDate"]) if "EndDate" in record else None
+        end_ms = to_ms(record["EndDate"]) if "EndDate" in record else None
         return Reservation(
             id=id,
             region=record["AvailabilityZone"],
@@ -55,7 +56,7 @@ class Reservations:
             node_gpus=sum(one["Count"] for one in gpus),
             nodes=record["TotalInstanceCount"],
             free_nodes=record.get("AvailableInstanceCount"),
-            start_ms=instant_ms(record["StartDate"]) if "StartDate" in record else None,
+            start_ms=to_ms(record["StartDate"]) if "StartDate" in record else None,
             end_ms=end_ms,
             ends_machines_ms=end_ms - _BLOCK_TAKEN_EARLY_MS if end_ms and is_block(record) else None,
             hindrance=hindrance(record),

@@ -32,6 +32,7 @@ CLIENT_OPTIONS: dict[str, Any] = {
     "polling_interval": 10,
 }
 _DEALLOCATED = "the machine is deallocated, to be started on another host"
+_GONE = "the machine is gone"
 
 
 def connect(settings: Azure, cluster: str) -> Cloud:
@@ -106,7 +107,8 @@ class AzureCloud:
             self.start(id)
 
     def withdraw(self, id: str, complaint: Complaint) -> str:
-        found = self._existing(id)
+        if (found := self._inventory.find(id)) is None:
+            return _GONE
         if _is_off_its_host(found):
             return self._deallocate(found)
         if reason := report_host(self._api, self._settings.subscription, found, complaint):
@@ -121,13 +123,14 @@ class AzureCloud:
         return self._inventory.maintenance(ids)
 
     def maintain(self, id: str) -> str:
-        found = self._existing(id)
+        if (found := self._inventory.find(id)) is None:
+            return _GONE
         status = found.instance_view.maintenance_redeploy_status
         if _is_off_its_host(found):
             return self._deallocate(found)
         if status is None or status.last_operation_result_code == "MaintenanceCompleted":
             return "no maintenance is left to do"
-        if not status.is_customer_initiated_maintenance_allowed:
+        if not status.is_customer_initiated_maintenance_allowed or state_of(found.instance_view) == "stopped":
             return self._redeploy(found)
         try:
             self._act("maintain", id, self._client.begin_perform_maintenance)
@@ -154,6 +157,8 @@ class AzureCloud:
 
     def _redeploy(self, found: VirtualMachine) -> str:
         """Without a report, only this asks for another host."""
+        if state_of(found.instance_view) == "stopped":
+            return self._deallocate(found)
         try:
             self._act("redeploy", str(found.id), self._client.begin_redeploy)
         except NoCapacity:

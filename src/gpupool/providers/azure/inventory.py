@@ -7,6 +7,7 @@ from typing import Any
 from azure.mgmt.compute.models import VirtualMachine, VirtualMachineInstanceView
 
 from gpupool.domain.errors import InvalidInput
+from gpupool.domain.instants import to_ms
 from gpupool.domain.specs.clouds.azure import Azure
 from gpupool.providers.azure.api import Api, answer_to, group_and_name
 from gpupool.providers.azure.reservations import Reservations
@@ -85,9 +86,7 @@ class Inventory:
             if status is None or status.last_operation_result_code == "MaintenanceCompleted":
                 continue
             if start := status.maintenance_window_start_time:
-                planned.append(
-                    Maintenance(id, "planned maintenance of its host", round(start.timestamp() * 1000))
-                )
+                planned.append(Maintenance(id, "planned maintenance of its host", to_ms(start)))
         return planned
 
     def _views(self) -> dict[str, VirtualMachineInstanceView | None]:

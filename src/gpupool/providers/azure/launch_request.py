@@ -10,13 +10,9 @@ from gpupool.domain.specs.clouds.azure import Azure
 from gpupool.providers.azure.fabric import is_scale_set
 from gpupool.providers.azure.reservations import group_of, region_and_zones
 from gpupool.providers.cloud import Launch, tags
+from gpupool.providers.machine_names import machine_name
 
 _ADMIN = "azureuser"
-
-
-def machine_name(launch: Launch) -> str:
-    """A machine is made by its name, so the name stands for the key."""
-    return f"{launch.node}-{launch.key[:8]}"
 
 
 def launch_request(settings: Azure, cluster: str, launch: Launch, fabric_set: str) -> models.VirtualMachine:

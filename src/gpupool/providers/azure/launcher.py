@@ -12,16 +12,18 @@ from gpupool.domain.errors import Conflict, InvalidInput, NotFound, PoolError, U
 from gpupool.providers.azure.api import Api, answer_to, group_and_name
 from gpupool.providers.azure.errors import failure
 from gpupool.providers.azure.inventory import Inventory, status_of
-from gpupool.providers.azure.launch_request import machine_name
 from gpupool.providers.azure.reservations import Reservations
 from gpupool.providers.cloud import Launch, Machine, NoCapacity
+from gpupool.providers.machine_names import machine_name
+
+_COUNTING = threading.Lock()
+"""For the whole process, since a new driver takes over while the last one's launches are out."""
 
 
 class Launcher:
     def __init__(self, api: Api, reservations: Reservations, inventory: Inventory) -> None:
         self._api, self._reservations, self._inventory = api, reservations, inventory
         self._client = api.compute.virtual_machines
-        self._counting = threading.Lock()
 
     def launch(self, launch: Launch, request: VirtualMachine) -> Machine:
         name = machine_name(launch)
@@ -38,14 +40,14 @@ class Launcher:
             raise
         made = self._api.patience.until(f"The launch of {name}", lambda: self._provisioned(id))
         machine = self._inventory.machine(made)
-        if error := _fault(launch, made, machine):
+        if error := _fault(launch, made, machine) or self._excess(launch, made):
             self.delete(id)
             raise error
         return machine
 
     def _begin(self, launch: Launch, id: str, request: VirtualMachine) -> LROPoller[Any] | None:
         # Nothing but this count keeps to a declared contract, so no other launch may come between.
-        with self._counting if launch.reservation.is_declared else contextlib.nullcontext():
+        with _COUNTING if launch.reservation.is_declared else contextlib.nullcontext():
             if launch.kind == "reserved":
                 now = self._reservations.one(launch.reservation.id)
                 if now.hindrance or now.free_nodes == 0:
@@ -63,6 +65,16 @@ class Launcher:
                 return None  # The SDK has repeated a request that got through.
             except NotFound as error:
                 raise InvalidInput(f"{error.message} in the `azure` section") from error
+
+    def _excess(self, launch: Launch, made: VirtualMachine) -> NoCapacity | None:
+        contract = launch.reservation
+        if (
+            launch.kind == "reserved"
+            and contract.is_declared
+            and self._reservations.overfills(made, contract)
+        ):
+            return NoCapacity(f"{made.name} was beyond the {contract.nodes} declared, so it is deleted again")
+        return None
 
     def _provisioned(self, id: str) -> VirtualMachine | None:
         if (found := self._inventory.find(id)) is None:

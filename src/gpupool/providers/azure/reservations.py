@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from azure.mgmt.compute.models import CapacityReservation, CapacityReservationGroup, VirtualMachine
 
 from gpupool.domain.errors import InvalidInput, NotFound
+from gpupool.domain.instants import to_ms
 from gpupool.domain.specs.clouds.azure import Azure
-from gpupool.domain.specs.clouds.common import DeclaredCapacity
+from gpupool.domain.specs.clouds.common import DECLARED, DeclaredCapacity
+from gpupool.domain.units import DAY_MS
 from gpupool.providers.azure.api import Api, answer_to, group_and_name
 from gpupool.providers.azure.place import Place, gpu_type
 from gpupool.providers.cloud import Reservation
 
-DECLARED = "declared"
 _GROUP_PATH = "providers/microsoft.compute/capacityreservationgroups/[^/]+"
-_DAY_MS = 86_400_000
 
 
 def group_of(reservation: Reservation) -> str:
@@ -77,6 +77,19 @@ class Reservations:
             for one in machines
         ]
 
+    def overfills(self, made: VirtualMachine, contract: Reservation) -> bool:
+        """Another cluster may have counted at the same time. The older machines stay."""
+
+        def age(one: VirtualMachine) -> tuple[int, str]:
+            return to_ms(one.time_created) if one.time_created else 0, str(one.id).lower()
+
+        others = [one for one in self._declared_machines() if str(one.id).lower() != str(made.id).lower()]
+        return sum(age(one) < age(made) for one in others) >= contract.nodes
+
+    def _declared_machines(self) -> list[VirtualMachine]:
+        everyone = answer_to("list machines", lambda: list(self._api.compute.virtual_machines.list_all()))
+        return list(filter(self._is_declared, everyone))
+
     def _in_group(self, id: str) -> list[CapacityReservation]:
         listed = self._client.list_by_capacity_reservation_group
         return self._api.find(id, lambda: list(listed(*group_and_name(id)))) or []
@@ -123,7 +136,6 @@ class Reservations:
             raise InvalidInput(
                 f"{declared.shape} has no GPUs. Name the contract's size", ("azure", "declared")
             )
-        everyone = answer_to("list machines", lambda: list(self._api.compute.virtual_machines.list_all()))
         region, zone = self._place.region, self._settings.zone
         return Reservation(
             id=DECLARED,
@@ -133,7 +145,7 @@ class Reservations:
             node_gpus=gpus,
             nodes=declared.nodes,
             # A deallocated one counts, since nothing would hold its start back.
-            free_nodes=max(0, declared.nodes - sum(map(self._is_declared, everyone))),
+            free_nodes=max(0, declared.nodes - len(self._declared_machines())),
             is_declared=True,
         )
 
@@ -161,9 +173,9 @@ def _day_ms(text: str | None) -> int | None:
     if not text:
         return None
     instant = datetime.fromisoformat(text)
-    return round(instant.replace(tzinfo=instant.tzinfo or UTC).timestamp() * 1000)
+    return to_ms(instant.replace(tzinfo=instant.tzinfo or UTC))
 
 
 def _has_ended(end_ms: int | None) -> bool:
     """Azure gives the day, and not the hour."""
-    return end_ms is not None and end_ms + _DAY_MS < time.time() * 1000
+    return end_ms is not None and end_ms + DAY_MS < time.time() * 1000

@@ -47,7 +47,10 @@ def every(operation: Operation, key: str, *arguments: object, **options: object)
 
 
 def _unless_missing(response: Any, body: Record | None, _headers: object) -> Record | None:
-    return None if response.http_response.status_code == 404 else body or {}
+    status = response.http_response.status_code
+    if status == 200 and not body:
+        raise Unavailable("DigitalOcean gave an empty answer")
+    return None if status == 404 else body or {}
 
 
 def _refusal(error: Any) -> PoolError:

@@ -8,6 +8,7 @@ from typing import Any
 import pydo
 
 from gpupool.domain.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from gpupool.domain.specs.clouds.common import DECLARED
 from gpupool.domain.specs.clouds.digitalocean import CONTRACT_SIZE, DigitalOcean
 from gpupool.providers.cloud import Cloud, Complaint, Launch, Machine, MachineState, Maintenance, Reservation
 from gpupool.providers.digitalocean.api import CLIENT_OPTIONS, SET_TOKEN, Record
@@ -18,7 +19,6 @@ from gpupool.providers.digitalocean.launcher import Launcher, is_in_contract
 from gpupool.providers.patience import Patience
 
 _STATES: dict[str, MachineState] = {"new": "starting", "active": "running", "off": "stopped"}
-_DECLARED = "declared"
 _POLL_S = 20.0
 """A token has 250 requests a minute, for all launches together."""
 
@@ -53,13 +53,13 @@ class DigitalOceanCloud:
         check_settings(self._client, self._settings)
 
     def reservations(self) -> list[Reservation]:
-        return [self.reservation(_DECLARED)]
+        return [self.reservation(DECLARED)]
 
     def reservation(self, id: str) -> Reservation:
         declared = self._settings.declared
-        if id != _DECLARED or not (size := CONTRACT_SIZE.fullmatch(declared.shape)):
+        if id != DECLARED or not (size := CONTRACT_SIZE.fullmatch(declared.shape)):
             raise NotFound(
-                f"DigitalOcean has no reservations, such as '{id}'. Write `reservation: {_DECLARED}`."
+                f"DigitalOcean has no reservations, such as '{id}'. Write `reservation: {DECLARED}`."
             )
         taken = sum(is_in_contract(self._settings, one) for one in self._droplets.with_gpus())
         return Reservation(
@@ -143,5 +143,5 @@ class DigitalOceanCloud:
             address=address(droplet, "private"),
             # Each has one, but it is the way in only if the settings say so.
             public_address=address(droplet, "public") if self._settings.public_address else "",
-            reservation=_DECLARED if is_in_contract(self._settings, droplet) else None,
+            reservation=DECLARED if is_in_contract(self._settings, droplet) else None,
         )

@@ -12,6 +12,8 @@ from gpupool.providers.digitalocean.droplets import Droplets, address
 from gpupool.providers.patience import Patience
 
 _LISTED_WITHIN_S = 120.0
+_COUNTING = threading.Lock()
+"""Held from the count until the new Droplet is listed, where the next count of any driver finds it."""
 
 
 def is_in_contract(settings: DigitalOcean, droplet: Record) -> bool:
@@ -22,11 +24,9 @@ def is_in_contract(settings: DigitalOcean, droplet: Record) -> bool:
 class Launcher:
     def __init__(self, client: Any, settings: DigitalOcean, droplets: Droplets, patience: Patience) -> None:
         self._client, self._settings, self._droplets, self._patience = client, settings, droplets, patience
-        self._counting = threading.Lock()
-        """Held from the count until the new Droplet is in the list, where the next count finds it."""
 
     def launch(self, launch: Launch) -> Record:
-        with self._counting:
+        with _COUNTING:
             listed = self._droplets.with_gpus_or_own()
             if not self._made_for(launch, listed):
                 self._require_room(launch, listed)

@@ -21,9 +21,10 @@ from gpupool.providers.cloud import (
 from gpupool.providers.gcp import instances, repair, request
 from gpupool.providers.gcp.api import Api, Clients
 from gpupool.providers.gcp.checks import check_settings
-from gpupool.providers.gcp.errors import TurnedAway, translated
+from gpupool.providers.gcp.errors import TurnedAway, Vanished, translated
 from gpupool.providers.gcp.fabric import Fabric
 from gpupool.providers.gcp.reservations import booking, bookings
+from gpupool.providers.machine_names import machine_name
 from gpupool.providers.patience import Patience
 
 
@@ -61,10 +62,10 @@ class GcpCloud:
         return []  # Every interface gets its address by DHCP.
 
     def launch(self, launch: Launch) -> Machine:
-        name = request.instance_name(launch)
+        name = machine_name(launch)
         made = self.machine(name)
         if made is None or made.state == "starting":
-            self._insert(launch, name)
+            self._insert(launch, name, is_begun=made is not None)
             made = self.machine(name)
         if made is None:
             raise PoolError(f"{name} was launched, and is gone again. See `gcloud compute operations list`")
@@ -75,9 +76,9 @@ class GcpCloud:
             raise PoolError(f"{name} came up outside reservation {launch.reservation.id}, and was deleted")
         return made
 
-    def _insert(self, launch: Launch, name: str) -> None:
+    def _insert(self, launch: Launch, name: str, is_begun: bool) -> None:
         """The free count is left to Google, since an earlier try of this launch may hold the last slot."""
-        wanted, method = self._wanted(launch), self._instances.insert_unary
+        wanted, method = self._wanted(launch, is_begun), self._instances.insert_unary
         try:
             self._api.change(
                 f"launch {name}", method, instance_resource=wanted, request_id=launch.key, **self._api.here
@@ -86,13 +87,15 @@ class GcpCloud:
             pass  # It is there, and Google has forgotten the request id.
         except TurnedAway as error:  # Only a new key can succeed.
             raise NoCapacity(error.message) from error
+        except Vanished as error:
+            raise PoolError(f"{error.message}. Check the `gcp` settings") from error
 
-    def _wanted(self, launch: Launch) -> compute.Instance:
+    def _wanted(self, launch: Launch, is_begun: bool) -> compute.Instance:
         settings = self._api.settings
         if launch.kind == "controller":
             return request.controller(settings, self._cluster, launch)
         booked = booking(self._api, launch.reservation.id)
-        if launch.kind == "reserved" and booked.summary.hindrance:
+        if launch.kind == "reserved" and booked.summary.hindrance and not is_begun:
             raise NoCapacity(f"reservation {booked.summary.id} is not ready: {booked.summary.hindrance}")
         fabric = self._fabric.interfaces(launch.reservation.shape)
         return request.gpu_node(settings, self._cluster, launch, booked.details, fabric)

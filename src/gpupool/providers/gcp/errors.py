@@ -29,6 +29,10 @@ class TurnedAway(Unavailable):
     """An operation ended for its rate, having done nothing. Its request id would only replay that."""
 
 
+class Vanished(NotFound):
+    """An operation ended for want of something that it named."""
+
+
 @contextmanager
 def translated(doing: str) -> Iterator[None]:
     try:
@@ -41,6 +45,8 @@ def translated(doing: str) -> Iterator[None]:
         if error.retryable:
             raise Unavailable(f"Google Cloud cannot renew the credentials now: {error}") from error
         raise Unauthenticated(f"no usable credentials for Google Cloud: {error}. {LOG_IN}") from error
+    except (ValueError, AttributeError) as error:  # The SDK trips over a reply that is not Google's.
+        raise Unavailable(f"Google Cloud gave no usable answer when asked to {doing}: {error}") from error
 
 
 def _refusal(doing: str, error: GoogleAPICallError) -> PoolError:
@@ -73,5 +79,5 @@ def raise_failure(doing: str, operation: Operation) -> None:
     if codes & {"RESOURCE_OPERATION_RATE_EXCEEDED", "RATE_LIMIT_EXCEEDED", "RESOURCE_NOT_READY"}:
         raise TurnedAway(said)
     if "RESOURCE_NOT_FOUND" in codes:
-        raise NotFound(said)
+        raise Vanished(said)
     raise PoolError(f"{said}. {_RAISE_QUOTA}" if "QUOTA_EXCEEDED" in codes else said)

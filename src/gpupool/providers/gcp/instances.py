@@ -63,11 +63,16 @@ def as_machine(cluster: str, instance: compute.Instance) -> Machine:
 
 def _reservation_of(instance: compute.Instance) -> str | None:
     if consumed := instance.resource_status.reservation_consumption_info.consumed_reservation:
-        return last_name(consumed)
+        return _reservation_name(consumed)
     # A stopped one consumes nothing, but can start nowhere else.
     affinity = instance.reservation_affinity
     is_bound = affinity.consume_reservation_type == "SPECIFIC_RESERVATION" and affinity.values
-    return last_name(affinity.values[0]) if is_bound else None
+    return _reservation_name(affinity.values[0]) if is_bound else None
+
+
+def _reservation_name(link: str) -> str:
+    """An adopted machine may name one block of it."""
+    return last_name(link.partition("/reservationBlocks/")[0])
 
 
 def planned_maintenance(instance: compute.Instance) -> Maintenance | None:

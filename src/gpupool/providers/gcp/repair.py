@@ -6,9 +6,10 @@ from gpupool.domain.errors import PoolError, Unauthenticated, Unavailable
 from gpupool.providers.cloud import Complaint
 from gpupool.providers.gcp.api import Api, every, last_name
 from gpupool.providers.gcp.errors import TurnedAway
-from gpupool.providers.gcp.instances import get_instance, planned_maintenance, state_of
+from gpupool.providers.gcp.instances import find_instance, get_instance, planned_maintenance, state_of
 from gpupool.providers.gcp.shapes import shape_named
 
+_GONE = "the machine is gone"
 _BEHAVIOURS = {
     "SILENT_DATA_CORRUPTION": ("gpu-wrong", "all-reduce-wrong"),
     "PERFORMANCE": ("gpu-slow", "all-reduce-slow", "power-brake", "hardware-slowdown", "pcie-narrow"),
@@ -17,7 +18,8 @@ _BEHAVIOURS = {
 
 
 def withdraw(api: Api, name: str, complaint: Complaint) -> str:
-    instance = get_instance(api, name)
+    if (instance := find_instance(api, name)) is None:
+        return _GONE
     await_reports(api, instance)
     if refusal := _report(api, name, complaint):
         return f"the host was not reported ({refusal}); {_stop(api, name)}"
@@ -27,7 +29,8 @@ def withdraw(api: Api, name: str, complaint: Complaint) -> str:
 
 
 def maintain(api: Api, name: str) -> str:
-    instance = get_instance(api, name)
+    if (instance := find_instance(api, name)) is None:
+        return _GONE
     if state_of(instance) == "repairing":
         return "its maintenance has begun"
     if planned_maintenance(instance) is None:

@@ -6,11 +6,7 @@ from gpupool.domain.specs.clouds.gcp import Gcp
 from gpupool.providers.cloud import Launch, tags
 from gpupool.providers.gcp.api import last_name
 from gpupool.providers.gcp.shapes import shape_named
-
-
-def instance_name(launch: Launch) -> str:
-    """One for each key: a replacement cannot collide with its forerunner, nor a repeat make a second."""
-    return f"{launch.node}-{launch.key[:8]}"
+from gpupool.providers.machine_names import machine_name
 
 
 def controller(settings: Gcp, cluster: str, launch: Launch) -> compute.Instance:
@@ -72,7 +68,7 @@ def _bind(made: compute.Instance, booked: compute.Reservation, owner: str) -> No
 
 def _instance(settings: Gcp, cluster: str, launch: Launch, shape: str) -> compute.Instance:
     return compute.Instance(
-        name=instance_name(launch),
+        name=machine_name(launch),
         hostname=f"{launch.node}.gpupool.internal",
         machine_type=f"zones/{settings.zone}/machineTypes/{shape}",
         labels=tags(cluster, launch),

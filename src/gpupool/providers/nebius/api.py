@@ -65,10 +65,11 @@ class Api:
             if not (token := page.next_page_token):
                 return items
 
-    def do(self, what: str, method: _Method[Operation[Any]], request: object, key: str = "") -> str:
+    def do(self, what: str, method: _Method[Operation[Any]], request: object) -> str:
         """Waits for the operation, and gives the id of what it worked on."""
-        operation = self.ask(what, method, request, key)
+        return self.finish(what, self.ask(what, method, request))
 
+    def finish(self, what: str, operation: Operation[Any]) -> str:
         def look() -> bool | None:
             with translated(what):
                 operation.sync_update(**_DEADLINES)

@@ -19,14 +19,17 @@ from gpupool.providers.cloud import (
     NoCapacity,
     Reservation,
 )
+from gpupool.providers.machine_names import machine_name
 from gpupool.providers.nebius.api import Api
 from gpupool.providers.nebius.checks import check_settings
 from gpupool.providers.nebius.credentials import MACHINE_TOKEN_URL, TOKEN_URL_VARIABLE, signed_in
 from gpupool.providers.nebius.fabric import GpuClusters
 from gpupool.providers.nebius.instances import Instances, as_machine, state_of
-from gpupool.providers.nebius.launch_request import launch_request, machine_name
+from gpupool.providers.nebius.launch_request import launch_request
 from gpupool.providers.nebius.reservations import Reservations, instant_ms
 from gpupool.providers.patience import Patience
+
+_GONE = "the machine is gone"
 
 
 def connect(settings: Nebius, cluster: str) -> Cloud:
@@ -71,25 +74,32 @@ class NebiusCloud:
         request = launch_request(self._settings, self._cluster, launch, self._gpu_clusters.id_on(fabric))
         try:
             return self._create(launch, request)
-        except (Unavailable, Forbidden):
-            raise
         except PoolError as error:
             # A machine that could not start stays, and its disk bills.
-            if left := self._instances.named(name):
+            if type(error) in (PoolError, NoCapacity) and (left := self._instances.named(name)):
                 self.delete(left.metadata.id)
-            if isinstance(error, NotFound):
-                raise InvalidInput(f"{error.message} in the `nebius` section") from error
             raise
 
-    def _create(self, launch: Launch, request: compute.CreateInstanceRequest) -> Machine:
-        name = request.metadata.name
+    def _made(self, launch: Launch, request: compute.CreateInstanceRequest) -> str:
+        what = f"launch {request.metadata.name}"
         try:
-            id = self._api.do(f"launch {name}", self._api.instances.create, request, launch.key)
+            operation = self._api.ask(what, self._api.instances.create, request, launch.key)
+        except NotFound as error:
+            raise InvalidInput(f"{error.message} in the `nebius` section") from error
         except Conflict:
             # Nebius has forgotten the key of an earlier try.
-            if (earlier := self._instances.named(name)) is None:
+            if (earlier := self._instances.named(request.metadata.name)) is None:
                 raise
-            id = earlier.metadata.id
+            return earlier.metadata.id
+        try:
+            return self._api.finish(what, operation)
+        except (Unavailable, NoCapacity):
+            raise
+        except PoolError as error:  # Whatever the cause, this key would only replay the failure.
+            raise PoolError(error.message) from error
+
+    def _create(self, launch: Launch, request: compute.CreateInstanceRequest) -> Machine:
+        name, id = request.metadata.name, self._made(launch, request)
         machine = as_machine(self._cluster, self._instances.settled(id, "starting"))
         if machine.state != "running":
             raise PoolError(f"Nebius made {name}, but it did not start")
@@ -110,7 +120,9 @@ class NebiusCloud:
             self._instances.start(id)
 
     def withdraw(self, id: str, complaint: Complaint) -> str:
-        is_off = state_of(self._instances.existing(id)) in ("stopping", "stopped")
+        if (found := self._instances.find(id)) is None:
+            return _GONE
+        is_off = state_of(found) in ("stopping", "stopped")
         said = "the machine was already off its host" if is_off else self._report(id, complaint)
         self._instances.stop(id)
         return f"{said}; it is stopped, to be started again"
@@ -151,6 +163,8 @@ class NebiusCloud:
         ]
 
     def maintain(self, id: str) -> str:
+        if self._instances.find(id) is None:
+            return _GONE
         self._instances.stop(id)
         return "the machine is stopped, to be started on another host"
 

@@ -5,13 +5,9 @@ from nebius.api.nebius.compute import v1 as compute
 
 from gpupool.domain.specs.clouds.nebius import Nebius
 from gpupool.providers.cloud import Launch, tags
+from gpupool.providers.machine_names import machine_name
 
 IMAGE_ID_PREFIX = "computeimage-"
-
-
-def machine_name(launch: Launch) -> str:
-    """Unique in a project, where a node's old machine may still be."""
-    return f"{launch.node}-{launch.key[:8]}"
 
 
 def launch_request(

@@ -8,12 +8,13 @@ from nebius.api.nebius.compute.v1 import ListPlatformsRequest, Platform, Preset
 from nebius.api.nebius.iam.v2 import GetProjectRequest, Project
 
 from gpupool.domain.errors import NotFound
+from gpupool.domain.instants import to_ms
 from gpupool.providers.cloud import Reservation
 from gpupool.providers.nebius.api import Api
 
 
 def instant_ms(instant: datetime | None) -> int | None:
-    return None if instant is None else round(instant.timestamp() * 1000)
+    return None if instant is None else to_ms(instant)
 
 
 class Reservations:

@@ -29,6 +29,14 @@ class Clients:
         self.compute = ComputeClient(config, **options)
         self.network = VirtualNetworkClient(config, **options)
         self.work_requests = WorkRequestClient(config, **options)
+        for client in (self.compute, self.network, self.work_requests):
+            client.base_client.session.hooks["response"].append(_require_json)
+
+
+def _require_json(response: Any, **_: object) -> None:
+    """The SDK reads anything else as an empty list, as if every machine were gone."""
+    if response.status_code == 200:
+        response.json()
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,13 @@ from gpupool.providers.oci.fabric import Fabric
 from gpupool.providers.oci.instances import all_instances, terminate
 from gpupool.providers.oci.reservations import booking, declared_instances, reservation_of
 
+_COUNTING = threading.Lock()
+"""For the whole process, since a new driver takes over while the last one's launches are out."""
+
 
 class Launcher:
     def __init__(self, api: Api, cluster: str, fabric: Fabric) -> None:
         self._api, self._cluster, self._fabric = api, cluster, fabric
-        self._counting = threading.Lock()
         self._unanswered: dict[str, Any] = {}
         """Requests by key. One may hold the last slot before its instance is listed."""
 
@@ -28,11 +30,9 @@ class Launcher:
             cause = self._cause_of_end(id)
             kind = NoCapacity if is_shortage(cause) else PoolError
             raise kind(f"OCI ended the launch of {launch.node}: {cause}")
-        if launch.kind == "reserved" and not self._is_inside(made, launch):
+        if launch.kind == "reserved" and (error := self._trespass(made, launch)):
             terminate(self._api, made)
-            raise NoCapacity(
-                f"{launch.node} came up outside reservation {launch.reservation.id}, and was deleted"
-            )
+            raise error
         return made
 
     def _earlier_try(self, launch: Launch) -> str | None:
@@ -43,7 +43,7 @@ class Launcher:
         return None
 
     def _send(self, launch: Launch) -> str:
-        with self._counting:
+        with _COUNTING:
             wanted = self._unanswered.get(launch.key) or self._wanted(launch)
             method = self._api.compute.launch_instance
             try:
@@ -73,13 +73,15 @@ class Launcher:
         found = find(f"show {id}", self._api.compute.get_instance, id)
         return found if found and found.lifecycle_state not in ("PROVISIONING", "TERMINATING") else None
 
-    def _is_inside(self, made: Any, launch: Launch) -> bool:
+    def _trespass(self, made: Any, launch: Launch) -> PoolError | None:
         settings = self._api.settings
+        said = f"{launch.node} came up outside reservation {launch.reservation.id}, and was deleted"
         if reservation_of(settings, made) != launch.reservation.id:
-            return False
+            return PoolError(said)  # As a wait for capacity it would be tried, and billed, without end.
         if not (launch.reservation.is_declared and settings.declared):
-            return True
-        return made.id not in [one.id for one in declared_instances(self._api)[settings.declared.nodes :]]
+            return None
+        beyond = declared_instances(self._api)[settings.declared.nodes :]
+        return NoCapacity(said) if made.id in [one.id for one in beyond] else None
 
     def _cause_of_end(self, id: str) -> str:
         client, compartment = self._api.clients.work_requests, self._api.settings.compartment

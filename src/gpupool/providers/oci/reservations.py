@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpupool.domain.errors import InvalidInput, NotFound
-from gpupool.domain.specs.clouds.common import DeclaredCapacity
+from gpupool.domain.specs.clouds.common import DECLARED, DeclaredCapacity
 from gpupool.domain.specs.clouds.oci import Oci, ocid_pattern
 from gpupool.providers.cloud import Reservation
 from gpupool.providers.oci.api import Api, every, find
 from gpupool.providers.oci.instances import hosts, live_instances
 from gpupool.providers.oci.shapes import gpus_of
 
-DECLARED = "declared"
 _ENDED = ("DELETING", "DELETED")
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from tests.support.clouds.azure_api.catalog import BLOCK, GPUS, SHAPES, SUBNET
 from tests.support.clouds.azure_api.manager import COMPUTE, REGION, ROOT, Refusal, found, require
 from tests.support.clouds.json_server import HangUp
-from tests.support.clouds.world import Full
+from tests.support.clouds.world import START_MS, Full
 
 MACHINES = f"{COMPUTE}/virtualMachines"
 NO_ROOM = Refusal(200, "AllocationFailed", "Allocation failed")
@@ -186,6 +186,7 @@ def validate(request):
 def show(one):
     state = one.own["provisioning"].partition("/")[0].title()
     properties = one.own["request"]["properties"] | {"provisioningState": state, "vmId": f"vm-{one.number}"}
+    properties["timeCreated"] = datetime.fromtimestamp(START_MS / 1000 + one.number, UTC).isoformat()
     return one.own["request"] | {"id": one.own["id"], "name": one.own["name"], "properties": properties}
 
 

@@ -28,6 +28,8 @@ class Compute:
         self.calls, self.refusals = [], {}
         """Each call's method and key, and what a method is to answer with instead."""
         self.ignores_policy = False
+        self.failure = "INTERNAL"
+        """The code with which one of `world.failing_operations` ends."""
         self.routes = routes | {
             "OperationService/Get": (common.GetOperationRequest, self.operations.get),
             "GpuClusterService/Create": (compute.CreateGpuClusterRequest, self.create_cluster),
@@ -121,7 +123,7 @@ class Compute:
 
         def finish():
             if made.state == "stopped":
-                raise no_room() if is_short else Refusal("INTERNAL", "the machine did not boot")
+                raise no_room() if is_short else Refusal(self.failure, "the machine did not boot")
 
         return self.operations.begin(id_of(made), finish)
 

@@ -5,6 +5,8 @@ from pydantic import Field
 from gpupool.domain.specs.fields import Label, Section
 
 MAX_NODES = 2048
+DECLARED = "declared"
+"""The id of the reservation that stands for declared capacity."""
 
 
 class CloudSettings(Section):
