@@ -102,9 +102,7 @@ def test_refusals(read, text, words):
 
 def test_a_private_key_is_not_repeated(read):
     with pytest.raises(InvalidInput) as refusal:
-        read(
-            f"{ON_PREMISES}nodes: [a]\nusers: {{ana: {{ssh_keys: '-----BEGIN OPENSSH PRIVATE KEY----- b3Bl'}}}}"
-        )
+        read(f"{ON_PREMISES}nodes: [a]\nusers: {{ana: {{ssh_keys: '-----BEGIN OPENSSH PRIVATE b3Bl'}}}}")
     assert "b3Bl" not in refusal.value.message
 
 

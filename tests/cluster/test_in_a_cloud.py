@@ -166,6 +166,9 @@ def test_scaling_by_number(operator):
 
 
 def test_deleting_leaves_nothing_that_bills_but_the_adopted_machine(operator):
+    instances, operator.world.instances = operator.world.instances, {}
+    assert "the right account's credentials" in operator.cluster("delete", "--yes", status=2).stderr
+    operator.world.instances = instances
     plan = operator.cluster("delete", "--yes").stdout
     assert "lose every file in /shared" in plan
     (left,) = operator.world.live

@@ -181,3 +181,14 @@ def test_every_node_is_under_one_root_however_deep_its_switches(rig):
         "SwitchName=s4 Switches=s5",
         "SwitchName=s5 Nodes=w1",
     ]
+
+
+def test_a_changed_address_and_a_change_of_mind_are_changes(rig):
+    moved = (*joined(rig)[:-1], replace(joined(rig)[-1], address="10.1.0.99"))
+    assert rig.wish(seats=moved).changes == ["move w3 to the address 10.1.0.99"]
+    rig.settle().pool.busy.add("w3")
+    assert rig.wish(seats=moved[:-1], may_remove=True).leaving == ("w3",)
+    rig.advance(MINUTE_MS)
+    assert rig.wish(seats=moved).changes == ["keep w3 after all"]
+    rig.advance(MINUTE_MS)
+    assert (rig.states()["w3"], rig.tested) == ("ready", ["w3"])

@@ -96,6 +96,7 @@ def test_every_hindrance_is_reported_at_once_and_nothing_is_made(operator):
     ):
         assert words in refusal
 
+    hosts["w1"].run("echo theirs > /usr/local/bin/gpupool")
     plan = operator.create("--dry-run").stdout
     assert f"set up w3 ({hosts['w3'].address}) as a node" in plan
     assert (
@@ -144,6 +145,8 @@ def test_a_user_runs_a_job_on_two_nodes_and_plain_slurm_over_ssh(operator):
     uids = {file.name: file.read_text() for file in (operator.site.shared / "home/ana").glob("w?")}
     assert (job.state, list(uids.values())) == ("succeeded", [ssh(operator, "head", "id -u").stdout] * 2)
     assert ssh(operator, "head", "srun --gres=gpu:1 printenv CUDA_VISIBLE_DEVICES").stdout == "0\n"
+    ssh(operator, "head", f"mkdir .ssh; echo '{operator.site.public_key.strip()}' > .ssh/authorized_keys")
+    assert (operator.site.shared / "home/ana/.ssh/authorized_keys").exists()
     assert "Permission denied" in ssh(operator, "w1", "true").stderr
     secrets = "/etc/munge/* /etc/gpupool/machine.json /etc/gpupool/tls.pem /var/lib/*/roster.json"
     assert ssh(operator, "head", f"cat {secrets}").stdout == ""
@@ -216,6 +219,16 @@ def test_a_dead_worker_is_replaced_by_another_machine(operator):
     assert sorted(tokens) == [False, True]
 
 
+def test_a_node_is_rebooted_and_returns_by_itself(operator):
+    name = max(
+        node.name for node in operator.client.nodes() if not any(gpu.guarantee for gpu in node.devices)
+    )
+    boots = operator.hosts[name].boots
+    operator.client.reboot_node(name)
+    operator.await_node(name, lambda node: node.state == "ready")
+    assert operator.hosts[name].boots == boots + 1
+
+
 def test_the_backup_controller_takes_over(operator):
     head, backup = operator.hosts["head"], f"https://{operator.hosts['backup'].address}:8480"
     running = ssh(operator, "head", "sbatch --parsable --gres=gpu:1 --wrap 'sleep 600'").stdout.strip()
@@ -277,6 +290,7 @@ def test_deleting_removes_what_gpupool_made_and_nothing_else(operator):
     processes = "pgrep -a 'slurm|munge|gpupool'; pgrep -af '[o]pt/gpupool|[e]tc/gpupool/' | grep -v pgrep"
     left = f"{TRACES}; {processes}; grep -hE 'gpupool|ana:|w1' /etc/passwd /etc/hosts; findmnt /shared"
     assert [host.run(left, check=False).stdout for host in operator.hosts.values()] == [""] * 6
+    assert operator.hosts["w1"].run("cat /usr/local/bin/*").stdout == "theirs\n"
     databases = head.run("mariadb -Ne 'SHOW DATABASES'; grep others /etc/hosts").stdout.split()
     assert (databases.count("others"), "gpupool_slurm" in databases) == (2, False)
     assert sorted(path.name for path in operator.site.shared.iterdir()) == ["home", "plain_replica.py"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpupool.cluster.keeper import joining
 from gpupool.cluster.messages import Release
 from gpupool.domain.errors import Conflict, PoolError
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
@@ -89,7 +90,7 @@ def test_a_node_that_is_down_holds_nothing_up_and_follows_later(rig):
 def test_nothing_begins_without_both_gateways_or_a_backup(rig):
     rig.silent.add("backup")
     rig.advance(5 * MINUTE_MS)
-    with pytest.raises(Conflict, match="backup does not answer"):
+    with pytest.raises(Conflict, match="backup is silent"):
         rig.upgrades.begin(SECOND, dry_run=True)
     rig.silent.clear()
     rig.settle()
@@ -108,12 +109,12 @@ def test_a_rollback_says_when_it_must_put_the_old_record_back(rig):
         rig.upgrades.begin(None, dry_run=True)
     rig.upgrades.begin(SECOND, dry_run=False)
     backup = rig.settle().desk.status().upgrade.backup
-    assert "forgotten" not in str(rig.upgrades.begin(None, dry_run=True))
+    assert "put back" not in str(rig.upgrades.begin(None, dry_run=True))
     rig.has_moved_on = True
     rig.errors = lambda name, manifest: (
         "newer" * (name == "head" and manifest.active[0] == FIRST.code and not rig.restored)
     )
-    assert "forgotten" in rig.upgrades.begin(None, dry_run=False)[-1]
+    assert "put back" in rig.upgrades.begin(None, dry_run=False)[-1]
     assert (on(rig.settle(), SECOND), rig.restored) == ([], [backup])
 
 
@@ -125,3 +126,55 @@ def test_an_upgrade_can_be_called_off(rig):
         rig.upgrades.begin(Release("3.0", "code-third", "libraries-b"), dry_run=False)
     rig.upgrades.begin(None, dry_run=False)
     assert on(rig.settle(), SECOND) == []
+
+
+def test_the_keeper_gives_way_to_its_successor_only_at_the_end(rig):
+    rig.upgrades.begin(SECOND, dry_run=False)
+    while rig.keeper.roster.upgrade.stage != "done":
+        rig.keeper.is_superseded = lambda: "head" in on(rig, SECOND)
+        assert not rig.keeper.is_outdated
+        rig.advance(SECOND_MS, SECOND_MS)
+    assert (rig.keeper.is_outdated, rig.desk.status().upgrade.stage) == (True, "keeper")
+
+
+def test_the_second_gateway_waits_for_a_head_that_says_nothing(rig):
+    rig.upgrades.begin(SECOND, dry_run=False)
+    while rig.keeper.roster.head.release != SECOND:
+        rig.advance(SECOND_MS, SECOND_MS)
+    rig.silent.add("head")
+    rig.advance(20 * MINUTE_MS, MINUTE_MS)
+    assert on(rig, SECOND) == []
+
+
+def test_neither_a_node_that_was_failing_before_nor_a_hiccup_ends_it(rig):
+    hiccups = ["a download was cut off"]
+
+    def errors(name, manifest):
+        is_new = name == "w5" and manifest.active[0] == SECOND.code
+        return "cannot mount" if name == "w3" else hiccups.pop() if is_new and hiccups else ""
+
+    rig.errors = errors
+    rig.advance(MINUTE_MS)
+    rig.upgrades.begin(SECOND, dry_run=False)
+    rig.advance(MINUTE_MS, SECOND_MS)
+    assert (rig.desk.status().upgrade.failure, on(rig, FIRST), hiccups) == ("", [], [])
+
+
+def test_credentials_are_put_right_after_an_old_record_is_put_back(rig):
+    rig.upgrades.begin(SECOND, dry_run=False)
+    tokens_then = dict(rig.settle().pool.live_tokens)
+    rig.join("w1", joining.invite(rig.keeper, "w1")["token"])
+    rig.settle()
+    object.__setattr__(
+        rig.upgrades,
+        "restore",
+        lambda backup: (rig.restored.append(backup), setattr(rig.pool, "live_tokens", tokens_then.copy())),
+    )
+    rig.has_moved_on = True
+    rig.errors = lambda name, manifest: (
+        "newer" * (name == "head" and manifest.active[0] == FIRST.code and not rig.restored)
+    )
+    rig.upgrades.begin(None, dry_run=False)
+    rig.settle().advance(MINUTE_MS)
+    (token,) = (id for id, node in rig.pool.live_tokens.items() if node == "w1")
+    assert (token in tokens_then, rig.keeper.roster.members["w1"].agent.id) == (False, token)

@@ -66,7 +66,11 @@ class ObedientPool:
         self.live_tokens.pop(id, None)
 
     def tokens(self):
-        return []
+        owners = ((id, *owner.rpartition(" ")[::2]) for id, owner in self.live_tokens.items())
+        return [
+            SimpleNamespace(id=id, role=role or "node", user=user, revoked_at=None)
+            for id, role, user in owners
+        ]
 
     def workloads(self):
         return [

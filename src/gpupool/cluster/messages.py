@@ -56,7 +56,8 @@ class Service(Struct, frozen=True):
     unit: str
     stamp: str = ""
     """It is restarted when this changes."""
-    verb: Literal["restart", "reload-or-restart"] = "restart"
+    verb: Literal["restart", "reload-or-restart", "try-reload-or-restart"] = "restart"
+    """With the last, it is neither enabled nor started."""
     ready: str = ""
     """A port that it then opens, or a URL that answers."""
     is_shared: bool = False
@@ -77,6 +78,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     mount_unit: str = ""
     folders: tuple[Folder, ...] = ()
     services: tuple[Service, ...] = ()
+    is_whole: bool = True
+    """Otherwise the machine is still joining, and keeps what it has from an earlier time."""
     must_survey: bool = False
     has_gpus: bool = False
     reboot: str = ""

@@ -10,7 +10,7 @@ SYSTEMS = {"debian": (12,), "ubuntu": (24, 4)}
 
 def for_machine(spec: ClusterSpec, role: Role, has_gpus: bool) -> tuple[str, ...]:
     wanted = {
-        "python3 munge slurm-client": True,
+        "python3 dbus munge slurm-client": True,
         "nfs-common": bool(spec.storage.source) and spec.storage.type.startswith("nfs"),
         "slurmd": has_gpus,
         "slurmctld haproxy": role != "worker",

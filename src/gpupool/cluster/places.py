@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpupool.cluster.machine.installer import CREDENTIAL, ROOT
+from gpupool.cluster.machine.installer import CREDENTIAL, ROOT, path_file
 
 OWN_PART = Path(__file__).parents[2].name
 """The folder that this very code is in."""
@@ -19,6 +19,8 @@ BACKUPS = Path("/var/backups/gpupool")
 
 SERVICE_USER = "gpupool"
 TESTER = "gpupool-test"
+USERS_GROUP = "gpupool-users"
+"""Of the users that gpupool has made."""
 ADMIN = "gpupool-admin"
 """In a cloud, whom the operator logs in as."""
 DATABASE = "gpupool_slurm"
@@ -30,3 +32,7 @@ OWN_GATEWAY_PORT = 8481
 FURTHER_GATEWAY_PORT = 8482
 PUBLIC_API_PORT = 8443
 PUBLIC_GATEWAY_PORT = 8480
+
+
+def active_code() -> str:
+    return Path(path_file().read_text().split()[0]).name

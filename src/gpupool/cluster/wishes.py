@@ -44,6 +44,8 @@ class Wish(Struct, frozen=True, kw_only=True):
     """Of the users that its hosts have already."""
     certificate: str = ""
     """The site's own, with its key."""
+    environment: dict[str, str] | None = None
+    """With the head's credentials, in a cloud that needs them. None leaves those that it has."""
     may_remove: bool = False
     remove: tuple[str, ...] = ()
     when: Urgency = "when-idle"
@@ -56,13 +58,13 @@ class Verdict(Struct, frozen=True):
     """The names of the seats that have yet to join, by how they are listed."""
     launches: int = 0
     """Into the reservation."""
+    leaving: tuple[str, ...] = ()
 
 
 class Founding(Struct, frozen=True):
     wish: Wish
     release: Release
     admin_key: str = ""
-    environment: dict[str, str] = {}
 
 
 class Access(Struct, frozen=True):

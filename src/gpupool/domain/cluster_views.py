@@ -29,7 +29,7 @@ class MachineInfo:
 class UpgradeInfo:
     to: str
     stage: str
-    """`backing-up`, `fetching`, `controllers`, `nodes` or `done`."""
+    """`backing-up`, `fetching`, `controllers`, `nodes`, `keeper` or `done`."""
     backup: str
     failure: str
     """Why it goes back to the version before, or did not begin."""

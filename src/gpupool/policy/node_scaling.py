@@ -7,7 +7,8 @@ from decimal import Decimal
 from gpupool.domain.specs.cluster_parts import Autoscale, OnDemand
 from gpupool.domain.units import HOUR_MS
 
-_LAUNCHED_WITH_MS = HOUR_MS
+_LAUNCHED_WITH_MS = 4 * HOUR_MS
+"""A new node's acceptance test alone may take over two."""
 _CLEARED_WITH_MS = HOUR_MS // 2
 """The budget that every on-demand node must have left."""
 

@@ -16,7 +16,7 @@ from tests.support.keeping import Rig
 
 SETTINGS = {"region": "eu-west-1", "subnet": "subnet-01", "image": "ami-01", "instance_profile": "head"}
 BOTH_READY = {"lab-001": "ready", "lab-002": "ready"}
-RENT = {"max_nodes": 2, "price_per_node_hour": "50", "monthly_budget": "200"}
+RENT = {"max_nodes": 2, "price_per_node_hour": "50", "monthly_budget": "500"}
 
 in_one_cloud = pytest.mark.parametrize("stand_in", ["aws"], indirect=True)
 
@@ -225,12 +225,22 @@ def test_on_demand_nodes_stay_within_their_cap_and_budget(build, world):
     rig.pool.waiting, rig.pool.busy = [8] * 10, {"lab-004", "lab-005"}
     billed_minutes, most = 0, 0
     for _ in range(100):
-        rig.advance(2 * MINUTE_MS, 2 * MINUTE_MS)
+        rig.advance(4 * MINUTE_MS, 4 * MINUTE_MS)
         rented = sum(one.billing == "on-demand" for one in world.live)
-        billed_minutes, most = billed_minutes + 2 * rented, max(most, rented)
+        billed_minutes, most = billed_minutes + 4 * rented, max(most, rented)
     assert (most, rented, len(world.live)) == (2, 0, 3)
-    assert 150 < billed_minutes * 50 / 60 <= 200
-    assert rig.desk.status().on_demand_spent == pytest.approx(billed_minutes * 50 / 60, abs=4)
+    assert 450 < billed_minutes * 50 / 60 <= 500
+    assert rig.desk.status().on_demand_spent == pytest.approx(billed_minutes * 50 / 60, abs=8)
     rig.advance(32 * DAY_MS, 32 * DAY_MS)
     rig.advance(5 * MINUTE_MS, MINUTE_MS)
     assert len(world.live) == 5
+
+
+@in_one_cloud
+def test_another_reservation_takes_the_place_of_the_old_ones_nodes(build, stand_in, world):
+    rig = build(nodes=1).settle()
+    other = next(one.id for one in rig.cloud.reservations() if one.id != stand_in.reservation_id)
+    with pytest.raises(Conflict, match="lab-001"):
+        rig.wish({"reservation": other})
+    verdict = rig.wish({"reservation": other}, may_remove=True)
+    assert (verdict.leaving, verdict.launches, rig.keeper.reservation) == (("lab-001",), 1, None)

@@ -11,7 +11,7 @@ from gpupool.cluster.builder import resizing
 from gpupool.cluster.builder.cloud_steps import calling
 from gpupool.cluster.builder.creating import Creation
 from gpupool.cluster.builder.deleting import Deletion
-from gpupool.cluster.builder.following import follow
+from gpupool.cluster.builder.following import Follower, has_head, is_upgraded
 from gpupool.cluster.builder.head import Head
 from gpupool.cluster.builder.record import Record
 from gpupool.cluster.builder.release import deliver, own_parcel
@@ -66,10 +66,10 @@ class Commands:
                         "\n  ".join(["the other hosts go on. Mend these, and run it again:", *failures])
                     )
                 self.record.save()
-            status = await self._end_of(creation.head)
-            if not self.record.environment.exists() and status.machines[0].version:
+            follower = Follower(creation.head, self.operator.say)
+            if not self.record.environment.exists() and has_head(status := await follower.until(has_head)):
                 self.record.keep_access(status.url, await creation.head.insist("access", None, Access))
-            return status
+            return await follower.until(self._has_waited_enough)
 
         return self._run(command)
 
@@ -81,7 +81,11 @@ class Commands:
             wish, changes = await resizing.plan(head, self.record, nodes, remove, when, may_wait)
             if self.operator.approves(changes, []):
                 await head.ask("wish", wish, Verdict)
-            return None if self.is_dry_run else await self._end_of(head)
+            return (
+                None
+                if self.is_dry_run
+                else await Follower(head, self.operator.say).until(self._has_waited_enough)
+            )
 
         return self._run(command)
 
@@ -99,7 +103,8 @@ class Commands:
                 await head.ask("upgrade", [release, False], list)
             if self.is_dry_run:
                 return None
-            status = await self._end_of(head)
+            is_far_enough = is_upgraded if self.operator.waits else self._has_waited_enough
+            status = await Follower(head, self.operator.say).until(is_far_enough)
             is_ours = is_wanted or (before is not None and before.stage != "done")
             if (
                 is_ours
@@ -125,14 +130,8 @@ class Commands:
 
         return self._run(command)
 
-    async def _end_of(self, head: Head) -> ClusterStatus:
-        if not self.operator.waits:
-            return await head.status()
-        try:
-            return await follow(head, self.operator.say)
-        except asyncio.CancelledError:
-            self.operator.say("\nThe head goes on by itself. `gpupool cluster status` shows how far it is.")
-            raise
+    def _has_waited_enough(self, _: ClusterStatus) -> bool:
+        return not self.operator.waits
 
 
 def reservations(spec: ClusterSpec) -> list[dict[str, object]]:

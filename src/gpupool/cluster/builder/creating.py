@@ -74,6 +74,7 @@ class Creation:
         if spec.cloud:
             account = self._account = await cloud_steps.look_at(connect(spec), self.record)
             own = next((one for one in account.machines if one.id == self.record.saved.head_id), None)
+            self.wish = replace(self.wish, environment=dict(account.cloud.head_environment()))
             self._visits = [Visit(cloud_steps.head_seat(spec, own), self.head.host)]
             if own and self.record.saved.has_own_host_key:
                 self.record.saved.head_address = own.public_address or own.address
@@ -93,6 +94,7 @@ class Creation:
             self._visits += adopted
         self.warnings += seating.check(spec, self._visits, at_head, members)
         verdict = await self._grant(dry_run=True)
+        self.wish = replace(self.wish, remove=verdict.leaving)
         if account:
             cloud_steps.check_room(account, spec, verdict.launches, self.may_wait)
         return [*await self._founding_changes(), *verdict.changes]
@@ -182,12 +184,8 @@ class Creation:
         shell, release = await self.head.shell(), self._parcel.release
         self.say(f"{self._visits[0].seat.name}: installing gpupool {release}")
         await deliver(self._parcel, shell)
-        founding = Founding(self._whole_wish(), release)
-        if self._account:
-            environment = dict(self._account.cloud.head_environment())
-            founding = replace(
-                founding, admin_key=cloud_steps.admin_key(self.record), environment=environment
-            )
+        admin_key = cloud_steps.admin_key(self.record) if self._account else ""
+        founding = Founding(self._whole_wish(), release, admin_key)
         script = python_on(*release.parts(is_controller=True), module="gpupool.cluster.keeper.founding")
         await shell.run("founding the cluster", script, msgspec.json.encode(founding))
         # What this computer kept of an earlier cluster of the name opens nothing here.

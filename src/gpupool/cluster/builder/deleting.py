@@ -54,6 +54,11 @@ class Deletion:
         if spec.cloud:
             self._cloud = connect(spec)
             machines = await calling(self._cloud.machines)
+            if saved.head_id and not (machines or saved.is_emptied or self.is_forced):
+                raise Conflict(
+                    f"{spec.provider} lists none of the cluster's machines, not even {saved.head_id}. "
+                    "Check that these are the right account's credentials. If they are gone, add --force"
+                )
         listed = [*spec.adopt, *(one.host for one in seating.listed_visits(spec)), *saved.hosts]
         if not (spec.cloud and (saved.is_emptied or not machines)):
             await self._or_go_on(partial(self._look_at_head, listed), "its record cannot be saved")

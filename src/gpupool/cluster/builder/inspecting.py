@@ -24,6 +24,7 @@ echo "clock=$(date +%s)"
 [ -d /run/systemd/system ] && echo systemd=
 {{ ldconfig -p; ls /usr/lib /usr/lib/*-linux-gnu; }} | grep -q libnvidia-ml.so.1 && echo driver=
 [ -e /etc/slurm/slurm.conf ] && ! grep -qF '{places.MARK}' /etc/slurm/slurm.conf && echo slurm=
+[ ! -e {CREDENTIAL} ] && grep -qsE ':1AA[123] 0+:0000 0A' /proc/net/tcp /proc/net/tcp6 && echo slurm=
 [ -e {ROOT} ] && [ ! -d {PARTS} ] && echo installed=
 [ -e {places.POOL_HOME}/control ] && [ ! -d {places.KEEPER_HOME} ] && echo installed=
 [ -d {PARTS} ] && echo parts=
@@ -73,7 +74,7 @@ def hindrances(host: Inspection, head: Inspection | None, spec: ClusterSpec, has
     if found.get("cluster", spec.name) != spec.name:
         yield f"it is in the cluster {json.dumps(found['cluster'])}. Remove it from that first"
     if "slurm" in found:
-        yield "it has another Slurm's /etc/slurm/slurm.conf. Remove it, or use `gpupool cluster join`"
+        yield "it has another Slurm's daemon or slurm.conf. Remove it, or use `gpupool cluster join`"
     if "installed" in found:
         yield f"it has a gpupool or a pool of its own in {ROOT} or {places.POOL_HOME}. Move that away first"
     if spec.storage.source is None and found["mount"] in ("", "/"):

@@ -38,4 +38,5 @@ async def plan(
         cloud_steps.check_room(
             await cloud_steps.look_at(connect(spec), record), spec, verdict.launches, may_wait
         )
-    return wish, verdict.changes
+    # Which nodes are idle may change before the operator has answered.
+    return replace(wish, remove=verdict.leaving), verdict.changes

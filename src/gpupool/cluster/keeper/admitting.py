@@ -1,5 +1,6 @@
 """Brings machines that have joined into Slurm and into the pool, which then tests them."""
 
+import itertools
 import re
 from contextlib import suppress
 
@@ -93,13 +94,31 @@ def give_credentials(keeper: Keeper) -> None:
         node = nodes.get(member.name)
         if member.leaving or not member.secret_digest:
             continue
-        if node and member.is_surveyed and not member.agent and _line(member) in lines:
+        if node and member.is_surveyed and not (member.agent and member.agent.id) and _line(member) in lines:
             token = keeper.pool.create_token(node=member.name)
             _keep(keeper, member, "agent", Credential(token.id, token.secret or ""))
-        if member.role == ("backup" if keeper.spec.has_backup else "head") and not member.gateway:
+        is_second = member.role == ("backup" if keeper.spec.has_backup else "head")
+        if is_second and not (member.gateway and member.gateway.id):
             _keep(keeper, member, "gateway", _gateway_credential(keeper, member.name))
         if not member.is_proven and member.agent and node and node.state in _IN_SERVICE:
             keeper.amend(member.name, is_proven=True, failures=0)
+
+
+def make_up_for_restore(keeper: Keeper) -> None:
+    """An older record lacks the credentials that were made since, and has those that were revoked."""
+    upgrade = keeper.roster.upgrade
+    if not keeper.roster.is_record_restored or (upgrade and upgrade.stage != "done"):
+        return
+    live = {one.id: one for one in keeper.pool.tokens() if one.revoked_at is None}
+    with keeper.changing() as roster:
+        held = set()
+        for member, kind in itertools.product(roster.members.values(), ("agent", "gateway")):
+            if credential := getattr(member, kind):
+                held.add(credential.id)
+                # The service keeps its line until there is another, or it would be stopped.
+                setattr(member, kind, Credential(credential.id * (credential.id in live), credential.line))
+        roster.stale_tokens += [id for id, one in live.items() if one.role == "node" and id not in held]
+        roster.is_record_restored, roster.applied_policy = False, roster.applied_policy and {}
 
 
 def _keep(keeper: Keeper, member: Member, kind: str, credential: Credential) -> None:

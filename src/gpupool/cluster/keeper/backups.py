@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import UTC
 from pathlib import Path
 
+import gpupool
 from gpupool.cluster import places
+from gpupool.cluster.keeper import pool_database
+from gpupool.cluster.keeper.pool_database import DATABASE, format_of
 from gpupool.cluster.machine.system import run
 from gpupool.domain.instants import to_datetime
-from gpupool.home import Home
 
-_DATABASE = Home(places.POOL_HOME).database
 _KEPT = 10
 _KEYS = "secrets.key", "admin-token", "link", "slurm/sealing-key", "slurm/agent-port.pem"
 
@@ -22,11 +21,10 @@ def back_up(now_ms: int) -> str:
     shutil.rmtree(draft := places.BACKUPS / ".draft", ignore_errors=True)
     places.BACKUPS.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft.mkdir()
-    with closing(_opened(_DATABASE)) as source, closing(sqlite3.connect(draft / _DATABASE.name)) as copy:
-        source.backup(copy)
+    _as_service_user("out", f">{draft / DATABASE.name}")
     dump = f"--result-file={draft}/slurm-accounting.sql"
     run("mariadb-dump", "--single-transaction", dump, places.DATABASE, what="copying Slurm's accounting")
-    keys = (path for name in _KEYS if (path := _DATABASE.parent / name).exists())
+    keys = (path for name in _KEYS if (path := DATABASE.parent / name).exists())
     run(
         "tar",
         "-cf",
@@ -45,24 +43,25 @@ def back_up(now_ms: int) -> str:
 
 def has_moved_on(backup: str) -> bool:
     """The database has a format that the backup's version cannot open."""
-    copy = Path(backup) / _DATABASE.name
-    return copy.exists() and _format_of(copy) != _format_of(_DATABASE)
+    copy = Path(backup) / DATABASE.name
+    return copy.exists() and format_of(copy) != _as_service_user("format")
 
 
 def restore(backup: str) -> None:
-    """What it replaces is in the backup that this way back began with, or else is kept beside the other."""
     run("systemctl", "stop", "gpupool")
-    with closing(_opened(_DATABASE)) as live, closing(_opened(Path(backup) / _DATABASE.name)) as copy:
-        with closing(sqlite3.connect(Path(backup) / "replaced.db")) as replaced:
-            live.backup(replaced)
-        copy.backup(live)
+    _as_service_user("out", f">{backup}/replaced.db")
+    _as_service_user("in", f"<{backup}/{DATABASE.name}")
     run("systemctl", "start", "gpupool")
 
 
-def _opened(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"file:{path}?mode=rw", uri=True, timeout=60)
-
-
-def _format_of(path: Path) -> str:
-    with closing(_opened(path)) as database:
-        return str(database.execute("SELECT version_num FROM alembic_version").fetchone()[0])
+def _as_service_user(verb: str, redirection: str = "") -> str:
+    become = f"setpriv --reuid={places.SERVICE_USER} --regid={places.SERVICE_USER} --clear-groups"
+    # By its path, and on the bare Python: the release in use may be one that does not work.
+    paths = [str(Path(gpupool.__file__).parents[1])]
+    program = f"import sys; sys.path += {paths}; from {pool_database.__name__} import main; main('{verb}')"
+    return run(
+        "sh",
+        "-c",
+        f'exec {become} python3 -I -S -c "{program}" {redirection}',
+        what="copying the pool's record",
+    )

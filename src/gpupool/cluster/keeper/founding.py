@@ -26,7 +26,6 @@ def first_roster(founding: Founding, now_ms: int) -> Roster:
         munge_key=secrets.token_urlsafe(128),
         admin_key=founding.admin_key,
         authority=tls.new_authority(founding.wish.spec["name"], now_ms),
-        environment=founding.environment,
     )
     membership.grant(roster, founding.wish, now_ms, {})
     return roster

@@ -1,6 +1,7 @@
 """The keeper's state in memory, under one lock, and its slow calls."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ import msgspec
 from gpupool.client.client import Client
 from gpupool.cluster.keeper.roster import Member, Roster
 from gpupool.cluster.messages import Report
-from gpupool.cluster.places import OWN_PART
 from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.specs.cluster import ClusterSpec
 from gpupool.domain.units import SECOND_MS
@@ -24,6 +24,7 @@ from gpupool.providers.cloud import Cloud, Reservation
 RESERVATION, MACHINES, MAINTENANCE = "the reservation", "the cloud's machines", "planned maintenance"
 SHARED_PARTS = "the cloud's shared parts"
 SILENT_AFTER_MS = 75 * SECOND_MS
+_FAILS_FOR_MS = 12 * SECOND_MS
 MOST_ERRANDS = 24
 """Clouds limit the rate of requests."""
 
@@ -62,6 +63,8 @@ class Keeper:
         self.nodes: dict[str, NodeInfo] | None = None
         """As the pool last had them. None while it does not answer."""
         self.reservation: Reservation | None = None
+        self.reservation_id: str | None = None
+        """As the spec writes it."""
         self.problems: dict[str, str] = {}
         self.refusals: dict[str, str] = {}
         """The problems that will not pass by themselves."""
@@ -70,6 +73,8 @@ class Keeper:
         self.waiting_since_ms: dict[str, int] = {}
         self.wake = threading.Event()
         self.on_change: Callable[[], object] = lambda: None
+        self.is_superseded: Callable[[], bool] = lambda: False
+        """The head would start it from other code than it runs."""
         self.generation = 0
         self.lock = threading.RLock()
         self._path = path
@@ -77,6 +82,7 @@ class Keeper:
         self._spawn = spawn
         self._errands: set[str] = set()
         self._depth = 0
+        self._cloud_grounds: object = None
         self._saved = path.read_bytes()
         self._load()
 
@@ -86,12 +92,19 @@ class Keeper:
 
     def take_spec(self) -> None:
         self.spec = ClusterSpec.model_validate(self.roster.spec)
-        self.__dict__.pop("cloud", None)
+        os.environ.update(self.roster.environment)
+        if self.reservation and self.reservation_id != self.spec.reservation:
+            self.reservation = None
+        self.reservation_id = self.spec.reservation
+        if (grounds := (self.spec.cloud, self.roster.environment)) != self._cloud_grounds:
+            self._cloud_grounds = grounds
+            self.__dict__.pop("cloud", None)
 
     @property
     def is_outdated(self) -> bool:
         """An upgrade has ended, and the keeper itself is all that is left of the version before."""
-        return OWN_PART.startswith("code-") and self.roster.release.code != OWN_PART
+        upgrade = self.roster.upgrade
+        return upgrade is not None and upgrade.stage == "done" and self.is_superseded()
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -139,8 +152,13 @@ class Keeper:
         )
         return self.clock() - heard_ms < SILENT_AFTER_MS
 
-    def is_busy(self, what: str | None = None) -> bool:
-        return bool(self._errands) if what is None else what in self._errands
+    def lasting_error(self, name: str) -> str:
+        """A first try may come before the head is ready for it, or meet a network's hiccup."""
+        word = self.words.get(name)
+        return word.report.error if word and self.clock() - word.since_ms >= _FAILS_FOR_MS else ""
+
+    def is_busy(self) -> bool:
+        return bool(self._errands)
 
     def send(self, what: str, errand: Callable[[], None], is_of_member: bool = False) -> None:
         """Unless one of that name is still out. Its failure is a warning until it next works."""

@@ -55,6 +55,8 @@ def _launch(keeper: Keeper, name: str, reservation: Reservation) -> None:
         member = roster.members.get(name)
         if member is None or member.stage != "launching" or member.leaving or roster.is_winding_down:
             return
+        if keeper.reservation is None or keeper.reservation.id != reservation.id:
+            return
         if not member.launch_key:
             if why := _no_room(member, reservation):
                 await_capacity(keeper, member, why)

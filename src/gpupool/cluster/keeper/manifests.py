@@ -91,6 +91,7 @@ class _Draft:
         roster, member, storage = self.roster, self.member, self.spec.storage
         users = [User(name, uid, f"{storage.mount}/home/{name}") for name, uid in roster.uids.items()]
         self._add_basics()
+        self._add_logins()
         if member.role == "head":
             self._add_head(users)
         if member.is_controller:
@@ -119,6 +120,7 @@ class _Draft:
             mount_unit=Path(unit.path).name if unit else "",
             folders=tuple(self.folders),
             services=tuple(self.services),
+            is_whole=member.is_surveyed and (member.agent is not None or not member.has_gpus),
             must_survey=not member.is_surveyed,
             has_gpus=member.has_gpus,
             reboot=member.reboot,
@@ -167,7 +169,6 @@ class _Draft:
         roster, member, backup = self.roster, self.member, self.roster.layout.backup
         if self.spec.cloud:
             self._run("gpupool-metadata", *unit_files.metadata_guard_files())
-        self._add_logins()
         if member.role == "head" or (backup and member.is_surveyed and backup.address == member.address):
             addition = unit_files.slurm_addition(
                 "slurmctld", self._state_folder(), order="After=slurmdbd.service"
@@ -204,15 +205,15 @@ class _Draft:
 
     def _add_logins(self) -> None:
         """Only on controllers: on a node, a login could open GPUs that Slurm has not given it."""
-        keys = {name: one.ssh_keys for name, one in self.spec.users.items() if one.ssh_keys}
+        admitted = self.spec.users if self.member.is_controller else {}
+        keys = {name: one.ssh_keys for name, one in admitted.items() if one.ssh_keys}
         self.files += [File(f"{_KEYS}/{name}", "\n".join([*lines, ""])) for name, lines in keys.items()]
+        others = ",".join(["*", *(f"!{name}" for name in admitted)])
+        rules = f"# {places.MARK}\nMatch Group {places.USERS_GROUP} User {others}\n    DenyUsers *\n"
         if keys:
-            match = f"# {places.MARK}\nMatch User {','.join(keys)}\n"
-            rule = File(
-                "/etc/ssh/sshd_config.d/gpupool.conf",
-                f"{match}    AuthorizedKeysFile .ssh/authorized_keys {_KEYS}/%u\n",
-            )
-            self._run("ssh", rule, verb="reload-or-restart", is_shared=True)
+            rules += f"Match User {','.join(keys)}\n    AuthorizedKeysFile .ssh/authorized_keys {_KEYS}/%u\n"
+        rule = File("/etc/ssh/sshd_config.d/gpupool.conf", rules)
+        self._run("ssh", rule, verb="try-reload-or-restart", is_shared=True)
 
     def _add_node(self, credential: str) -> None:
         self.files += unit_files.agent_unit(), File(BUILT_PROLOG, Path(PROLOG_PATH).read_text(), 0o755)

@@ -15,6 +15,7 @@ from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import count_of
 
 FIRST_UID = 20_001
+_REMOVED = "it is being removed"
 URGENCIES: tuple[Urgency, ...] = "now", "after-checkpoint", "when-idle"
 _SYSTEM_USERS = {"root", "slurm", "munge", "mysql", "haproxy", "nobody", SERVICE_USER, ADMIN}
 _OF_MEMBERS = {"nodes", "adopt", "pool", "ssh", "onprem"}
@@ -23,7 +24,9 @@ _OF_MEMBERS = {"nodes", "adopt", "pool", "ssh", "onprem"}
 def grant(roster: Roster, wish: Wish, now_ms: int, busy_gpus: dict[str, int], guaranteed: int = 0) -> Verdict:
     spec = ClusterSpec.model_validate(wish.spec)
     changes = list(_take_settings(roster, wish, spec)) if roster.members else []
+    is_moving = roster.spec.get("reservation") != wish.spec.get("reservation")
     roster.spec, roster.site_certificate = wish.spec, wish.certificate
+    roster.environment = roster.environment if wish.environment is None else wish.environment
     roster.policy = roster.policy if wish.policy is None else wish.policy
     changes += _give_uids(roster, wish, spec)
     for member in roster.members.values():
@@ -33,7 +36,10 @@ def grant(roster: Roster, wish: Wish, now_ms: int, busy_gpus: dict[str, int], gu
     seated = [_take_seat(roster, one, now_ms, changes) for one in wish.seats or ()]
     uninvited = {one.listed_as: one.name for one in seated if one}
     before = set(roster.members)
-    leaving = _unlisted(roster, wish) + _named(roster, wish)
+    left_behind = [one for one in roster.members.values() if is_moving and one.origin == "reserved"]
+    leaving = list(
+        {one.name: one for one in (*_unlisted(roster, wish), *_named(roster, wish), *left_behind)}.values()
+    )
     if spec.cloud:
         leaving += _resize(roster, spec, leaving, now_ms, busy_gpus)
     if leaving and not wish.may_remove:
@@ -42,14 +48,14 @@ def grant(roster: Roster, wish: Wish, now_ms: int, busy_gpus: dict[str, int], gu
             f"the cluster has nodes that the file does not: {names}. `gpupool cluster scale` removes them"
         )
     for member in leaving:
-        dismiss(member, wish.when, "it is being removed")
+        dismiss(member, wish.when, _REMOVED)
         fate = "delete it" if member.is_made else "take gpupool off it"
         changes.append(f"drain {member.name} ({wish.when}), then {fate}")
     if leaving:
         _check_what_stays(roster, guaranteed)
     new = [one for name, one in roster.members.items() if name not in before]
     changes += _launches(new, spec)
-    return Verdict(changes, uninvited, sum(one.has_gpus for one in new))
+    return Verdict(changes, uninvited, sum(one.has_gpus for one in new), tuple(one.name for one in leaving))
 
 
 def last_wish(roster: Roster) -> Wish:
@@ -100,6 +106,8 @@ def _take_settings(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[st
         yield f"change {', '.join(keys)}"
     if wish.certificate != roster.site_certificate:
         yield "install another certificate"
+    if wish.environment not in (None, roster.environment):
+        yield "give the head other credentials"
     if wish.policy not in (None, roster.policy):
         yield "apply the pool's policy"
 
@@ -136,8 +144,13 @@ def _take_seat(roster: Roster, seat: Seat, now_ms: int, changes: list[str]) -> M
         member.has_gpus, roster.members[seat.name] = seat.has_gpus, member
     elif (member.role, member.has_gpus, member.origin) != (seat.role, seat.has_gpus, seat.origin):
         raise Conflict(f"{member.name} cannot take another part in the cluster. Remove it first")
-    if member.leaving:
+    if member.leaving and (member.leaving_why != _REMOVED or member.retired_ms is not None):
         return None
+    if member.leaving:
+        member.leaving = None
+        changes.append(f"keep {member.name} after all")
+    if seat.is_reached and member.address not in ("", seat.address):
+        changes.append(f"move {member.name} to the address {seat.address}")
     if seat.is_reached:
         member.address, member.hostname = seat.address, seat.hostname
         member.public_address = seat.public_address
@@ -214,7 +227,8 @@ def _check_what_stays(roster: Roster, guaranteed: int) -> None:
     staying = [one for one in roster.members.values() if one.has_gpus and not one.leaving]
     if not staying:
         raise Conflict("no node would be left. `gpupool cluster delete` removes the whole cluster")
-    if (gpus := sum(len(one.hardware.gpu_minors) for one in staying if one.hardware)) < guaranteed:
+    sizes = {one.name: len(one.hardware.gpu_minors) for one in roster.members.values() if one.hardware}
+    if (gpus := sum(sizes.get(one.name, max(sizes.values(), default=0)) for one in staying)) < guaranteed:
         raise Conflict(
             f"guarantees take {guaranteed} GPUs, and only {gpus} would be left. Make them smaller first"
         )

@@ -8,7 +8,7 @@ DRAIN_S = 600
 
 
 def main() -> None:
-    folder, last = Home(POOL_HOME).gateway, POOL_HOME / "gateway-release"
+    folder, last = Home(POOL_HOME).gateway, Home(POOL_HOME).control / "gateway-release"
     if last.exists() and last.read_text() != OWN_PART and running_gateway(folder):
         stop_gateway(folder, DRAIN_S)
     write_private(last, OWN_PART.encode())

@@ -39,7 +39,7 @@ def _keep(keeper: Keeper, upgrades: Upgrades) -> None:
 async def _serve() -> None:
     pool = Client(home=places.POOL_HOME, timeout_s=_POOL_TIMEOUT_S)
     keeper = Keeper(ROSTER, pool, connect, lambda: time.time_ns() // 1_000_000)
-    os.environ.update(keeper.roster.environment)
+    keeper.is_superseded = lambda: places.active_code() != places.OWN_PART
     keeper.fingerprint = ensure_certificate(certificate := places.KEEPER_HOME / "join-port.pem")
     manifests, loop = Manifests(keeper), asyncio.get_running_loop()
     upgrades, port = Upgrades(keeper, manifests), JoinPort(keeper, manifests)

@@ -100,6 +100,7 @@ def _move_on(keeper: Keeper, name: str) -> None:
     except PoolError as error:
         pause_ms = launching.RETRY_MS if isinstance(error, Unavailable) else launching.CAPACITY_RETRY_MS
         keeper.amend(name, note=error.message, retry_ms=keeper.clock() + pause_ms)
+        keeper.amend(name, is_refused=not isinstance(error, Unavailable))
 
 
 def _bring_back(keeper: Keeper, name: str, id: str) -> None:
@@ -108,6 +109,7 @@ def _bring_back(keeper: Keeper, name: str, id: str) -> None:
         machine = keeper.cloud.machine(id)
     with keeper.changing() as roster:
         member = roster.members[name]
+        member.is_refused = False
         if machine and machine.state == "running":
             launching.take_machine(member, machine)
             member.stage, member.since_ms, member.note, member.waiting_since_ms = (

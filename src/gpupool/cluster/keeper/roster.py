@@ -106,6 +106,8 @@ class Upgrade(Struct, kw_only=True):
     fallback: str = ""
     """The backup whose database the target can open. Set only on the way back."""
     failure: str = ""
+    excused: list[str] = []
+    """Nodes that were failing before it began."""
 
 
 class Roster(Struct, kw_only=True):
@@ -131,6 +133,8 @@ class Roster(Struct, kw_only=True):
     environment: dict[str, str] = {}
     commitments: dict[str, dict[str, Any]] = {}
     saved_accounts: str = ""
+    is_record_restored: bool = False
+    """Until the machines' credentials have been held against it."""
     abandoned_keys: dict[str, int] = {}
     """Launches that may yet turn out to have made a machine, and when they were given up."""
     stale_tokens: list[str] = []
@@ -145,7 +149,7 @@ class Roster(Struct, kw_only=True):
 
     def forget_machine(self, member: Member) -> None:
         """Whatever it was given no longer opens anything."""
-        self.stale_tokens += [one.id for one in (member.agent, member.gateway) if one]
+        self.stale_tokens += [one.id for one in (member.agent, member.gateway) if one and one.id]
         member.agent = member.gateway = None
         member.token = member.secret_digest = member.certificate = member.reboot = ""
         member.is_surveyed = member.is_proven = False

@@ -27,6 +27,7 @@ def take_round(keeper: Keeper, upgrades: Upgrades) -> None:
         "the upgrade": lambda _: upgrades.advance(),
     }
     with_pool = {
+        "the restored record": admitting.make_up_for_restore,
         "applying the policy": admitting.apply_policy,
         "credentials": admitting.give_credentials,
         "removing nodes": retiring.retire,

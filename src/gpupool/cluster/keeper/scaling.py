@@ -12,7 +12,7 @@ from gpupool.policy import node_scaling
 from gpupool.providers.cloud import Reservation
 
 _EVERY_MS = 5 * SECOND_MS
-_FOR_WANT_OF_GPUS = "capacity", "min_runtime", "held_for_other_job", "never_fits", "observe_mode"
+_FOR_WANT_OF_GPUS = "capacity", "min_runtime", "held_for_other_job", "observe_mode"
 
 
 def month_of(at_ms: int) -> str:

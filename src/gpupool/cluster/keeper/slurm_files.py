@@ -45,7 +45,7 @@ AccountingStoreFlags=job_comment
 PropagateResourceLimitsExcept=MEMLOCK
 PrologFlags=Alloc
 """
-_CGROUPS = "CgroupAutomount=yes\nConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainDevices=yes\n"
+_CGROUPS = "ConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainDevices=yes\n"
 
 
 def slurm_files(cluster: str, head: tuple[str, str], state_folder: str, layout: Layout) -> tuple[File, ...]:

@@ -55,7 +55,10 @@ def control_plane_units(address: str, gateway_host: str) -> tuple[File, File]:
     )
     # Its gateway goes on serving while it restarts.
     plane = f"Environment=GPUPOOL_HOME={places.POOL_HOME}\nExecStart={up}\nKillMode=process\n{_ALWAYS}"
-    roll = f"Type=oneshot\nRemainAfterExit=yes\nExecStart={places.PYTHON} -P -m {__package__}.own_gateway"
+    roll = (
+        f"Type=oneshot\nRemainAfterExit=yes\nUser={places.SERVICE_USER}\n"
+        f"ExecStart={places.PYTHON} -P -m {__package__}.own_gateway"
+    )
     return (
         unit("gpupool", "the control plane", plane, "After=slurmctld.service\n"),
         unit("gpupool-own-gateway", "renews the first gateway", roll, "After=gpupool.service\n"),

@@ -38,22 +38,25 @@ class Upgrades:
                 return []
             if (target := release or roster.previous) is None:
                 raise Conflict("the cluster has had no other version")
-            if release and (silent := self._silent_controllers()):
+            if release and (unwell := self._unwell_controllers()):
                 raise Conflict(
-                    f"{silent[0]} does not answer, so one gateway could not stand in for the other"
+                    f"{unwell[0]} is silent or failing, so one gateway could not stand in for the other"
                 )
             fallback = "" if release else roster.previous_backup
             if not dry_run:
-                roster.upgrade = Upgrade(target=target, fallback=fallback)
+                excused = [name for name in roster.members if self.keeper.lasting_error(name)]
+                roster.upgrade = Upgrade(target=target, fallback=fallback, excused=excused)
             return self._changes(roster, target, fallback)
 
-    def _silent_controllers(self) -> list[str]:
-        members = self.keeper.roster.members.values()
+    def _unwell_controllers(self) -> list[str]:
+        keeper = self.keeper
+        controllers = (one for one in keeper.roster.members.values() if one.is_controller)
         return [
-            one.name
-            for one in members
-            if one.is_controller and not (one.secret_digest and self.keeper.is_heard(one.name))
+            one.name for one in controllers if not self._is_present(one) or keeper.lasting_error(one.name)
         ]
+
+    def _is_present(self, member: Member) -> bool:
+        return member.is_surveyed and member.retired_ms is None and self.keeper.is_heard(member.name)
 
     def _changes(self, roster: Roster, target: Release, fallback: str) -> list[str]:
         nodes = count_of(sum(one.has_gpus for one in roster.members.values()), "node")
@@ -64,7 +67,7 @@ class Upgrades:
         if fallback and self.has_moved_on(fallback):
             changes.append(
                 f"put back the record of {fallback}, since {target} cannot open today's: "
-                "work that was submitted since is forgotten"
+                "work, tokens and keys are again as they were then, also those that were revoked since"
             )
         return changes
 
@@ -76,9 +79,14 @@ class Upgrades:
             keeper.send("the backup", self._back_up)
             return
         if upgrade.fallback and self._is_head_back() and self.has_moved_on(upgrade.fallback):
-            keeper.send("restoring the record", partial(self.restore, upgrade.fallback))
+            keeper.send("restoring the record", partial(self._restore, upgrade.fallback))
         with keeper.changing() as roster:
             self._take_step(roster, roster.upgrade or upgrade)
+
+    def _restore(self, backup: str) -> None:
+        with self.keeper.changing() as roster:
+            roster.is_record_restored = True
+        self.restore(backup)
 
     def _back_up(self) -> None:
         try:
@@ -105,11 +113,12 @@ class Upgrades:
         return is_target and is_trying and word is not None and bool(word.report.doing or word.report.error)
 
     def _take_step(self, roster: Roster, upgrade: Upgrade) -> None:
-        # One that is silent or has yet to join takes the release when it comes.
-        present = [
-            one for one in roster.members.values() if one.is_surveyed and self.keeper.is_heard(one.name)
-        ]
-        present = [one for one in present if one.retired_ms is None]
+        # A node that is silent or has yet to join takes the release when it comes. A gateway is waited for.
+        awaited = ("head",) if upgrade.fallback else ("head", "backup")
+        members = (
+            one for one in roster.members.values() if one.is_controller or one.name not in upgrade.excused
+        )
+        present = [one for one in members if one.role in awaited or self._is_present(one)]
         moved = (
             present
             if upgrade.stage == "fetching"
@@ -132,7 +141,8 @@ class Upgrades:
     def _failure_of(self, member: Member) -> str:
         word = self.keeper.words.get(member.name)
         is_current = word is not None and word.report.tried == self.manifests.id_of(member.name)
-        return f"{member.name}: {word.report.error}" if word and is_current and word.report.error else ""
+        error = self.keeper.lasting_error(member.name) if is_current else ""
+        return error and f"{member.name}: {error}"
 
     def _is_through(self, member: Member, upgrade: Upgrade) -> bool:
         """On the way back, a machine that is broken anyway must not hold up the others."""

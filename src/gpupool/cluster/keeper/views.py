@@ -12,11 +12,11 @@ from gpupool.cluster.keeper.scaling import month_of
 from gpupool.domain.cluster_views import ClusterStatus, MachineInfo, UpgradeInfo
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.printable import printable
-from gpupool.domain.units import SECOND_MS
+from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.policy import node_scaling
 
-_FAILS_FOR_MS = 20 * SECOND_MS
-"""A first try may come before the head is ready for it."""
+_MOVED_WITHIN_MS = 30 * MINUTE_MS
+"""A cloud may take days, and no command waits for that."""
 _NOTICED_WITHIN_MS = 45 * SECOND_MS
 
 
@@ -51,14 +51,17 @@ def status(keeper: Keeper, manifests: Manifests) -> ClusterStatus:
             gateway_url=groundwork.url(roster, spec, places.PUBLIC_GATEWAY_PORT),
             is_settled=not (is_moving or (is_policy_due and keeper.nodes is not None) or keeper.is_outdated),
             machines=[_info(manifests, *pair) for pair in zip(members, standings, strict=True)],
-            upgrade=UpgradeInfo(
-                to=str(upgrade.target), stage=upgrade.stage, backup=upgrade.backup, failure=upgrade.failure
-            )
-            if upgrade
-            else None,
+            upgrade=_upgrade_info(keeper),
             on_demand_spent=float(node_scaling.cost(rent, spent_ms)) if rent else None,
             warnings=[printable(one) for one in _warnings(keeper, members)],
         )
+
+
+def _upgrade_info(keeper: Keeper) -> UpgradeInfo | None:
+    if (upgrade := keeper.roster.upgrade) is None:
+        return None
+    stage = "keeper" if keeper.is_outdated else upgrade.stage
+    return UpgradeInfo(to=str(upgrade.target), stage=stage, backup=upgrade.backup, failure=upgrade.failure)
 
 
 def _info(manifests: Manifests, member: Member, standing: _Standing) -> MachineInfo:
@@ -93,7 +96,8 @@ def _standing(keeper: Keeper, manifests: Manifests, member: Member) -> _Standing
             return _Standing("failed", next(iter(blocked), member.note), False)
         return _Standing("launching", member.note)
     if member.stage != "present":
-        return _Standing("replacing", member.note)
+        is_prompt = keeper.clock() - member.since_ms < _MOVED_WITHIN_MS and not member.is_refused
+        return _Standing("failed" if member.is_refused else "replacing", member.note, is_prompt)
     if not member.secret_digest or member.token:
         is_late = not member.is_made and keeper.clock() > member.token_ends_ms > 0
         return _Standing("joining", member.note, not is_late)
@@ -102,14 +106,12 @@ def _standing(keeper: Keeper, manifests: Manifests, member: Member) -> _Standing
 
 def _of_joined(keeper: Keeper, manifests: Manifests, member: Member) -> _Standing:
     word, now_ms = keeper.words.get(member.name), keeper.clock()
-    if not keeper.is_heard(member.name) and not (
-        word and word.report.doing and now_ms - word.heard_ms < keeper.spec.join_timeout_ms
-    ):
+    if not keeper.is_heard(member.name):
         return _Standing("unreachable", member.note or "its service gpupool-machine is silent", False)
     if word is None:
         return _Standing("unknown", "it has yet to speak")
-    if word.report.error and now_ms - word.since_ms >= _FAILS_FOR_MS:
-        return _Standing("failed", word.report.error, False)
+    if error := keeper.lasting_error(member.name):
+        return _Standing("failed", error, False)
     if not member.is_surveyed and member.note:
         return _Standing("failed", member.note, False)
     wants_gateway = member.role == ("backup" if keeper.spec.has_backup else "head") and not member.gateway

@@ -38,6 +38,9 @@ def read_reservation(keeper: Keeper) -> None:
             keeper.cloud.prepare(found)
     commitment = commitments.commitment_of(spec.provider, found, spec.commitment)
     with keeper.changing() as roster:
+        if keeper.spec.reservation != spec.reservation:
+            keeper.since_ms.pop(RESERVATION, None)
+            return
         # One that has been replaced or has ended still explains past hours.
         if not commitments.lack_of(commitment):
             roster.commitments[commitments.name_of(spec.provider, found)] = commitment

@@ -1,5 +1,6 @@
 """Makes this machine what a manifest says. Doing so again changes nothing."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from gpupool.cluster.machine.system import attempt, install_script, last_words, 
 from gpupool.cluster.messages import Manifest
 from gpupool.domain.errors import PoolError
 
+_SET_ASIDE = ".before-gpupool"
 _HOSTS = Path("/etc/hosts")
 _BEGIN, _END = "# The machines of gpupool's cluster\n", "# The end of gpupool's machines\n"
 
@@ -33,7 +35,7 @@ def converge(manifest: Manifest, link: dict[str, Any], say: Callable[[str], None
         _mount(manifest, applied, say)
     for folder in manifest.folders:
         accounts.ensure_folder(folder, applied)
-    services.bring_up(manifest.services, applied, say)
+    services.bring_up(manifest, applied, say)
     for folder_path in installer.PARTS.glob("[a-z]*-*"):
         if manifest.prunes and folder_path.name not in manifest.parts:
             shutil.rmtree(folder_path)
@@ -49,20 +51,31 @@ def write_hosts(lines: str) -> None:
 
 def _write_files(manifest: Manifest, applied: Applied) -> None:
     wanted = [file.path for file in manifest.files]
-    stale = [path for path in applied.files if path not in wanted]
+    others = [path for path in applied.files if path not in wanted]
+    stale, kept = (others, []) if manifest.is_whole else ([], others)
+    for path in wanted:
+        if path not in applied.files and os.path.lexists(path) and not os.path.lexists(path + _SET_ASIDE):
+            os.link(path, path + _SET_ASIDE, follow_symlinks=False)
     changed = [file for file in manifest.files if _content(file.path) != file.content]
-    applied.files = stale + wanted
+    applied.files = others + wanted
     # Noted, since a crash after the writing would leave nothing to show that systemd has yet to read them.
     applied.must_reload |= any("/systemd/" in path for path in (*stale, *(file.path for file in changed)))
     applied.save()
     for path in stale:
-        Path(path).unlink(missing_ok=True)
+        take_back(path)
     for file in changed:
         installer.write(Path(file.path), file.content, file.mode, file.owner)
     if applied.must_reload:
         run("systemctl", "daemon-reload")
-    applied.files, applied.must_reload = wanted, False
+    applied.files, applied.must_reload = kept + wanted, False
     applied.save()
+
+
+def take_back(path: str) -> None:
+    """What the site had there returns."""
+    Path(path).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        os.rename(path + _SET_ASIDE, path)
 
 
 def _content(path: str) -> str | None:

@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from gpupool.cluster.places import OWN_PART
 from gpupool.domain.errors import PoolError
 
 _RETRY_S = 1.0
+_HEARTBEAT_S = 15.0
 _REFUSED_RETRY_S = 60.0
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -44,7 +47,9 @@ class Daemon:
                 self._tell(has_left=True)
                 leaving.uninstall()
                 return
-            if self._apply(manifest) and manifest.active[0] != OWN_PART:
+            with self._heartbeats():
+                is_applied = self._apply(manifest)
+            if is_applied and manifest.active[0] != OWN_PART:
                 self._tell()
                 return
 
@@ -86,8 +91,27 @@ class Daemon:
             run("systemctl", "reboot")
             time.sleep(_REFUSED_RETRY_S)
 
+    @contextmanager
+    def _heartbeats(self) -> Iterator[None]:
+        """A gateway may drain for minutes, and the keeper must not take that for silence."""
+        is_over = threading.Event()
+
+        def beat() -> None:
+            while not is_over.wait(_HEARTBEAT_S):
+                self._send()
+
+        (thread := threading.Thread(target=beat, daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
     def _tell(self, **news: Any) -> None:
         self._report = replace(self._report, **news)
+        self._send()
+
+    def _send(self) -> None:
         with suppress(OSError, installer.Refused):
             installer.call(self._link, "/report", msgspec.json.encode(self._report))
 

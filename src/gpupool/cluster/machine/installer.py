@@ -26,6 +26,7 @@ CREDENTIAL = Path("/etc/gpupool/machine.json")
 UNIT = """[Unit]
 Description=gpupool: {what}
 After=network.target
+StartLimitIntervalSec=0
 
 [Service]
 ExecStart=/opt/gpupool/bin/python -P -m gpupool.cluster.{module}
@@ -83,8 +84,11 @@ def activate(parts: Sequence[str]) -> None:
     if not (ROOT / "bin/gpupool").exists():
         venv.create(ROOT, symlinks=True)
         write(ROOT / "bin/gpupool", _COMMAND, 0o755)
-    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(ROOT)}))
-    write(site / "gpupool.pth", "".join(f"{PARTS / part}\n" for part in parts))
+    write(path_file(), "".join(f"{PARTS / part}\n" for part in parts))
+
+
+def path_file() -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(ROOT)}), "gpupool.pth")
 
 
 def write(path: Path, content: str, mode: int = 0o644, owner: str | None = None) -> None:

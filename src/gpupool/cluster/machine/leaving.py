@@ -6,7 +6,7 @@ from pathlib import Path
 from gpupool.cluster import places
 from gpupool.cluster.machine import services
 from gpupool.cluster.machine.applied import Applied
-from gpupool.cluster.machine.converging import write_hosts
+from gpupool.cluster.machine.converging import take_back, write_hosts
 from gpupool.cluster.machine.installer import ROOT
 from gpupool.cluster.machine.system import attempt
 from gpupool.cluster.messages import Service
@@ -25,14 +25,18 @@ def undo() -> None:
         shutil.rmtree(folder, ignore_errors=True)
     if applied.mount_unit:
         attempt("systemctl", "--quiet", "--no-reload", "disable", "--now", applied.mount_unit)
-    for path in applied.files:
-        Path(path).unlink(missing_ok=True)
+    while applied.files:
+        # Noted first: a second time, the site's own file would go.
+        path = applied.files.pop()
+        applied.save()
+        take_back(path)
     for service in applied.services.values():
         if service.is_shared and service.verb != "restart":
             attempt("systemctl", "try-reload-or-restart", service.unit)
     write_hosts("")
     for user in applied.users:
         attempt("userdel", "--force", user)
+    attempt("groupdel", places.USERS_GROUP)
     places.APPLIED.unlink(missing_ok=True)
 
 

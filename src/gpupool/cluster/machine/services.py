@@ -3,13 +3,13 @@
 import socket
 import time
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from gpupool.cluster.machine.applied import Applied
 from gpupool.cluster.machine.system import attempt, last_words, run
-from gpupool.cluster.messages import Service
+from gpupool.cluster.messages import Manifest, Service
 from gpupool.domain.errors import PoolError
 
 _READY_WITHIN_S = 300
@@ -18,20 +18,22 @@ _BALANCER_NOTICES_S = 1.5
 _NEVER_STARTED = "-"
 
 
-def bring_up(services: Sequence[Service], applied: Applied, say: Callable[[str], None]) -> None:
+def bring_up(manifest: Manifest, applied: Applied, say: Callable[[str], None]) -> None:
+    services = manifest.services
     units = [service.unit for service in services]
-    for unit in [unit for unit in applied.services if unit not in units]:
+    for unit in [unit for unit in applied.services if unit not in units and manifest.is_whole]:
         stop(applied.services[unit])
         del applied.services[unit]
     new = [one for one in services if one.unit not in applied.services]
-    if disabled := [one.unit for one in new if attempt("systemctl", "is-enabled", one.unit) != "enabled\n"]:
+    own = [one for one in new if not one.verb.startswith("try-")]
+    if disabled := [one.unit for one in own if attempt("systemctl", "is-enabled", one.unit) != "enabled\n"]:
         run("systemctl", "--quiet", "--no-reload", "enable", *disabled)
     applied.services |= {one.unit: replace(one, stamp=_NEVER_STARTED) for one in new}
     applied.save()
     states = attempt("systemctl", "is-active", *units).split() if units else []
     for service, state in zip(services, states, strict=True):
         is_changed = applied.services[service.unit].stamp != service.stamp
-        if is_changed or state != "active":
+        if is_changed or (state != "active" and not service.verb.startswith("try-")):
             say(f"starting {service.unit}")
             # A rollback to the last good stamp must restart it too.
             applied.services[service.unit] = replace(service, stamp=_NEVER_STARTED)
