@@ -75,7 +75,8 @@ def test_drivers_of_one_process_keep_to_one_count(name, world):
     declared = {"declared": {"shape": "Standard_ND96isr_H100_v5", "nodes": 1}} if name == "azure" else {}
     with standing_in(name, world) as stand_in:
         clouds = [stand_in.driver("lab", **declared) for _ in range(4)]
-        reservation = clouds[0].reservation("declared" if declared else stand_in.reservation_id)
+        id = "declared" if declared else stand_in.reservation_id
+        reservation, *_ = [cloud.reservation(id) for cloud in clouds]  # So that none is slower to begin.
         clouds[0].prepare(reservation)
         with ThreadPoolExecutor(4) as threads:
             tries = [
