@@ -192,3 +192,12 @@ def test_a_changed_address_and_a_change_of_mind_are_changes(rig):
     assert rig.wish(seats=moved).changes == ["keep w3 after all"]
     rig.advance(MINUTE_MS)
     assert (rig.states()["w3"], rig.tested) == ("ready", ["w3"])
+
+
+def test_an_account_that_slurmctld_has_missed_is_made_up_for_and_saved_for_the_backup(tmp_path):
+    rig = Rig.on_premises(tmp_path, backup=True).settle()
+    rig.advance(MINUTE_MS)
+    assert rig.commands == ["scontrol reconfigure"]
+    rig.accounts.append(99)
+    rig.advance(2 * MINUTE_MS)
+    assert rig.commands[1:] == ["systemctl restart slurmctld", "scontrol reconfigure"]

@@ -21,7 +21,7 @@ POLICY = {
     "guarantees": {"chat": {"project": "llm", "gpus": 1, "run_as": "chat"}},
     "health": {"lost_after": "6s"},
 }
-TRACES = "ls -d /opt/gpupool /etc/gpupool /var/lib/gpupool* /etc/slurm/*.conf /etc/systemd/*/gpupool* || :"
+TRACES = "ls -d /opt/gpupool /etc/gpupool /var/lib/gpupool* /etc/slurm/s*.conf /etc/*/*/gpupool* || :"
 STARTS = (
     "systemctl show -p Id,InvocationID 'gpupool*' 'slurm*' munge mariadb ssh;"
     "cd /etc; find gpupool slurm munge hosts passwd systemd/system -type f -printf '%p %T@\\n'"

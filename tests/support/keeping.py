@@ -93,6 +93,7 @@ class Rig:
         self.secrets, self.manifests_taken, self.tested, self.restored = {}, {}, [], []
         self.silent, self.errors = set(), lambda name, manifest: ""
         self.gpus, self.boots_machines, self.has_moved_on = 8, True, False
+        self.accounts, self.known_accounts, self.commands = [1], [1], []
         self.path = folder / "roster.json"
         founding = Founding(Wish(spec=self.spec, seats=tuple(seats)), FIRST, _KEY)
         self.path.write_bytes(msgspec.json.encode(first_roster(founding, self.now_ms)))
@@ -126,7 +127,7 @@ class Rig:
         self.keeper = Keeper(
             self.path, self.pool, lambda _: self.cloud, lambda: self.now_ms, lambda work: work()
         )
-        self.manifests = Manifests(self.keeper)
+        self.keeper.run, self.manifests = self._run, Manifests(self.keeper)
         backups = (
             lambda at_ms: f"backup-{at_ms}",
             lambda _: self.has_moved_on and not self.restored,
@@ -134,6 +135,15 @@ class Rig:
         )
         self.upgrades = Upgrades(self.keeper, self.manifests, *backups)
         self.desk = Desk(self.keeper, self.manifests, self.upgrades)
+
+    def _run(self, *command):
+        if command[0] == "sacctmgr":
+            return "".join(f"{id}|normal\n" for id in self.accounts)
+        if "assoc_mgr" in command:
+            return " ".join(f"ID={id} ParentID=99" for id in self.known_accounts)
+        self.commands.append(" ".join(command))
+        self.known_accounts = list(self.accounts)
+        return ""
 
     def join(self, name, token):
         joining.redeem(self.keeper, token, secret := f"{token} of the machine")

@@ -8,6 +8,7 @@ crash. It raises only these, each with the cause and the fix:
     Forbidden         they lack a permission
     InvalidInput      a setting is wrong
     NotFound          there is no such reservation
+    Conflict          it is in use, or in the wrong state for now
     Unavailable       throttled, unreachable, or the outcome is unknown: repeat the same call
     NoCapacity        nothing was launched or started, and there may be room later
     PoolError         it failed for certain
@@ -105,9 +106,6 @@ class Maintenance:
 
 
 class Cloud(Protocol):
-    keeps_machines: bool
-    """A machine moves to another host with its disk, so `withdraw` and `maintain` never delete it."""
-
     def check(self) -> None:
         """The credentials, and what the settings name. It changes nothing."""
 
@@ -141,7 +139,7 @@ class Cloud(Protocol):
         """Reports the host, gets the machine off it, and says what was done.
 
         The machine is then gone or `deleting`, and another is launched; or `stopped`, and is to be started;
-        or the cloud is moving it. A refused report is no failure if the machine can be moved without it.
+        or the cloud is moving it. Neither a machine that is gone nor a refused report is a failure.
         """
 
     def start(self, id: str) -> None: ...

@@ -31,8 +31,9 @@ def fill(cloud, reservation):
 def bring_back(cloud, reservation, id):
     """As a cluster does after `withdraw` and `maintain`."""
     left = cloud.machine(id)
-    assert (left is not None and left.state != "deleting") == cloud.keeps_machines
-    if not cloud.keeps_machines:
+    keeps_machines = type(cloud).__module__.split(".")[2] in ("azure", "gcp", "nebius")
+    assert (left is not None and left.state != "deleting") == keeps_machines
+    if not keeps_machines:
         return cloud.machine(insist(cloud.launch, a_launch(reservation)).id)
     if left.state == "stopped":
         cloud.start(id)

@@ -244,3 +244,18 @@ def test_another_reservation_takes_the_place_of_the_old_ones_nodes(build, stand_
         rig.wish({"reservation": other})
     verdict = rig.wish({"reservation": other}, may_remove=True)
     assert (verdict.leaving, verdict.launches, rig.keeper.reservation) == (("lab-001",), 1, None)
+
+
+@in_one_cloud
+def test_a_second_machine_of_one_launch_is_deleted(build, world):
+    rig = build(nodes=1).settle()
+    (first,) = world.live
+    world.create(first.tags, "", "reserved", **first.own)
+    rig.advance(MINUTE_MS)
+    assert world.live == [first]
+
+
+@in_one_cloud
+def test_a_cluster_cannot_move_out_of_sight_of_its_machines(build):
+    with pytest.raises(Conflict, match="Put `region` back"):
+        build().wish({"aws": SETTINGS | {"region": "us-east-2"}})

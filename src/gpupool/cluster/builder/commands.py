@@ -139,7 +139,9 @@ def reservations(spec: ClusterSpec) -> list[dict[str, object]]:
         raise InvalidInput("only a cloud has reservations. Write your own under `commitments`", ("provider",))
     listed: list[dict[str, object]] = []
     for found in asyncio.run(calling(connect(spec).reservations)):
-        terms = spec.commitment if found.id == spec.reservation else type(spec.commitment)()
+        terms = (
+            spec.commitment if found.id.lower() == str(spec.reservation).lower() else type(spec.commitment)()
+        )
         commitment = commitments.commitment_of(spec.provider, found, terms)
         notes = (
             found.hindrance,

@@ -74,7 +74,9 @@ class Creation:
         if spec.cloud:
             account = self._account = await cloud_steps.look_at(connect(spec), self.record)
             own = next((one for one in account.machines if one.id == self.record.saved.head_id), None)
-            self.wish = replace(self.wish, environment=dict(account.cloud.head_environment()))
+            self.wish = replace(
+                self.wish, environment=dict(await cloud_steps.calling(account.cloud.head_environment))
+            )
             self._visits = [Visit(cloud_steps.head_seat(spec, own), self.head.host)]
             if own and self.record.saved.has_own_host_key:
                 self.record.saved.head_address = own.public_address or own.address

@@ -19,7 +19,7 @@ from gpupool.cluster.messages import Report
 from gpupool.domain.errors import InvalidInput, NotFound, PoolError
 
 _LONGEST_BODY_BYTES = 16 * 1024
-_HELD_FOR_S = 30.0
+_HELD_FOR_S = 20.0
 _RETRIED_AFTER_S = 5.0
 _GATHERED_FOR_S = 0.05
 _DOWNLOADS_AT_ONCE = 32

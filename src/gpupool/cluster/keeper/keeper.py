@@ -6,13 +6,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 
 from gpupool.client.client import Client
 from gpupool.cluster.keeper.roster import Member, Roster
+from gpupool.cluster.machine.system import run
 from gpupool.cluster.messages import Report
 from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.specs.cluster import ClusterSpec
@@ -25,6 +26,7 @@ RESERVATION, MACHINES, MAINTENANCE = "the reservation", "the cloud's machines", 
 SHARED_PARTS = "the cloud's shared parts"
 SILENT_AFTER_MS = 75 * SECOND_MS
 _FAILS_FOR_MS = 12 * SECOND_MS
+_COMMAND_TIMEOUT_S = 60
 MOST_ERRANDS = 24
 """Clouds limit the rate of requests."""
 
@@ -75,6 +77,7 @@ class Keeper:
         self.on_change: Callable[[], object] = lambda: None
         self.is_superseded: Callable[[], bool] = lambda: False
         """The head would start it from other code than it runs."""
+        self.run: Callable[..., str] = partial(run, timeout_s=_COMMAND_TIMEOUT_S)
         self.generation = 0
         self.lock = threading.RLock()
         self._path = path

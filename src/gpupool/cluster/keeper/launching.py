@@ -92,6 +92,8 @@ def _take_outcome(keeper: Keeper, roster: Roster, member: Member, outcome: Machi
         member.note, member.waiting_since_ms = "", None
         member.token_ends_ms = now_ms + keeper.spec.join_timeout_ms
     elif isinstance(outcome, NoCapacity):
+        # After a lost reply, the machine that fills the reservation may be this very one.
+        roster.abandoned_keys[member.launch_key] = now_ms
         member.launch_key = member.token = ""
         await_capacity(keeper, member, outcome.message)
     elif type(outcome) is PoolError:

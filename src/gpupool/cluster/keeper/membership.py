@@ -18,13 +18,14 @@ FIRST_UID = 20_001
 _REMOVED = "it is being removed"
 URGENCIES: tuple[Urgency, ...] = "now", "after-checkpoint", "when-idle"
 _SYSTEM_USERS = {"root", "slurm", "munge", "mysql", "haproxy", "nobody", SERVICE_USER, ADMIN}
+_OF_THE_PLACE = "region", "zone", "project", "subscription", "resource_group", "compartment", "vpc", "subnet"
 _OF_MEMBERS = {"nodes", "adopt", "pool", "ssh", "onprem"}
 
 
 def grant(roster: Roster, wish: Wish, now_ms: int, busy_gpus: dict[str, int], guaranteed: int = 0) -> Verdict:
     spec = ClusterSpec.model_validate(wish.spec)
     changes = list(_take_settings(roster, wish, spec)) if roster.members else []
-    is_moving = roster.spec.get("reservation") != wish.spec.get("reservation")
+    is_moving = str(roster.spec.get("reservation")).lower() != str(spec.reservation).lower()
     roster.spec, roster.site_certificate = wish.spec, wish.certificate
     roster.environment = roster.environment if wish.environment is None else wish.environment
     roster.policy = roster.policy if wish.policy is None else wish.policy
@@ -101,6 +102,11 @@ def _take_settings(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[st
         if getattr(before, key) != getattr(spec, key):
             what = "whether it has a backup controller" if key == "has_backup" else f"its `{key}`"
             raise Conflict(f"a cluster cannot change {what}. Put that back, or delete the cluster first")
+    for key in _OF_THE_PLACE:
+        if getattr(before.cloud, key, None) != getattr(spec.cloud, key, None):
+            raise Conflict(
+                f"the cluster would lose sight of its machines. Put `{key}` back", (spec.provider, key)
+            )
     old, new = before.document(), spec.document()
     if keys := [key for key in new if old[key] != new[key] and key not in _OF_MEMBERS]:
         yield f"change {', '.join(keys)}"

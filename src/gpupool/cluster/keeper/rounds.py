@@ -1,6 +1,6 @@
 """One round of all that the keeper does by itself. Each part compares what is with what should be."""
 
-from gpupool.cluster.keeper import admitting, launching, remedies, retiring, scaling, standby, watching
+from gpupool.cluster.keeper import admitting, launching, remedies, retiring, scaling, slurm_accounts, watching
 from gpupool.cluster.keeper.keeper import Keeper
 from gpupool.cluster.keeper.upgrading import Upgrades
 from gpupool.domain.errors import PoolError
@@ -32,7 +32,7 @@ def take_round(keeper: Keeper, upgrades: Upgrades) -> None:
         "credentials": admitting.give_credentials,
         "removing nodes": retiring.retire,
         "clearing nodes for maintenance": remedies.clear_for_maintenance,
-        "the backup controller": standby.keep_current,
+        "watching Slurm": slurm_accounts.keep_current,
     }
     with_cloud = {
         "watching the cloud": watching.watch,

@@ -123,7 +123,8 @@ def mount_unit(storage: Storage, source: str) -> File:
     name = storage.mount.strip("/").replace("-", "\\x2d").replace("/", "-")
     return File(
         f"{places.UNITS}/{name}.mount",
-        f"# {places.MARK}\n[Mount]\nWhat={source}\nWhere={storage.mount}\nType={storage.type}\n"
+        f"# {places.MARK}\n[Unit]\nBefore=remote-fs.target\n\n"
+        f"[Mount]\nWhat={source}\nWhere={storage.mount}\nType={storage.type}\n"
         f"Options={storage.options},_netdev\nLazyUnmount=yes\n\n[Install]\nWantedBy=remote-fs.target\n",
     )
 

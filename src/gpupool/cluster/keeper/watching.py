@@ -68,9 +68,18 @@ def _read_machines(keeper: Keeper) -> None:
             for key, since_ms in roster.abandoned_keys.items()
             if key in listed or asked_ms - since_ms < _APPEARS_WITHIN_MS
         }
-        strays = [
-            one for one in machines if one.launch_key in roster.abandoned_keys and one.state != "deleting"
-        ]
+        # Without idempotency, one key can bring a second machine.
+        chosen = {
+            one.launch_key: one.machine_id
+            for one in roster.members.values()
+            if one.launch_key and one.machine_id
+        }
+        unwanted = (
+            one
+            for one in machines
+            if one.launch_key in roster.abandoned_keys or chosen.get(one.launch_key, one.id) != one.id
+        )
+        strays = [one for one in unwanted if one.state != "deleting"]
     for stray in strays:
         keeper.send(f"deleting {stray.id}", partial(keeper.cloud.delete, stray.id), is_of_member=True)
 

@@ -76,6 +76,9 @@ def take_back(path: str) -> None:
     Path(path).unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         os.rename(path + _SET_ASIDE, path)
+    if (folder := os.path.dirname(path)).endswith((".service.d", "gpupool-keys")):
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def _content(path: str) -> str | None:

@@ -48,7 +48,7 @@ def call(link: dict[str, Any], path: str, body: bytes | None = None, into: Any =
     unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
     with closing(
-        http.client.HTTPSConnection(link["host"], link["port"], timeout=90, context=unchecked)
+        http.client.HTTPSConnection(link["host"], link["port"], timeout=30, context=unchecked)
     ) as head:
         head.connect()
         if hashlib.sha256(head.sock.getpeercert(True) or b"").hexdigest() != link["fingerprint"]:

@@ -39,8 +39,6 @@ def connect(settings: Aws, cluster: str) -> Cloud:
 
 
 class AwsCloud:
-    keeps_machines = False
-
     def __init__(self, client: Any, settings: Aws, cluster: str, patience: Patience) -> None:
         self._ec2, self._settings, self._cluster, self._patience = Ec2(client), settings, cluster, patience
         self._reservations = Reservations(self._ec2, settings.region)

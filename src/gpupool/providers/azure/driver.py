@@ -52,8 +52,6 @@ def _signed_in() -> TokenCredential:
 
 
 class AzureCloud:
-    keeps_machines = True
-
     def __init__(
         self,
         settings: Azure,

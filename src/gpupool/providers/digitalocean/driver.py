@@ -40,8 +40,6 @@ def _token(variable: str) -> str:
 
 
 class DigitalOceanCloud:
-    keeps_machines = False
-
     def __init__(
         self, client: Any, settings: DigitalOcean, cluster: str, patience: Patience, head_token: str
     ) -> None:

@@ -35,8 +35,6 @@ def connect(settings: Gcp, cluster: str) -> Cloud:
 
 
 class GcpCloud:
-    keeps_machines = True
-
     def __init__(self, settings: Gcp, cluster: str, clients: Clients, patience: Patience) -> None:
         self._api, self._cluster = Api(clients, settings, patience), cluster
         self._instances = clients.instances

@@ -37,8 +37,6 @@ def connect(settings: Nebius, cluster: str) -> Cloud:
 
 
 class NebiusCloud:
-    keeps_machines = True
-
     def __init__(self, settings: Nebius, cluster: str, sdk: SDK, patience: Patience) -> None:
         self._settings, self._cluster = settings, cluster
         self._api = Api(sdk, patience)

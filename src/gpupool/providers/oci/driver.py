@@ -33,8 +33,6 @@ def connect(settings: Oci, cluster: str) -> Cloud:
 
 
 class OciCloud:
-    keeps_machines = False
-
     def __init__(self, settings: Oci, cluster: str, clients: Clients, patience: Patience) -> None:
         self._api, self._cluster = Api(clients, settings, patience), cluster
         self._fabric, self._describer = Fabric(self._api, cluster), Describer(self._api, cluster)
