@@ -70,8 +70,10 @@ $(BIN)/pip:
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+# Compiling the cloud SDKs would take minutes, and little of them is used.
 .venv/.dev: .venv/.product
 	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[aws,azure,digitalocean,gcp,nebius,oci]" --no-compile
 	touch $@
 
 .venv/.programs: .venv/.dev

@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from gpupool.domain.errors import PoolError
+from gpupool.domain.errors import Conflict
 
 CLUSTER_TAG = "gpupool-cluster"
 NODE_TAG = "gpupool-node"
@@ -28,9 +28,8 @@ MAX_USER_DATA_BYTES = 16_000
 MachineState = Literal["starting", "running", "stopping", "stopped", "repairing", "deleting"]
 
 
-class NoCapacity(PoolError):
-    code = "no_capacity"
-    http_status = 409
+class NoCapacity(Conflict):
+    exit_status = 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from gpupool.cluster.builder.seating import Visit
 from gpupool.cluster.builder.shell import Shells
 from gpupool.cluster.keeper import membership
 from gpupool.cluster.keeper.roster import Roster
+from gpupool.cluster.keeper.users import unix_users
 from gpupool.cluster.machine.system import install_script
 from gpupool.cluster.wishes import Founding, Verdict, Wish
 from gpupool.domain.errors import Conflict, InvalidInput, PoolError
@@ -62,7 +63,7 @@ class Creation:
     def __post_init__(self) -> None:
         self.head = Head(self.shells, self.record)
         self._spec = self.record.spec
-        self._users = membership.unix_users(self._spec, self.wish.policy)
+        self._users = unix_users(self._spec, self.wish.policy)
         self._parcel = own_parcel(self._spec.provider)
         self._account: Account | None = None
         self._visits: list[Visit] = []

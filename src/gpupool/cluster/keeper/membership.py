@@ -1,23 +1,18 @@
 """From what an operator wants to the members that a cluster has. It touches no machine."""
 
 import itertools
-import re
 from collections.abc import Iterator
 
 from gpupool.cluster.keeper.roster import Member, Roster
-from gpupool.cluster.places import ADMIN, SERVICE_USER, TESTER
+from gpupool.cluster.keeper.users import give_uids
 from gpupool.cluster.wishes import Origin, Seat, Verdict, Wish
 from gpupool.domain.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.specs.cluster import ClusterSpec
-from gpupool.domain.specs.cluster_parts import UNIX_NAME
-from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import count_of
 
-FIRST_UID = 20_001
 _REMOVED = "it is being removed"
 URGENCIES: tuple[Urgency, ...] = "now", "after-checkpoint", "when-idle"
-_SYSTEM_USERS = {"root", "slurm", "munge", "mysql", "haproxy", "nobody", SERVICE_USER, ADMIN}
 _OF_THE_PLACE = "region", "zone", "project", "subscription", "resource_group", "compartment", "vpc", "subnet"
 _OF_MEMBERS = {"nodes", "adopt", "pool", "ssh", "onprem"}
 
@@ -29,7 +24,7 @@ def grant(roster: Roster, wish: Wish, now_ms: int, busy_gpus: dict[str, int], gu
     roster.spec, roster.site_certificate = wish.spec, wish.certificate
     roster.environment = roster.environment if wish.environment is None else wish.environment
     roster.policy = roster.policy if wish.policy is None else wish.policy
-    changes += _give_uids(roster, wish, spec)
+    changes += give_uids(roster, wish, spec)
     for member in roster.members.values():
         if member.stage == "failed":
             member.stage, member.failures, member.retry_ms = "launching", 0, 0
@@ -86,16 +81,6 @@ def add_node(roster: Roster, cluster: str, origin: Origin, now_ms: int, is_extra
     return member
 
 
-def unix_users(spec: ClusterSpec, policy: dict[str, object] | None) -> list[str]:
-    pool = PoolSpec.model_validate(policy or {})
-    named = [one.unix_user for one in pool.users.values()] + [one.run_as for one in pool.guarantees.values()]
-    names = list(dict.fromkeys([TESTER, *spec.users, *filter(None, [*named, pool.health.tests.run_as])]))
-    for name in names:
-        if name in _SYSTEM_USERS or not re.fullmatch(UNIX_NAME, name):
-            raise InvalidInput(f"work cannot run as '{name}'. Name an ordinary Unix user", ("users", name))
-    return names
-
-
 def _take_settings(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[str]:
     before = ClusterSpec.model_validate(roster.spec)
     for key in ("name", "provider", "storage", "has_backup"):
@@ -116,23 +101,6 @@ def _take_settings(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[st
         yield "give the head other credentials"
     if wish.policy not in (None, roster.policy):
         yield "apply the pool's policy"
-
-
-def _give_uids(roster: Roster, wish: Wish, spec: ClusterSpec) -> Iterator[str]:
-    names = unix_users(spec, roster.policy)
-    asked = wish.uids | {name: one.uid for name, one in spec.users.items() if one.uid}
-    for name in names:
-        if roster.uids.get(name, uid := asked.get(name)) != uid and uid is not None:
-            raise Conflict(f"{name} has uid {roster.uids[name]} in the cluster, not {uid}", ("users", name))
-    for name, uid in roster.uids.items():
-        if other := next((other for other in names if other != name and asked.get(other) == uid), None):
-            raise Conflict(f"uid {uid} is {name}'s in the cluster. Give {other} another", ("users", other))
-    taken = {*roster.uids.values(), *asked.values()}
-    free = (uid for uid in itertools.count(FIRST_UID) if uid not in taken)
-    new = {name: asked.get(name) or next(free) for name in names if name not in roster.uids}
-    roster.uids |= new
-    if named := [f"{name} (uid {uid})" for name, uid in new.items() if name not in wish.uids]:
-        yield f"add users {', '.join(named)}"
 
 
 def _take_seat(roster: Roster, seat: Seat, now_ms: int, changes: list[str]) -> Member | None:

@@ -9,8 +9,8 @@ import re
 from contextlib import suppress
 from functools import partial
 
+from gpupool.cluster.keeper.drafting import digest
 from gpupool.cluster.keeper.keeper import Keeper
-from gpupool.cluster.keeper.manifests import digest
 from gpupool.domain.errors import PoolError
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
 

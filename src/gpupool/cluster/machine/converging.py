@@ -43,7 +43,7 @@ def converge(manifest: Manifest, link: dict[str, Any], say: Callable[[str], None
 
 def write_hosts(lines: str) -> None:
     """First, so that a host's own name means its address in the cluster, not Debian's 127.0.1.1."""
-    before = _HOSTS.read_text(errors="surrogateescape") if _HOSTS.exists() else ""
+    before = _content(str(_HOSTS)) or ""
     others = re.sub(f"{_BEGIN}.*?{_END}", "", before, flags=re.DOTALL)
     if (after := (lines and f"{_BEGIN}{lines}{_END}") + others) != before:
         installer.write(_HOSTS, after)
