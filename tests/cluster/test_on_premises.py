@@ -150,6 +150,10 @@ def test_a_user_runs_a_job_on_two_nodes_and_plain_slurm_over_ssh(operator):
     assert "Permission denied" in ssh(operator, "w1", "true").stderr
     secrets = "/etc/munge/* /etc/gpupool/machine.json /etc/gpupool/tls.pem /var/lib/*/roster.json"
     assert ssh(operator, "head", f"cat {secrets}").stdout == ""
+    assert (
+        "on its head"
+        in operator.hosts["w2"].run("/usr/local/bin/gpupool plan /etc/hosts", check=False).stderr
+    )
     question = (
         'echo \'{"verb": "access", "arguments": 0}\' | /opt/gpupool/bin/python -m gpupool.cluster.keeper'
     )

@@ -76,6 +76,9 @@ def main() -> None:
     except PoolError as error:
         print(f"error: {error.message}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except ModuleNotFoundError as error:
+        cure = "In a built cluster, run it on its head. Elsewhere, install gpupool again"
+        sys.exit(f"error: this command needs the library {error.name}. {cure}")
     except OSError as error:
         # Or Python would complain again of what stdout did not take, as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,7 +1,5 @@
 """Each machine's manifest. Its id is worked out without it, since most are never sent."""
 
-
-
 from gpupool.cluster.keeper import groundwork
 from gpupool.cluster.keeper.drafting import Draft, clients_of, digest
 from gpupool.cluster.keeper.keeper import Keeper

@@ -45,8 +45,10 @@ def bring_up(manifest: Manifest, applied: Applied, say: Callable[[str], None]) -
 
 def stop(service: Service) -> None:
     if not service.is_shared:
-        attempt("systemctl", "--quiet", "--no-reload", "disable", "--now", service.unit)
+        # It has nothing left to save. The stop comes first, or it would be restarted.
+        attempt("systemctl", "--no-block", "stop", service.unit)
         attempt("systemctl", "kill", "--signal=KILL", service.unit)
+        attempt("systemctl", "--quiet", "--no-reload", "disable", "--now", service.unit)
         attempt("systemctl", "reset-failed", service.unit)
 
 

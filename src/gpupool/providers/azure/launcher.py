@@ -61,6 +61,8 @@ class Launcher:
                         *group_and_name(id), request, match_condition=MatchConditions.IfMissing
                     ),
                 )
+            except NoCapacity:
+                raise
             except Conflict:
                 return None  # The SDK has repeated a request that got through.
             except NotFound as error:

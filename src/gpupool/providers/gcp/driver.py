@@ -81,6 +81,8 @@ class GcpCloud:
             self._api.change(
                 f"launch {name}", method, instance_resource=wanted, request_id=launch.key, **self._api.here
             )
+        except NoCapacity:
+            raise
         except Conflict:
             pass  # It is there, and Google has forgotten the request id.
         except TurnedAway as error:  # Only a new key can succeed.

@@ -84,6 +84,8 @@ class NebiusCloud:
             operation = self._api.ask(what, self._api.instances.create, request, launch.key)
         except NotFound as error:
             raise InvalidInput(f"{error.message} in the `nebius` section") from error
+        except NoCapacity:
+            raise
         except Conflict:
             # Nebius has forgotten the key of an earlier try.
             if (earlier := self._instances.named(request.metadata.name)) is None:
