@@ -32,7 +32,10 @@ def slurm_addition(daemon: str, mount: str, service: str = "", order: str = "") 
 
 
 def database_addition() -> File:
-    """MariaDB knows the Unix user at the other end of its socket, so there is no password."""
+    """MariaDB knows the Unix user at the other end of its socket, so there is no password.
+
+    If slurmdbd has to make the database itself, Debian 13's client library fails at the next query.
+    """
     grant = (
         f"CREATE DATABASE IF NOT EXISTS {places.DATABASE}; "
         "CREATE USER IF NOT EXISTS slurm@localhost IDENTIFIED VIA unix_socket; "

@@ -10,11 +10,16 @@ _TIMEOUT_S = 1800
 _QUOTED_CHARACTERS = 600
 
 # Another apt, such as the unattended one of a first boot, may hold the lists' lock, which is not waited for.
+# Debian 13's package starts slurmd and waits 90 s for it, while it asks DNS for a configuration.
 _INSTALL = """\
 if [ "$(dpkg-query -Wf '${{Status}}\\n' {names} 2>/dev/null | grep -c ' ok installed')" != {count} ]; then
     export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
     apt="apt-get -qq -y -oDPkg::Lock::Timeout=900 -oAcquire::Retries=3 -oDpkg::Options::=--force-confold"
     for try in 1 2 3 4; do $apt update && break; sleep 5; done
+    hold=/run/systemd/system/slurmd.service.d/gpupool-install.conf
+    mkdir -p "${{hold%/*}}"
+    trap 'rm -f "$hold"' EXIT
+    printf '[Unit]\\nConditionPathExists=/etc/slurm/slurm.conf\\n' > "$hold"
     dpkg --configure --pending >/dev/null 2>&1 || true
     $apt install --no-install-recommends {names} >/dev/null </dev/null
 fi
