@@ -130,6 +130,7 @@ def _option(
     "--time-unit", type=click.Choice(["ms", "s", "min", "h", "d"]), help="Of times from a trace's beginning."
 )
 @click.option("--output", "-o", type=FILE, metavar="FILE", help="Write an .html report.")
+@click.option("--progress", is_flag=True, hidden=True, help="As lines on stderr, for a program to read.")
 @json_option
 def plan(output: Path | None, as_json: bool, **asked: Any) -> None:
     """Say how many GPUs one shared pool needs, against separate pools.

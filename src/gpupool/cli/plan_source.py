@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from gpupool.cli.file_options import Reading, pool_in
-from gpupool.cli.terminal import connect, warn
+from gpupool.cli.terminal import connect, tell, warn
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.instants import is_dated, parse_moment_ms
 from gpupool.domain.names import UNTYPED
@@ -38,7 +38,7 @@ def plan_for(asked: Mapping[str, Any]) -> PlanReport:
             raise InvalidInput(f"{flag} is answered by a replay. Leave out --method peak")
     spec = pool_in(asked["policy"]) if asked["policy"] else None
     options = replace(reading.read_options(spec.timezone if spec else "UTC"), time_unit=asked["time_unit"])
-    with _progress_bar() as on_progress:
+    with nullcontext(_print_progress) if asked["progress"] else _progress_bar() as on_progress:
         evidence = _evidence(asked["files"], options)
         zone = options.zone if spec or reading.timezone else ZoneInfo(evidence.timezone or "UTC")
         question = replace(_question(asked, zone), pool=spec)
@@ -77,6 +77,14 @@ def _evidence(files: Sequence[Path], options: ReadOptions) -> Evidence:
         raise Unavailable(f"{error.message}. {hint}") from None
 
 
+def _stage(gpu_type: str) -> str:
+    return "replaying" if gpu_type == UNTYPED else f"replaying {visible(gpu_type)}"
+
+
+def _print_progress(gpu_type: str, share: float) -> None:
+    tell(f"progress {min(share, 0.99):.3f} {_stage(gpu_type)}")
+
+
 @contextmanager
 def _progress_bar() -> Iterator[OnProgress]:
     columns = (
@@ -91,8 +99,7 @@ def _progress_bar() -> Iterator[OnProgress]:
         task = bar.add_task("reading", total=None)
 
         def show(gpu_type: str, share: float) -> None:
-            what = "replaying" if gpu_type == UNTYPED else f"replaying {visible(gpu_type)}"
             # The clock would stop at the whole, and the last replays may be more than were expected.
-            bar.update(task, description=what, total=1, completed=min(share, 0.99))
+            bar.update(task, description=_stage(gpu_type), total=1, completed=min(share, 0.99))
 
         yield show
