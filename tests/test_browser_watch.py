@@ -102,6 +102,14 @@ def test_a_refusal_is_expected_by_its_status_and_only_once(tab, origin):
         tab.expect_complaint("status of 403", timeout_s=0)
 
 
+def test_only_a_third_party_may_log_what_it_likes(browser, origin):
+    foreign = origin.replace("127.0.0.1", "foreign.test")
+    with watched_page(browser, [origin], third_parties=[foreign]) as tab:
+        for site in (foreign, origin):
+            tab.page.goto(f"{site}/private")
+        tab.expect_refusal(403)
+
+
 def test_axe_names_the_rule_and_the_element(tab, origin):
     tab.page.goto(f"{origin}/unreadable")
     findings = serious_findings(tab.page)

@@ -66,10 +66,13 @@ def chromium():
 
 
 @contextlib.contextmanager
-def watched_page(browser, allowed_origins, **context_options):
-    """A tab with no cookies. Leaving the block checks that it has no complaints."""
+def watched_page(browser, allowed_origins, *, third_parties=(), **context_options):
+    """A tab with no cookies. Leaving the block checks that it has no complaints.
+
+    `third_parties` are origins that are allowed too, and whose console messages are their own business.
+    """
     with contextlib.closing(browser.new_context(**context_options)) as context:
-        tab = Tab(context, allowed_origins)
+        tab = Tab(context, allowed_origins, third_parties)
         yield tab
         assert not tab.complaints, "the browser complained:\n" + "\n".join(tab.complaints)
 
@@ -77,8 +80,9 @@ def watched_page(browser, allowed_origins, **context_options):
 class Tab:
     """Other pages of its context, such as pop-ups, are watched as well."""
 
-    def __init__(self, context, allowed_origins):
-        self._allowed_origins = {_origin(url) for url in allowed_origins}
+    def __init__(self, context, allowed_origins, third_parties):
+        self._third_parties = {_origin(url) for url in third_parties}
+        self._allowed_origins = {_origin(url) for url in allowed_origins} | self._third_parties
         self._complaints = []
         context.add_init_script(_REPORT_VIOLATIONS)
         context.on("console", self._note_message)
@@ -113,8 +117,9 @@ class Tab:
         page.on("websocket", lambda socket: self._note_request(socket.url.replace("ws", "http", 1)))
 
     def _note_message(self, message):
-        if message.type in ("error", "warning", "assert"):
-            self._complaints.append(f"console {message.type}: {message.text} [{message.location['url']}]")
+        source = message.location["url"]
+        if message.type in ("error", "warning", "assert") and _origin(source) not in self._third_parties:
+            self._complaints.append(f"console {message.type}: {message.text} [{source}]")
 
     def _note_request(self, url):
         if not url.startswith(("data:", "blob:")) and _origin(url) not in self._allowed_origins:
