@@ -293,7 +293,9 @@ def test_deleting_removes_what_gpupool_made_and_nothing_else(operator):
     operator.cluster("delete", "--yes", "--stop-work")
     processes = "pgrep -a 'slurm|munge|gpupool'; pgrep -af '[o]pt/gpupool|[e]tc/gpupool/' | grep -v pgrep"
     left = f"{TRACES}; {processes}; grep -hE 'gpupool|ana:|w1' /etc/passwd /etc/hosts; findmnt /shared"
-    assert [host.run(left, check=False).stdout for host in operator.hosts.values()] == [""] * 6
+    found = {name: host.run(left, check=False).stdout for name, host in operator.hosts.items()}
+    # That line is the host's own, from before the cluster.
+    assert found == dict.fromkeys(operator.hosts, "") | {"w1": "127.0.1.1 w1\n"}
     assert operator.hosts["w1"].run("cat /usr/local/bin/*").stdout == "theirs\n"
     databases = head.run("mariadb -Ne 'SHOW DATABASES'; grep others /etc/hosts").stdout.split()
     assert (databases.count("others"), "gpupool_slurm" in databases) == (2, False)
