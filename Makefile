@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster
+.PHONY: setup demo demo-slurm test slurm sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster
 
 setup: .venv/.product
 
@@ -13,7 +13,7 @@ demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 # Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
-test: .venv/.programs slurm sshd hosts
+test: .venv/.programs slurm sshd browser hosts
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
@@ -23,6 +23,10 @@ slurm: .venv/.dev
 
 sshd: .venv/.dev
 	-$(BIN)/python -m tests.support.sshd
+
+browser: .venv/.dev
+	-$(BIN)/python -m tests.support.browser
+	-$(BIN)/python -m tests.support.identity_provider
 
 hosts: .venv/.dev
 	-$(BIN)/python -m tests.support.hosts install
@@ -72,7 +76,7 @@ $(BIN)/pip:
 
 # Compiling the cloud SDKs would take minutes, and little of them is used.
 .venv/.dev: .venv/.product
-	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[dev,mcp]"
 	$(INSTALL) ".[aws,azure,digitalocean,gcp,nebius,oci]" --no-compile
 	touch $@
 

@@ -84,6 +84,11 @@ class Home:
         return self.control / "readings"
 
     @property
+    def plans(self) -> Path:
+        """A folder for each plan that was asked for in the console, with its files and its report."""
+        return self.control / "plans"
+
+    @property
     def health(self) -> Path:
         """How far the kernel log of each node of a local pool has been reported."""
         return self.control / "health"

@@ -49,7 +49,7 @@ class Gate:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            scope["caller"] = self._authenticate(_bearer_token(headers))
+            scope["caller"] = self._authenticate(bearer_token(headers))
             unread = [{"type": "http.request", "body": await read_body(headers, receive)}]
         except PoolError as error:
             return await refusal_of(error)(scope, receive, send)
@@ -60,7 +60,7 @@ class Gate:
         return await self._app(scope, replay, send)
 
 
-def _bearer_token(headers: Headers) -> str:
+def bearer_token(headers: Headers) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise Unauthenticated("this needs a token: send `Authorization: Bearer TOKEN`")

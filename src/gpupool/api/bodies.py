@@ -12,7 +12,7 @@ MAX_BODY_BYTES = 1024 * 1024
 MAX_DEPTH = 32
 
 
-class _TooLarge(InvalidInput):
+class TooLarge(InvalidInput):
     http_status = 413
 
 
@@ -24,7 +24,7 @@ async def read_body(headers: Headers, receive: Receive) -> bytes:
         body += message.get("body", b"")
         has_more = message.get("more_body", False)
     if has_more or len(body) > MAX_BODY_BYTES:
-        raise _TooLarge(f"a request may have at most {MAX_BODY_BYTES:,} bytes")
+        raise TooLarge(f"a request may have at most {MAX_BODY_BYTES:,} bytes")
     if body:
         _check_json(body)
     return bytes(body)

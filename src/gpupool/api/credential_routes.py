@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from gpupool.api.access import Admin, Anyone, Member
+from gpupool.api.access import Admin, Anyone, Member, bearer_token
 from gpupool.api.services import Plane, ThisProcess
-from gpupool.control import credentials
+from gpupool.control import credentials, sessions
 from gpupool.control import keys as inference_keys
 from gpupool.control.pool_views import absent_gateways
 from gpupool.domain.errors import InvalidInput, Unavailable
@@ -79,6 +79,20 @@ def tokens(caller: Anyone, plane: Plane) -> list[TokenInfo]:
 def revoke_token(caller: Member, plane: Plane, token_id: str) -> TokenInfo:
     with plane.pool.changing():
         return credentials.revoke_token(plane.pool, caller, token_id)
+
+
+class SignInLink(BaseModel):
+    url: str | None = Field(description="Where browsers reach the pool, if the policy says.")
+    path: str
+
+
+@router.post("/sign-in-links", status_code=201)
+def create_sign_in_link(_: Anyone, plane: Plane, request: Request) -> SignInLink:
+    """It signs one browser in to the console as the caller, within ten minutes."""
+    with plane.pool.changing():
+        link = sessions.create_link(plane.pool, bearer_token(request.headers))
+    # Browsers send no fragment, so the secret stays out of proxies' logs.
+    return SignInLink(url=plane.pool.public_url, path=f"/sign-in#{link.secret}")
 
 
 @router.post("/keys", status_code=201)

@@ -1,4 +1,4 @@
-"""`token` and `key`."""
+"""`console`, `token` and `key`."""
 
 from typing import Any
 
@@ -8,6 +8,13 @@ from gpupool.cli.terminal import connect, json_option, print_json, print_page, t
 
 tokens = click.Group("token", help="Create, list and revoke logins.")
 keys = click.Group("key", help="Create, list and revoke inference keys.")
+
+
+@click.command()
+def console() -> None:
+    """Print a link that signs you in to the web console."""
+    print(connect().sign_in_link())
+    tell("Open it in a browser. It works once, within ten minutes.")
 
 
 @tokens.command("create")
@@ -26,13 +33,16 @@ def create_token(as_json: bool, **terms: str | None) -> None:
 @tokens.command("list")
 @json_option
 def list_tokens(as_json: bool) -> None:
-    """List tokens, without their secrets."""
+    """List tokens and browsers' sessions, without their secrets."""
     from gpupool.reports.tables import table
 
     listed = connect().tokens()
-    rows = [(one.id, one.user, one.role, one.created_at, one.expires_at, one.revoked_at) for one in listed]
+    rows = [
+        (one.id, one.user, one.role, one.kind, one.created_at, one.expires_at, one.revoked_at)
+        for one in listed
+    ]
     print_json(listed) if as_json else print_page(
-        table(("id", "user", "role", "created", "expires", "revoked"), rows)
+        table(("id", "user", "role", "kind", "created", "expires", "revoked"), rows)
     )
 
 

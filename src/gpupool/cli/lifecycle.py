@@ -90,6 +90,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
         print_json(status) if as_json else print_page(status_page(status))
         warn([*warnings, *status.warnings])
         tell("The pool is up. " + ("`gpupool down`" if detach else "Ctrl-C") + " stops its control plane.")
+        tell(f"The console is at {status.url}, and `gpupool console` prints a link that signs you in.")
 
     if detach:
         from gpupool.server.detach import start_detached

@@ -14,6 +14,7 @@ from gpupool.cli import (
     diagnose,
     gateway,
     lifecycle,
+    mcp,
     node,
     plan,
     pool,
@@ -49,13 +50,22 @@ def app() -> None:
 
 
 for _command in (
-    *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, submit.apply, submit.run),
+    *(
+        lifecycle.demo,
+        lifecycle.up,
+        lifecycle.down,
+        pool.status,
+        credentials.console,
+        submit.apply,
+        submit.run,
+    ),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
     *(pool.nodes, node.node, top.top, pool.events, alerts.alerts, diagnose.diagnose),
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
     reliability.reliability,
     *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
+    mcp.mcp,
 ):
     app.add_command(_command)
 

@@ -251,6 +251,11 @@ class Client:
     def revoke_token(self, token_id: str) -> views.TokenInfo:
         return self._call(views.TokenInfo, "DELETE", f"/tokens/{_segment(token_id)}")
 
+    def sign_in_link(self) -> str:
+        """It signs one browser in to the console with this client's rights, within ten minutes."""
+        link = self._call(dict[str, str | None], "POST", "/sign-in-links")
+        return f"{link['url'] or self._transport.locate()[0].rstrip('/')}{link['path']}"
+
     def create_key(
         self,
         endpoint: str | None = None,

@@ -26,7 +26,7 @@ class Transport:
     def request(
         self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
     ) -> bytes:
-        url, token = self._locate()
+        url, token = self.locate()
         given = urlencode(
             {key: value for key, value in (query or {}).items() if value is not None}, errors="replace"
         )
@@ -53,7 +53,7 @@ class Transport:
             raise _refusal(url, response.status, answer)
         return answer
 
-    def _locate(self) -> tuple[str, str]:
+    def locate(self) -> tuple[str, str]:
         """Looked up for each request, so that a client follows its pool through a restart."""
         url, token = self.url, self._token
         if url is None or token is None:

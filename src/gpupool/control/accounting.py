@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from gpupool.control.chore import Chore
-from gpupool.control.live_books import LiveBooks
+from gpupool.control.live_books import LiveBooks, OneUsersBooks
 from gpupool.control.pool import Pool
 from gpupool.domain.usage_views import UsageReport
 from gpupool.domain.views import Verification
@@ -20,9 +20,9 @@ _PAGES_EVERY_S = 300.0
 _LINES_AT_ONCE = 10_000
 
 
-def usage(pool: Pool, question: Question, problems: Sequence[str] = ()) -> UsageReport:
-    """`problems` say why a cluster's accounting could not be read."""
-    books = LiveBooks(pool, problems)
+def usage(pool: Pool, question: Question, problems: Sequence[str] = (), jobs_of: str = "") -> UsageReport:
+    """`problems` say why a cluster's accounting could not be read. `jobs_of` names only that user's jobs."""
+    books = OneUsersBooks(pool, jobs_of, problems) if jobs_of else LiveBooks(pool, problems)
     return draw_up([books], question, books.cover.limit_ms)
 
 

@@ -130,7 +130,7 @@ def _default_project(policy: PoolSpec, caller: Caller, guarantee: str | None) ->
     if guarantee is not None:
         return policy.guarantees[guarantee].project
     is_admin = caller.role is Role.ADMIN
-    own = [] if is_admin and not policy.teams else policy.projects_of(caller.user)
+    own = [] if is_admin and not policy.teams else policy.projects_of(caller)
     if len(own) == 1:
         return own[0]
     if is_admin and not own:

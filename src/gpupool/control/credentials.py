@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
+from gpupool.control.rights import role_by_groups
 from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.credentials import (
     GATEWAY_PREFIX,
@@ -17,6 +18,7 @@ from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, NotFound, U
 from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.role import Caller, Role
+from gpupool.domain.specs.access import EVERYONE
 from gpupool.domain.units import parse_duration_ms
 from gpupool.domain.views import TokenInfo
 
@@ -26,24 +28,37 @@ _GATEWAYS_ONLY = "that is a gateway's credential, which only `gpupool gateway` t
 
 def authenticate(pool: Pool, secret: str) -> Caller:
     """Needs no lock, so a stranger's requests never hold up the pool."""
-    token = _valid_token(pool, secret)
+    token = valid_token(pool, secret)
     if token.role is Role.NODE:
         raise Unauthenticated("that is a node's credential, which only the agents' port takes")
     if token.role is Role.GATEWAY:
         raise Unauthenticated(_GATEWAYS_ONLY)
-    return Caller(token.user, token.role)
+    if token.kind != "token":
+        raise Unauthenticated(f"that is a {token.kind} of the console, which only a browser can use")
+    return caller_of(pool, token)
+
+
+def caller_of(pool: Pool, token: Token) -> Caller:
+    if token.issuer is None:
+        return Caller(token.user, token.role)
+    spec, groups = pool.spec, frozenset((*token.groups, EVERYONE))
+    if spec.access.oidc is None or spec.access.oidc.issuer != token.issuer:
+        raise Unauthenticated("the pool no longer trusts the provider that you signed in with")
+    if (role := role_by_groups(spec, token.user, groups)) is None:
+        raise Unauthenticated("the pool's policy no longer gives any of your groups a role")
+    return Caller(token.user, role, groups)
 
 
 def authenticate_node(pool: Pool, secret: str) -> str:
     """The name of the one node that this secret speaks for. Needs no lock either."""
-    token = _valid_token(pool, secret)
+    token = valid_token(pool, secret)
     if token.role is not Role.NODE:
         raise Unauthenticated("that is a user's token, and this port takes only a node's credential")
     return token.user
 
 
 def authenticate_gateway(pool: Pool, secret: str) -> str:
-    token = _valid_token(pool, secret)
+    token = valid_token(pool, secret)
     if token.role is not Role.GATEWAY:
         raise Unauthenticated("this port takes only a gateway's credential")
     return token.user
@@ -63,7 +78,7 @@ def create_token(pool: Pool, actor: str, user: str, role: Role, expires: str | N
     token = Token(f"t-{pool.random_hex(6)}", digest_of(secret), user, role, pool.now_ms, expires_ms)
     pool.save_token(token)
     pool.announce("token", token.id, f"created for {user} as {role}", actor)
-    return replace(_token_info(pool, token), secret=secret)
+    return replace(token_info(pool, token), secret=secret)
 
 
 def create_node_token(
@@ -92,7 +107,7 @@ def create_gateway_token(
 
 def list_tokens(pool: Pool, caller: Caller) -> list[TokenInfo]:
     tokens = (token for token in pool.tokens.values() if caller.role is Role.ADMIN or _is_own(token, caller))
-    return [_token_info(pool, token) for token in tokens]
+    return [token_info(pool, token) for token in tokens if token.kind != "link"]
 
 
 def revoke_token(pool: Pool, caller: Caller, token_id: str) -> TokenInfo:
@@ -105,10 +120,10 @@ def revoke_token(pool: Pool, caller: Caller, token_id: str) -> TokenInfo:
         token = replace(token, revoked_ms=pool.now_ms)
         pool.save_token(token)
         pool.announce("token", token.id, f"revoked for {token.user}", caller.user)
-    return _token_info(pool, token)
+    return token_info(pool, token)
 
 
-def _valid_token(pool: Pool, secret: str) -> Token:
+def valid_token(pool: Pool, secret: str) -> Token:
     token = pool.tokens.get(digest_of(secret))
     if token is None:
         hint = ""
@@ -123,6 +138,12 @@ def _valid_token(pool: Pool, secret: str) -> Token:
         raise Unauthenticated("the token was revoked. Ask an admin for a new one")
     if token.expires_ms is not None and token.expires_ms <= pool.clock():
         raise Unauthenticated("the token has expired. Ask an admin for a new one")
+    # A token that is made from another never expires later than that one.
+    digest = token.parent_digest
+    while digest is not None:
+        if (parent := pool.tokens.get(digest)) is None or parent.revoked_ms is not None:
+            raise Unauthenticated("the sign-in that this came from has ended. Sign in again")
+        digest = parent.parent_digest
     return token
 
 
@@ -146,7 +167,7 @@ def _expiry_ms(pool: Pool, expires: str) -> int:
     return expires_ms
 
 
-def _token_info(pool: Pool, token: Token) -> TokenInfo:
+def token_info(pool: Pool, token: Token) -> TokenInfo:
     return TokenInfo(
         id=token.id,
         user=token.user,
@@ -154,4 +175,5 @@ def _token_info(pool: Pool, token: Token) -> TokenInfo:
         created_at=to_datetime(token.created_ms, pool.spec.zone),
         expires_at=pool.local_time(token.expires_ms),
         revoked_at=pool.local_time(token.revoked_ms),
+        kind=token.kind,
     )

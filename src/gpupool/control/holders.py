@@ -21,15 +21,20 @@ class Holder(NamedTuple):
     run: Run | None
 
 
-def holders(pool: Pool) -> Iterator[Holder]:
+def holders(pool: Pool, node: str = "") -> Iterator[Holder]:
+    """On every node, unless one is named."""
     for job, owner, _ in pool.foreign.values():
-        if job.placements:
+        if job.placements and (not node or _touches(job.placements, node)):
             yield Holder(job.id, job.name, *owner, job.placements, job.started_ms, None)
     for run in pool.runs.values():
-        if not run.is_vacated:
+        if not run.is_vacated and (not node or _touches(run.placements, node)):
             workload = pool.workloads[run.workload_id]
             whose = workload.project, run.team, workload.user
             yield Holder(workload.id, workload.name, *whose, run.placements, run.started_ms, run)
+
+
+def _touches(placements: tuple[Placement, ...], node: str) -> bool:
+    return placements[0].node == node if len(placements) == 1 else any(one.node == node for one in placements)
 
 
 def guaranteed_gpus(pool: Pool) -> dict[tuple[str, int], str]:

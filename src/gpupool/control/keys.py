@@ -12,6 +12,8 @@ from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller
 from gpupool.domain.views import KeyInfo
 
+CONSOLE_KEY = "(tries in the console)"
+
 
 class KeyTerms(NamedTuple):
     endpoint: str | None
@@ -38,6 +40,18 @@ def create_key(pool: Pool, caller: Caller, terms: KeyTerms) -> KeyInfo:
     pool.save_key(key)
     _announce(pool, key, "created", caller)
     return replace(_info(pool, key), secret=secret)
+
+
+def renew_console_key(pool: Pool, caller: Caller, endpoint_id: str) -> str:
+    """A new secret for the one key under which a user tries an endpoint, so that tries are counted."""
+    terms = KeyTerms(endpoint_id, None, CONSOLE_KEY)
+    wanted = *_scope(pool, caller, terms), caller.user, CONSOLE_KEY, None
+    for key in pool.keys.values():
+        if (key.project, key.endpoint, key.user, key.name, key.revoked_ms) == wanted:
+            secret = KEY_PREFIX + pool.random_hex(SECRET_BYTES)
+            pool.save_key(replace(key, digest=digest_of(secret)))
+            return secret
+    return create_key(pool, caller, terms).secret or ""
 
 
 def list_keys(pool: Pool, caller: Caller) -> list[KeyInfo]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from gpupool.control.pool import Pool
@@ -112,3 +113,21 @@ class LiveBooks:
         contracts = self.cover.tariff.at(period.start_ms).contracts
         spans, activity = self._store.spans(*period), self._store.readings.activity(*period)
         return post(spans, activity, self.frame, contracts, period)
+
+
+class OneUsersBooks(LiveBooks):
+    """Only this user's lines name their jobs, so only their runs are read. They have no standing."""
+
+    def __init__(self, pool: Pool, user: str, problems: Sequence[str] = ()) -> None:
+        super().__init__(pool, problems)
+        self._user = user
+
+    def sheets(self, periods: Sequence[Period], keys: Collection[str]) -> Iterator[Sheet]:
+        store, frame = self._store, replace(self.frame, quotas=())
+        for period, everyones in zip(periods, super().sheets(periods, ()), strict=True):
+            runs = store.spans_naming(self._user, *period)
+            activity = store.readings.activity(*period, {span.subject for span in runs})
+            contracts = self.cover.tariff.at(period.start_ms).contracts
+            theirs = post([*store.node_spans(*period), *runs], activity, frame, contracts, period)
+            sheet = {line: one for line, one in everyones.items() if line.user != self._user}
+            yield sheet | {line: one for line, one in theirs.items() if line.user == self._user}

@@ -1,4 +1,4 @@
-"""Tells whether a log has changed. An engine tells no log's size, so its end is found by doubling."""
+"""Finds a log's end. An engine tells no log's size, so that is done by doubling and halving."""
 
 from gpupool.engines.protocol import Engine, LogPiece, LogSource
 
@@ -24,3 +24,14 @@ def last_bytes(engine: Engine, source: LogSource, before: LogPiece) -> LogPiece:
     piece = engine.read_log(source, inside, _STEP_BYTES)
     kept = piece.data[-_KEPT_BYTES:]
     return LogPiece(piece.offset + len(piece.data) - len(kept), kept)
+
+
+def near_the_end(engine: Engine, source: LogSource, tail_bytes: int) -> int:
+    """An offset that at least so many bytes follow, if the log has them, and at most twice as many."""
+    inside, beyond = 0, tail_bytes
+    while beyond < _LONGEST_LOG_BYTES and engine.read_log(source, beyond, 1).data:
+        inside, beyond = beyond, 2 * beyond
+    while beyond - inside > tail_bytes:
+        middle = (inside + beyond) // 2
+        inside, beyond = (middle, beyond) if engine.read_log(source, middle, 1).data else (inside, middle)
+    return max(0, inside - tail_bytes)

@@ -19,6 +19,7 @@ class LoopThread:
         self._asked = 0
         self._answered = 0
         self._is_closing = False
+        self._is_cycling = False
         self._thread: threading.Thread | None = None
 
     def start(self, loop: ControlLoop) -> None:
@@ -37,6 +38,11 @@ class LoopThread:
             asked = self._asked
             self._progress.wait_for(lambda: self._answered >= asked or self._thread is None, timeout_s)
 
+    def wait_for_lull(self, timeout_s: float) -> None:
+        """Threads share one interpreter, so work that can wait lets a cycle finish first."""
+        with self._progress:
+            self._progress.wait_for(lambda: not self._is_cycling and self._answered >= self._asked, timeout_s)
+
     def close(self) -> None:
         self._is_closing = True
         self.wake()
@@ -47,9 +53,10 @@ class LoopThread:
         is_last = False
         while not is_last:
             asked, is_last = self._asked, self._is_closing
+            self._is_cycling = True
             wait_s = self._cycle(loop, is_last)
             with self._progress:
-                self._answered = asked
+                self._answered, self._is_cycling = asked, False
                 self._progress.notify_all()
                 self._progress.wait_for(lambda: self._asked > self._answered or self._is_closing, wait_s)
 

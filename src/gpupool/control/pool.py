@@ -154,6 +154,11 @@ class Pool:
         return not self.state.rules.places
 
     @property
+    def public_url(self) -> str | None:
+        """Where browsers reach it, if that is not where it listens."""
+        return self.spec.access.url or (self.groundwork.url if self.groundwork else None)
+
+    @property
     def is_virtual(self) -> bool:
         return any(node.virtual for node in self.nodes.values())
 
@@ -297,6 +302,10 @@ class Pool:
 
     def save_token(self, token: Token) -> None:
         self.tokens[token.digest] = self._changes.tokens[token.id] = token
+
+    def delete_token(self, token: Token) -> None:
+        del self.tokens[token.digest]
+        self._changes.tokens[token.id] = None
 
     def save_key(self, key: Key) -> None:
         self.keys[key.id] = self._changes.keys[key.id] = key

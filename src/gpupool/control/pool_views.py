@@ -37,16 +37,17 @@ def absent_gateways(pool: Pool, where: Whereabouts) -> list[str]:
     return [name for name in gateway_names(pool) if name not in connected]
 
 
-def node_infos(pool: Pool) -> list[NodeInfo]:
+def node_infos(pool: Pool, only: str = "") -> list[NodeInfo]:
+    """Of all nodes, unless one is named."""
     guaranteed = guaranteed_gpus(pool)
     held = {
         (placement.node, index): (holder.workload_id, holder.name)
-        for holder in holders(pool)
+        for holder in holders(pool, only)
         for placement in holder.placements
         for index in placement.gpus
     }
     infos = []
-    for name in sorted(pool.nodes, key=lambda name: (len(name), name)):
+    for name in [only] if only else sorted(pool.nodes, key=lambda name: (len(name), name)):
         node, devices = pool.nodes[name], []
         for index, gpu_id in enumerate(node.gpu_ids):
             holder_id, holder = held.get((name, index), (None, None))

@@ -5,15 +5,24 @@ from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.pool import PoolSpec
 
 
+def role_by_groups(spec: PoolSpec, user: str, groups: frozenset[str]) -> Role | None:
+    """The highest that the policy gives someone whom the identity provider has signed in."""
+    if (oidc := spec.access.oidc) is None:
+        return None
+    if groups.intersection(oidc.admins):
+        return Role.ADMIN
+    if groups.intersection(oidc.members) or spec.teams_of(user, groups):
+        return Role.MEMBER
+    return Role.VIEWER if groups.intersection(oidc.viewers) else None
+
+
 def may_act_on(spec: PoolSpec, caller: Caller, project: str) -> bool:
-    return caller.role is Role.ADMIN or (
-        caller.role is Role.MEMBER and project in spec.projects_of(caller.user)
-    )
+    return caller.role is Role.ADMIN or (caller.role is Role.MEMBER and project in spec.projects_of(caller))
 
 
 def require_project(spec: PoolSpec, caller: Caller, project: str, field: FieldPath = ()) -> None:
     if not may_act_on(spec, caller, project):
-        own = ", ".join(spec.projects_of(caller.user)) or "none"
+        own = ", ".join(spec.projects_of(caller)) or "none"
         raise Forbidden(f"{caller.user} is not a member of project '{project}'. Their projects: {own}", field)
 
 

@@ -1,13 +1,16 @@
-"""API tokens, nodes' and gateways' secrets, and inference keys. Only their digests are stored."""
+"""API tokens, sessions, nodes' and gateways' secrets, and inference keys. Only their digests are stored."""
 
 import hashlib
 from dataclasses import dataclass
+from typing import Literal
 
 from gpupool.domain.role import Role
 
 TOKEN_PREFIX = "gpupool_token_"
 NODE_PREFIX = "gpupool_node_"
 GATEWAY_PREFIX = "gpupool_gateway_"
+SESSION_PREFIX = "gpupool_session_"
+LINK_PREFIX = "gpupool_link_"
 KEY_PREFIX = "gpupool_key_"
 SECRET_BYTES = 32
 
@@ -26,6 +29,13 @@ class Token:
     created_ms: int
     expires_ms: int | None = None
     revoked_ms: int | None = None
+    kind: Literal["token", "session", "link"] = "token"
+    """A session is a browser's. A link starts one, once."""
+    parent_digest: str | None = None
+    """Of the token that it was made from, and ends with."""
+    issuer: str | None = None
+    """Of the identity provider that vouched for it. Then its role follows from `groups` and the policy."""
+    groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

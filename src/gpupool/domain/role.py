@@ -18,3 +18,5 @@ class Role(StrEnum):
 class Caller:
     user: str
     role: Role
+    groups: frozenset[str] = frozenset()
+    """Those that their identity provider named, with `*`. A token has none."""

@@ -265,6 +265,8 @@ class TokenInfo:
     revoked_at: datetime | None
     secret: str | None = None
     """Only in the answer that creates it."""
+    kind: str = "token"
+    """Or `session`, for a browser that is signed in."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,22 +11,21 @@ SUFFIXES = (".csv", ".xlsx", ".html")
 
 
 def write_usage(path: Path, report: UsageReport, regroup: Regroup) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InvalidInput(f"cannot tell the format of {path}: end its name in one of {', '.join(SUFFIXES)}")
+    save(path, usage_file(path.suffix.lower(), report, regroup))
+
+
+def usage_file(suffix: str, report: UsageReport, regroup: Regroup) -> bytes:
     """For .xlsx and .html, `report.days` must be filled. `regroup` gives the same period by other keys."""
-    match path.suffix.lower():
-        case ".csv":
-            from gpupool.reports.usage_csv import usage_csv
+    if suffix == ".csv":
+        from gpupool.reports.usage_csv import usage_csv
 
-            content = usage_csv(report)
-        case ".xlsx":
-            from gpupool.reports.usage_xlsx import usage_xlsx
+        return usage_csv(report)
+    if suffix == ".xlsx":
+        from gpupool.reports.usage_xlsx import usage_xlsx
 
-            content = usage_xlsx(report, regroup)
-        case ".html":
-            from gpupool.reports.usage_html import usage_html
+        return usage_xlsx(report, regroup)
+    from gpupool.reports.usage_html import usage_html
 
-            content = usage_html(report, regroup)
-        case _:
-            raise InvalidInput(
-                f"cannot tell the format of {path}: end its name in one of {', '.join(SUFFIXES)}"
-            )
-    save(path, content)
+    return usage_html(report, regroup)

@@ -42,7 +42,7 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
             ("submitted", workload.submitted_at),
             ("ended", workload.ended_at),
             ("restarts", workload.restarts or None),
-            *(_efficiency_facts(workload.efficiency) if workload.efficiency else ()),
+            *(efficiency_facts(workload.efficiency) if workload.efficiency else ()),
         ]
     )
     headings = ("replica" if is_endpoint else "run", "state", "gpus", "started", "seconds", "note")
@@ -66,7 +66,7 @@ def tail_lines(tail: LogTail | None) -> list[str]:
     return [f"The last lines of replica {tail.attempt}:", *lines]
 
 
-def _efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:
+def efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:
     hours = hours_writer(efficiency.gpu_hours)
     held = hours(efficiency.gpu_hours)
     if efficiency.busy_share is None:

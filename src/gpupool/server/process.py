@@ -10,18 +10,23 @@ from contextlib import ExitStack, suppress
 import uvicorn
 
 from gpupool.api.app import create_app
+from gpupool.console.app import create_console
+from gpupool.console.front import Front, own_names
+from gpupool.console.services import Console
 from gpupool.control import credentials, secrets
 from gpupool.control.pool_views import Whereabouts, pool_status
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.views import PoolStatus
+from gpupool.gateway.process import RunningGateway
 from gpupool.home import Home, write_private
 from gpupool.server.settings import UpRequest
 from gpupool.server.startup import Parts, start
 
 _STOP_POLL_S = 0.1
 _HOLDERS_LEAVE_S = 30.0
+_LONGEST_YIELD_S = 0.1
 _LAST_LOOK_S = 0.7
 """Longer than a client's slowest poll, so that whoever follows a job sees it end."""
 
@@ -30,7 +35,8 @@ def serve(home: Home, request: UpRequest, on_ready: Callable[[PoolStatus, list[s
     """Runs until it is shut down or signalled, and returns how it left the pool."""
     with ExitStack() as stack:
         parts = start(home, request, stack)
-        process = _Process(parts)
+        process = _Process(parts, home)
+        stack.callback(process.console.close)
         _leave_admin_token(home, parts)
         write_private(home.address, f"{process.url}\n".encode())
         stack.callback(home.address.unlink, missing_ok=True)
@@ -47,13 +53,15 @@ def stop_abandoned_work(home: Home) -> None:
 
 
 class _Process:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, home: Home) -> None:
         self._parts = parts
         host, port = parts.listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.console = Console(parts.plane, self, home.plans)
+        apps = create_app(parts.plane, self), create_console(self.console)
         config = uvicorn.Config(
-            create_app(parts.plane, self),
+            Front(*apps, parts.plane.pool, {*own_names(), parts.host}),
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -104,6 +112,15 @@ class _Process:
 
     def gateway_contact(self) -> AgentContact:
         return self._parts.link_port.contact()
+
+    def own_gateway(self) -> RunningGateway:
+        return self._parts.keeper.gateway
+
+    def wait_for_lull(self) -> None:
+        self._parts.loop_thread.wait_for_lull(_LONGEST_YIELD_S)
+
+    def is_closing(self) -> bool:
+        return self._server.should_exit
 
     def shut_down(self, caller: Caller, stop_work: bool) -> None:
         def finish() -> None:

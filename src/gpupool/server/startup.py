@@ -43,6 +43,7 @@ _FIRST_CYCLE_TIMEOUT_S = 60.0
 @dataclass(frozen=True, slots=True)
 class Parts:
     owner: Caller
+    host: str
     listener: socket.socket
     plane: ControlPlane
     loop_thread: LoopThread
@@ -155,7 +156,9 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
         warnings.append(
             f"the gateway stays at {keeper.gateway.url} until the pool goes down with no endpoints"
         )
-    return Parts(owner, listener, plane, loop_thread, keeper, agent_contact, link_port, alerts, warnings)
+    return Parts(
+        owner, chosen.host, listener, plane, loop_thread, keeper, agent_contact, link_port, alerts, warnings
+    )
 
 
 def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool) -> TlsFiles | None:

@@ -32,7 +32,7 @@ class Changes:
     runs: dict[str, Run] = field(default_factory=dict)
     reservations: dict[str, Reservation | None] = field(default_factory=dict)
     tickets: dict[str, Ticket] = field(default_factory=dict)
-    tokens: dict[str, Token] = field(default_factory=dict)
+    tokens: dict[str, Token | None] = field(default_factory=dict)
     keys: dict[str, Key] = field(default_factory=dict)
     secrets: dict[str, Secret | None] = field(default_factory=dict)
     closed_months: dict[int, ClosedMonth | None] = field(default_factory=dict)

@@ -38,12 +38,15 @@ class ReadingStore:
     def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
         self._transaction = transaction
 
-    def activity(self, start_ms: int, end_ms: int) -> list[Activity]:
-        """All that overlaps the period."""
+    def activity(self, start_ms: int, end_ms: int, subjects: Collection[str] | None = None) -> list[Activity]:
+        """All that overlaps the period, or only that of some subjects."""
         query = select(*(activity.c[name] for name in Activity._fields))
         query = query.where(activity.c.end_ms > start_ms, activity.c.start_ms < end_ms)
+        queries = [query]
+        if subjects is not None:
+            queries = [query.where(activity.c.subject.in_(batch)) for batch in ledger.batches(subjects)]
         with self._transaction() as connection:
-            return [Activity(*row) for row in connection.execute(query)]
+            return [Activity(*row) for one in queries for row in connection.execute(one)]
 
     def effort_of(self, subjects: Collection[str]) -> Effort:
         columns = activity.c

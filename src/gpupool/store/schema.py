@@ -88,7 +88,8 @@ workloads = Table(
     *_optional(Text, "gpu_type", "stopped_by", "final_state", "reason_code", "reason"),
     *_optional(BigInteger, "moving_slot", "wanted_replicas", "ended_ms", "exit_code"),
     Index("workloads_by_name", "name", "submitted_ms"),
-    Index("workloads_by_end", "ended_ms"),
+    # With all that a listing filters by, so that a search never reads the wide rows.
+    Index("workloads_by_end", "ended_ms", "id", "project", "user", "final_state", "name"),
 )
 
 runs = Table(
@@ -206,6 +207,8 @@ events = Table(
     *_required(Text, "kind", "actor", "subject", "message"),
     *_optional(Text, "workload_id"),
     Index("events_by_workload", "workload_id"),
+    Index("events_by_subject", "subject"),
+    Index("events_by_kind", "kind"),
 )
 
 tokens = Table(
@@ -215,6 +218,9 @@ tokens = Table(
     *_required(Text, "digest", "user", "role"),
     *_required(BigInteger, "created_ms"),
     *_optional(BigInteger, "expires_ms", "revoked_ms"),
+    Column("kind", Text, nullable=False, server_default="token"),
+    *_optional(Text, "parent_digest", "issuer"),
+    Column("groups", JSON, nullable=False, server_default="[]"),
 )
 
 keys = Table(

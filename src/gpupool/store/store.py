@@ -30,6 +30,7 @@ from gpupool.ledger.terms import ClosedMonth
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
+from gpupool.store.listings import Listings
 from gpupool.store.pages import PageStore
 from gpupool.store.policies import PolicyHistory
 from gpupool.store.readings import ReadingStore
@@ -43,6 +44,7 @@ class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = open_database(path)
         self._policies = PolicyHistory()
+        self.listings = Listings(self._transaction)
         self.pages = PageStore(self._transaction)
         self.readings = ReadingStore(self._transaction)
         self.tallies = TallyStore(self._transaction)
@@ -188,6 +190,15 @@ class Store:
         with self._transaction() as connection:
             ends = columns.end_ms.is_(None), columns.end_ms > start_ms
             return [span for end in ends for span in ledger.read_spans(connection, began & end)]
+
+    def spans_naming(self, user: str, start_ms: int, end_ms: int) -> list[Span]:
+        """The runs and losses of one user."""
+        columns = schema.spans.c
+        is_theirs = columns.fact.contains(f'"user":{msgspec.json.encode(user).decode()}', autoescape=True)
+        # This keeps the database from both indexes: a month is much of the table, and is best read in order.
+        within = (columns.start_ms + 0 < end_ms) & (func.coalesce(columns.end_ms, end_ms) > start_ms)
+        with self._transaction() as connection:
+            return ledger.read_spans(connection, within & is_theirs)
 
     def encoded_spans(self) -> list[tuple[str, int, int | None, str]]:
         with self._transaction() as connection:

@@ -1,5 +1,6 @@
 """The end of the log of a replica that keeps crashing, or that an update failed on."""
 
+from gpupool.control.log_ends import near_the_end
 from gpupool.control.pool import Pool
 from gpupool.domain.errors import PoolError
 from gpupool.domain.run import Run
@@ -9,7 +10,6 @@ from gpupool.engines.protocol import Engine, LogSource
 
 _LINES = 20
 _TAIL_BYTES = 8192
-_LONGEST_LOG_BYTES = 1 << 50
 
 
 def troubled_run(pool: Pool, endpoint: Workload) -> Run | None:
@@ -27,20 +27,9 @@ def read_tail(engine: Engine, endpoint: Workload, run: Run) -> LogTail | None:
     node = run.placements[0].node if run.placements else ""
     source = LogSource(endpoint.id, run.id, 0, endpoint.unix_user, node)
     try:
-        start = _near_the_end(engine, source)
+        start = near_the_end(engine, source, _TAIL_BYTES)
         lines = engine.read_log(source, start, 2 * _TAIL_BYTES).data.decode(errors="replace").splitlines()
     except PoolError:
         return None
     whole = lines[1:] if start and len(lines) > 1 else lines
     return LogTail(attempt=run.attempt, lines=whole[-_LINES:])
-
-
-def _near_the_end(engine: Engine, source: LogSource) -> int:
-    """An engine tells no log's size, so it is found by doubling and halving."""
-    inside, beyond = 0, _TAIL_BYTES
-    while beyond < _LONGEST_LOG_BYTES and engine.read_log(source, beyond, 1).data:
-        inside, beyond = beyond, 2 * beyond
-    while beyond - inside > _TAIL_BYTES:
-        middle = (inside + beyond) // 2
-        inside, beyond = (middle, beyond) if engine.read_log(source, middle, 1).data else (inside, middle)
-    return max(0, inside - _TAIL_BYTES)

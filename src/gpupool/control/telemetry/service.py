@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from heapq import nsmallest
 
 from gpupool.control.chore import Chore
@@ -19,7 +20,8 @@ from gpupool.domain.errors import Unavailable
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role
-from gpupool.domain.telemetry_views import GpuSnapshot, notability
+from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, notability
 from gpupool.domain.views import WorkloadDetail
 
 _SETTLE_EVERY_S = 60.0
@@ -85,10 +87,7 @@ class Telemetry:
                 limit, wanted, key=lambda seat: notability(seat.state, seat.has_stranger, seat.idle_s)
             )
         watts = [seat.reading.power_w for seat in seats if seat.reading and seat.reading.power_w is not None]
-
-        def may_see(project: str | None) -> bool:
-            return caller.role is Role.ADMIN if project is None else may_act_on(survey.spec, caller, project)
-
+        may_see = partial(_may_see, survey.spec, caller)
         return GpuSnapshot(
             time=to_datetime(survey.now_ms, survey.spec.zone),
             total=len(seats),
@@ -101,6 +100,12 @@ class Telemetry:
             warnings=self.warnings(),
         )
 
+    def gpus_of(self, caller: Caller, node: str) -> list[LiveGpu]:
+        self.sink.note_watcher()
+        with self._pool.reading():
+            survey = Survey(self._pool, self.sink.latest, self._strangers.present, only=node)
+        return [survey.view(seat, partial(_may_see, survey.spec, caller)) for seat in survey.seats()]
+
     def complete(self, detail: WorkloadDetail, foreign: ForeignJob | None = None) -> WorkloadDetail:
         """With its efficiency and any warning. Call it outside the pool's lock."""
         with suppress(Unavailable):
@@ -108,3 +113,8 @@ class Telemetry:
         return self.idle.with_warning(
             replace(detail, efficiency=efficiency_of(self._pool, detail.runs, foreign))
         )
+
+
+def _may_see(spec: PoolSpec, caller: Caller, project: str | None) -> bool:
+    """The processes on its GPUs."""
+    return caller.role is Role.ADMIN if project is None else may_act_on(spec, caller, project)

@@ -38,15 +38,18 @@ class Seat(NamedTuple):
 
 
 class Survey:
-    def __init__(self, pool: Pool, latest: Mapping[str, Latest], with_strangers: Collection[str]) -> None:
-        """Under the pool's lock. It only copies, and all else is done without."""
+    def __init__(
+        self, pool: Pool, latest: Mapping[str, Latest], with_strangers: Collection[str], only: str = ""
+    ) -> None:
+        """Under the pool's lock. It only copies, and all else is done without. `only` names one node."""
         self.now_ms = pool.clock()
         self.spec = pool.spec
-        self.nodes = sorted(pool.nodes.values(), key=lambda node: (len(node.name), node.name))
+        wanted = (node for node in pool.nodes.values() if only in ("", node.name))
+        self.nodes = sorted(wanted, key=lambda node: (len(node.name), node.name))
         self.latest = dict(latest)
         self._with_strangers = with_strangers
         self._doubted = {node.name for node in self.nodes if doubt_about(pool, node)}
-        self._holders = list(holders(pool))
+        self._holders = list(holders(pool, only))
         self._guaranteed = guaranteed_gpus(pool)
 
     def seats(self) -> list[Seat]:

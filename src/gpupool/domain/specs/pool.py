@@ -1,5 +1,6 @@
 """A pool's policy: teams, guarantees, eviction and contracts."""
 
+from collections.abc import Collection
 from datetime import UTC
 from decimal import Decimal
 from typing import Annotated, Literal, Self
@@ -12,6 +13,8 @@ from gpupool.domain.instants import parse_instant_ms, parse_zone
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNCOMMITTED
 from gpupool.domain.priority import Priority
+from gpupool.domain.role import Caller
+from gpupool.domain.specs.access import Access, Groups
 from gpupool.domain.specs.containers import Containers
 from gpupool.domain.specs.fields import (
     AnyCasePriority,
@@ -48,6 +51,7 @@ GpusByType = Count | dict[GpuType, Count]
 class Team(Section):
     projects: Annotated[tuple[Name, ...], OneOrMany] = ()
     members: Annotated[tuple[UserName, ...], OneOrMany] = ()
+    groups: Groups = ()
     quota: GpusByType = 0
     limit: GpusByType | None = None
     max_priority: AnyCasePriority = Priority.NORMAL
@@ -186,6 +190,7 @@ class PoolSpec(Section):
     )
     teams: dict[Name, Team] = Field(default_factory=dict)
     users: dict[UserName, User] = Field(default_factory=dict)
+    access: Access = Access.model_validate({})
     guarantees: dict[Name, Guarantee] = Field(default_factory=dict)
     eviction: Eviction = Eviction.model_validate({})
     idle: Idle = Idle.model_validate({})
@@ -251,6 +256,8 @@ class PoolSpec(Section):
         users = {name: ["provider"] for name in self.provider.secrets}
         for name, channel in self.alerts.items():
             users.setdefault(channel.secret, []).append(f"alerts.{name}")
+        if self.access.oidc and self.access.oidc.secret:
+            users.setdefault(self.access.oidc.secret, []).append("access.oidc")
         return users
 
     def team_of(self, project: str) -> str | None:
@@ -260,11 +267,19 @@ class PoolSpec(Section):
                 return name
         return DEFAULT_TEAM if project == DEFAULT_PROJECT or not self.teams else None
 
-    def projects_of(self, user: str) -> list[str]:
+    def teams_of(self, user: str, groups: Collection[str]) -> list[str]:
+        return [
+            name
+            for name, team in self.teams.items()
+            if user in team.members or any(one in groups for one in team.groups)
+        ]
+
+    def projects_of(self, caller: Caller) -> list[str]:
         """In a pool without teams, each member has one project, under their own name."""
         if not self.teams:
-            return [user]
-        return [project for team in self.teams.values() if user in team.members for project in team.projects]
+            return [caller.user]
+        teams = self.teams_of(caller.user, caller.groups)
+        return [project for name in teams for project in self.teams[name].projects]
 
     def max_priority_of(self, team: str) -> Priority:
         if team in self.teams:
