@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster
+.PHONY: setup demo demo-slurm test slurm sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console
 
 setup: .venv/.product
 
@@ -62,6 +62,9 @@ bench-slurm: slurm
 
 bench-repair: slurm
 	$(BIN)/python -m benchmarks.repair
+
+bench-console: browser
+	$(BIN)/python -m benchmarks.console
 
 bench-cluster: hosts
 	$(BIN)/python -m benchmarks.cluster

@@ -52,7 +52,8 @@ class Api:
         )
         loop = ControlLoop(self._pool, engine, gateway)
         loop.cycle()
-        self.app = create_app(ControlPlane(self._pool, engine, gateway, loop.cycle), process)
+        self.plane, self.process = ControlPlane(self._pool, engine, gateway, loop.cycle), process
+        self.app = create_app(self.plane, process)
         self.http = TestClient(self.app, raise_server_exceptions=False)
         self.secrets = {role.value: self.token(role.value, role).secret for role in Role}
         self.secrets["outsider"] = self.token("outsider", Role.MEMBER).secret

@@ -43,6 +43,7 @@ ACCESS = {
     "POST /api/v1/tokens": ADMINS,
     "GET /api/v1/tokens": ANYONE,
     "DELETE /api/v1/tokens/{token_id}": MEMBERS,
+    "POST /api/v1/sign-in-links": ANYONE,
     "POST /api/v1/keys": MEMBERS,
     "GET /api/v1/keys": MEMBERS,
     "DELETE /api/v1/keys/{key_id}": MEMBERS,

@@ -60,11 +60,12 @@ def read_policy(file: Path | None) -> "WrittenSpec | None":
 
 @click.command()
 @click.option("--slurm", is_flag=True, help="On a Slurm test cluster whose nodes are all this machine.")
-def demo(slurm: bool) -> None:
+@click.option("--stay", is_flag=True, help="Keep the pool and its console up at the end, until Ctrl-C.")
+def demo(slurm: bool, stay: bool) -> None:
     """Show the whole story on this machine, in about a minute."""
     from gpupool.demo.story import play
 
-    play(on_slurm=slurm)
+    play(on_slurm=slurm, stays=stay)
 
 
 @click.command()

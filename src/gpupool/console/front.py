@@ -23,7 +23,7 @@ class Front:
     def __init__(self, api: ASGIApp, console: ASGIApp, pool: Pool, names: Collection[str]) -> None:
         """`names` are this machine's."""
         self._api, self._console, self._pool = api, console, pool
-        self._names = {"localhost", *(name.lower() for name in names)}
+        self._names = {"localhost", *names}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", LIVENESS_PATH)
@@ -43,7 +43,8 @@ class Front:
         with suppress(ValueError):
             ipaddress.ip_address(name)
             return
-        if not name or name not in (*self._names, *pool.spec.access.hosts, _name_in(pool.public_url or "")):
+        known = *self._names, *pool.spec.access.hosts, *(pool.groundwork.names if pool.groundwork else ())
+        if not name or name not in (*map(str.lower, known), _name_in(pool.public_url or "")):
             raise Forbidden(
                 f"this pool does not answer to the name {(name or host)[:80]!r}. If that is one of its "
                 "names, an admin adds it under `access.hosts` in the pool's policy"

@@ -53,7 +53,7 @@ def _sentence(message: str) -> Markup:
     first = message.partition(" ")[0]
     message = message[:1].upper() + message[1:] if _OPENER.fullmatch(first) else message
     text = escape(wording.visible(message if message.endswith((".", "?")) else f"{message}."))
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", text))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(text)))
 
 
 def _lines(text: str) -> Markup:

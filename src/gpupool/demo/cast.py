@@ -1,6 +1,7 @@
 """The pool, the endpoint and the jobs of the story."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 VIRTUAL_GPUS = "2x4"
@@ -23,7 +24,9 @@ ENDPOINT = {
 
 
 def pool(engine: str = "local", gpus: int = 8, gpu_type: str | None = None) -> dict[str, object]:
-    contract = {"gpus": gpus, "start": "2020-01-01", "end": "2100-01-01", "price_per_gpu_hour": "2.10"}
+    now = datetime.now(UTC).replace(microsecond=0)
+    dates = {"start": now.isoformat(), "end": str(now.date() + timedelta(days=365))}
+    contract = {"gpus": gpus, **dates, "price_per_gpu_hour": "2.10"}
     return {
         "kind": "pool",
         "name": "demo",

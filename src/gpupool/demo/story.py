@@ -33,7 +33,7 @@ _INTRODUCTION = (
 _ON_SLURM = "8 GPUs, which plain sbatch jobs leave free on this Slurm cluster"
 
 
-def play(on_slurm: bool = False) -> None:
+def play(on_slurm: bool = False, stays: bool = False) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
     if on_slurm:
         check_is_test_cluster()
@@ -41,6 +41,7 @@ def play(on_slurm: bool = False) -> None:
     with _own_pool(on_slurm, lambda: console.print(introduction)) as home:
         admin = Client(home=home.root)
         status = admin.status()
+        console.print(Text(f"Watch it in the web console: {admin.sign_in_link()}"), soft_wrap=True)
         # In a single-user pool only admins may run work. The tokens tell the users apart in the ledger.
         users = {
             user: Client(status.url, admin.create_token(user=user, role="admin").secret)
@@ -56,8 +57,16 @@ def play(on_slurm: bool = False) -> None:
             has_served_all = not traffic.failed
             if not on_slurm:
                 _play_node_failure(stage, users["trainer"], home)
-        admin.wait(admin.stop("chat").id, timeout_s=60)
+        if not stays:
+            admin.wait(admin.stop("chat").id, timeout_s=60)
         _conclude(console, admin, stage, traffic, has_served_all)
+        if stays:
+            console.print(
+                Text(f"\nThe pool stays until Ctrl-C. Its console: {admin.sign_in_link()}"), soft_wrap=True
+            )
+            signal.pause()
+        else:
+            console.print(Text("With `gpupool demo --stay`, the pool and its console stay up at the end."))
 
 
 def _play_scenes(stage: Stage, traffic: Traffic, users: dict[str, Client]) -> None:

@@ -12,6 +12,7 @@ def of(roster: Roster, spec: ClusterSpec) -> str:
             "name": spec.name,
             "socket": str(places.KEEPER_SOCKET),
             "url": url(roster, spec, places.PUBLIC_API_PORT),
+            "names": spec.tls.names,
             "gateway_url": url(roster, spec, places.PUBLIC_GATEWAY_PORT),
             "tester": places.TESTER,
             "users": tuple(spec.users),

@@ -82,7 +82,10 @@ def _of_endpoint(visit: Visit, endpoint: WorkloadDetail) -> Values:
         one for one in theirs if one.project == endpoint.project and one.endpoint in (None, endpoint.name)
     ]
     opening.sort(key=lambda one: (one.revoked_at is not None, -one.created_at.timestamp()))
+    rates = visit.plane.traffic.meter.by_slice(endpoint.id) if endpoint.traffic else []
     return {
+        "rates": rates,
+        "peak": max((one[0] for one in rates if one), default=0),
         "traffic": traffic_facts(endpoint.traffic) if endpoint.traffic else [],
         "keys": opening[:_KEYS_SHOWN],
         "more_keys": len(opening[_KEYS_SHOWN:]),

@@ -121,4 +121,4 @@ def _legend(by_look: Counter[str], held: Counter[str], numbers: Mapping[str, int
             yield Key(look, project, held[project], project)
     for look, meaning in {"project0": "other projects", **_OF_LOADS, **_OF_STATES, **_OF_MARKS}.items():
         if counts[look]:
-            yield Key(look, meaning, counts[look])
+            yield Key("standby guaranteed" if look == "standby" else look, meaning, counts[look])

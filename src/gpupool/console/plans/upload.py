@@ -1,5 +1,6 @@
 """Takes a form's files straight to a plan's folder, so that none is held in memory or in a shared place."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,8 @@ class Upload:
         self._field = ""
         self._file: BinaryIO | None = None
         self._is_whole = False
+        self._refusal: InvalidInput | None = None
+        """It waits for the end of the form, whose fields are to be shown again."""
 
     async def receive(self, request: Request, wait_for_lull: Callable[[], None]) -> None:
         kind, parameters = parse_options_header(request.headers.get("content-type"))
@@ -48,6 +51,8 @@ class Upload:
         finally:
             if self._file:
                 self._file.close()
+        if self._refusal:
+            raise self._refusal
         if not self._is_whole:
             raise InvalidInput("the upload is damaged, or was cut short. Send it again", ("files",))
 
@@ -69,7 +74,10 @@ class Upload:
             named = parse_options_header(bytes(self._value))[1]
             self._field = named.get(b"name", b"").decode(errors="replace")
             if (name := named.get(b"filename")) and self._field in self.files:
-                self._file = self._new_file(name.decode(errors="replace"))
+                try:
+                    self._file = self._new_file(name.decode(errors="replace"))
+                except InvalidInput as error:
+                    self._refusal, self._file = error, open(os.devnull, "wb")  # noqa: SIM115 - as the part ends
         self._header.clear()
         self._value.clear()
 

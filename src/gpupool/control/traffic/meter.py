@@ -58,6 +58,24 @@ class Meter:
         # A rate over the first few milliseconds would mean nothing.
         return pulses.figures(total, max(window.stop - 1 - since_ms, SECOND_MS) / 1000)
 
+    def by_slice(self, endpoint_id: str) -> list[tuple[float, float] | None]:
+        """Requests and errors a second in each finished slice of the window. None before it was watched."""
+        endpoint = self._pool.workloads.get(endpoint_id)
+        since_ms = max(self._began_ms, endpoint.submitted_ms if endpoint else 0)
+        with self._lock:
+            slices = self._sums.get(endpoint_id, _Sums()).slices
+            counts = {
+                at_ms: dict(slices[at_ms].statuses) if at_ms in slices else {}
+                for at_ms in self._window()[:-1]
+            }
+        per_s = SECOND_MS / _SLICE_MS
+        return [
+            (per_s * sum(statuses.values()), per_s * pulses.errors_in(statuses))
+            if at_ms + _SLICE_MS > since_ms
+            else None
+            for at_ms, statuses in counts.items()
+        ]
+
     def ever(self, endpoint_id: str) -> Pulse:
         """Since the control plane started."""
         with self._lock:

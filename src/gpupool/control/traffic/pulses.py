@@ -37,10 +37,14 @@ def add(total: Pulse, pulse: Pulse) -> None:
             whole.steps[kept] = whole.steps.get(kept, 0) + count
 
 
+def errors_in(statuses: dict[int, int]) -> int:
+    return sum(count for status, count in statuses.items() if status >= 500)
+
+
 def figures(total: Pulse, window_s: float) -> TrafficInfo:
     statuses = total.statuses
     requests, cancelled = sum(statuses.values()), statuses.get(CLIENT_LEFT, 0)
-    errors = sum(count for status, count in statuses.items() if status >= 500)
+    errors = errors_in(statuses)
     refused = sum(count for status, count in statuses.items() if 400 <= status < CLIENT_LEFT)
     return TrafficInfo(
         window_s=window_s,

@@ -24,7 +24,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         words = request["messages"][-1]["content"].split()
         for word in words:
-            self._send(f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': word}}]})}\n\n")
+            self._send(
+                f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': word + ' '}}]})}\n\n"
+            )
             time.sleep(WORD_S)
         if request.get("stream_options", {}).get("include_usage"):
             usage = {"prompt_tokens": len(words), "completion_tokens": len(words)}

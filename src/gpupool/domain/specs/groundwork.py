@@ -13,6 +13,8 @@ class Groundwork(BaseModel, frozen=True):
     url: str
     gateway_url: str
     tester: str
+    names: tuple[str, ...] = ()
+    """By which clients know the head."""
     users: tuple[str, ...] = ()
     spares: int | None = None
     commitments: dict[str, Commitment] = Field(default_factory=dict)
