@@ -331,7 +331,16 @@ def test_every_page_of_a_used_pool_is_accessible_and_fits(browser, pool, scheme,
     job, found = pool.submit(f"shown-{scheme}", "echo text; sleep 600", project="llm"), []
     with watched_page(browser, [pool.url], viewport=viewport, color_scheme=scheme, base_url=pool.url) as tab:
         sign_in(tab, pool)
-        for path in (*SECTIONS, f"/jobs/{job}", "/endpoints/chat", "/nodes/virtual-0", "/submit", "/account"):
+        for path in (
+            *SECTIONS,
+            "/usage?team=research&project=llm",
+            "/?only=llm",
+            f"/jobs/{job}",
+            "/endpoints/chat",
+            "/nodes/virtual-0",
+            "/submit",
+            "/account",
+        ):
             visit(tab.page, path)
             found += flaws(tab.page)
     assert found == []
@@ -342,7 +351,7 @@ def test_the_map_by_load_follows_the_driver(browser, tmp_path):
         (_, busy), _, page = pool.start_job("busy"), pool.start_job("lazy"), tab.page
         sign_in(tab, pool)
         page.get_by_role("link", name="By load").click()
-        pool.stub.change(f"GPU-{busy}", utilization=90)
+        pool.stub.change(f"GPU-{busy}", utilization=90, sm_activity=80)
         expect(page.locator(".map .gpu.load4")).to_have_text("busy90%")
         expect(page.locator(".map .gpu.idle")).to_have_text("lazyidle")
         assert flaws(page) == []

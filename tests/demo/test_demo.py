@@ -41,6 +41,7 @@ def assert_story_was_told(demo, moved=()):
     for row in ("llm +research +trainer", "vision +research +tuner", "chat +product +deployer"):
         assert re.search(row, story)
     assert "verify passed" in story
+    assert re.search(r"^Watch it in the web console: http://127.0.0.1:\d+/sign-in#\w+$", story, re.MULTILINE)
     return story
 
 

@@ -39,7 +39,7 @@ class ExamRequest(Leaving):
 def node(_: Anyone, plane: Plane, name: str) -> NodeDetail:
     with plane.pool.reading():
         commands.find(plane.pool, name)
-        return node_detail(plane.pool, node_infos(plane.pool, name)[0])
+        return node_detail(plane.pool, node_infos(plane.pool, [name])[0])
 
 
 @router.post("/nodes/{name}/drain")

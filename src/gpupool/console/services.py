@@ -38,14 +38,14 @@ class Host(Process, Protocol):
 
 
 class Console:
-    def __init__(self, plane: ControlPlane, host: Host, plans: Path, patience_s: float = 0.8) -> None:
+    def __init__(self, plane: ControlPlane, host: Host, plans: Path, patience_s: float = 0.4) -> None:
         """A page waits `patience_s` for a report, and then comes without it until that is there."""
         self.plane = plane
         self.pool = plane.pool
         self.host = host
         self.patience_s = patience_s
         self.glances = Glances()
-        self.streams = Streams(host.wait_for_lull, host.is_closing)
+        self.streams = Streams(self.glances, host.wait_for_lull, host.is_closing)
         self.colours = ProjectColours()
         self.sign_on = SignOn(plane.pool)
         self.relay = Relay(plane, host.own_gateway)

@@ -35,6 +35,7 @@ class Visit:
         self.is_stream = request.method == "GET" and request.headers.get("accept") == "text/event-stream"
         self.is_admin = caller.role is Role.ADMIN
         self.path, self.query = request.url.path, dict(request.query_params)
+        self._awaits_report = False
         self._status, self._extras = 200, dict[str, object](form=Form(), notice="", secret=None)
 
     @property
@@ -54,7 +55,9 @@ class Visit:
         return link(self.path, **{**query, **changes})
 
     def report(self, key: Hashable, make: Callable[[], _Report]) -> _Report | None:
-        return self.console.report(key, make, 0 if self.is_stream else self.console.patience_s)
+        found = self.console.report(key, make, 0 if self.is_stream else self.console.patience_s)
+        self._awaits_report = found is None
+        return found
 
     def back_at(self, path: str, error: PoolError | None = None, **extras: object) -> "Visit":
         """To answer a form with the page that it was on. Without a form, the error is shown above it."""
@@ -81,7 +84,9 @@ class Visit:
             )
 
         if self.is_stream:
-            return self.console.streams.response(Subject(draw, self._still_holds, log))
+            return self.console.streams.response(
+                Subject(draw, self._still_holds, lambda: self._awaits_report, log)
+            )
         return HTMLResponse(draw(), self._status)
 
     def _still_holds(self) -> bool:

@@ -1,6 +1,6 @@
 """Who holds which GPUs now. Call these under the pool's lock."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gpupool.control.pool import Pool
@@ -21,20 +21,20 @@ class Holder(NamedTuple):
     run: Run | None
 
 
-def holders(pool: Pool, node: str = "") -> Iterator[Holder]:
-    """On every node, unless one is named."""
+def holders(pool: Pool, nodes: Collection[str] | None = None) -> Iterator[Holder]:
+    """On every node, unless some are named."""
     for job, owner, _ in pool.foreign.values():
-        if job.placements and (not node or _touches(job.placements, node)):
+        if job.placements and _touches(job.placements, nodes):
             yield Holder(job.id, job.name, *owner, job.placements, job.started_ms, None)
     for run in pool.runs.values():
-        if not run.is_vacated and (not node or _touches(run.placements, node)):
+        if not run.is_vacated and _touches(run.placements, nodes):
             workload = pool.workloads[run.workload_id]
             whose = workload.project, run.team, workload.user
             yield Holder(workload.id, workload.name, *whose, run.placements, run.started_ms, run)
 
 
-def _touches(placements: tuple[Placement, ...], node: str) -> bool:
-    return placements[0].node == node if len(placements) == 1 else any(one.node == node for one in placements)
+def _touches(placements: tuple[Placement, ...], nodes: Collection[str] | None) -> bool:
+    return nodes is None or any(one.node in nodes for one in placements)
 
 
 def guaranteed_gpus(pool: Pool) -> dict[tuple[str, int], str]:

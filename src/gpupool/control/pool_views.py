@@ -1,7 +1,7 @@
 """How the pool as a whole looks from outside."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpupool.control.credentials import gateway_names
@@ -37,8 +37,9 @@ def absent_gateways(pool: Pool, where: Whereabouts) -> list[str]:
     return [name for name in gateway_names(pool) if name not in connected]
 
 
-def node_infos(pool: Pool, only: str = "") -> list[NodeInfo]:
-    """Of all nodes, unless one is named."""
+def node_infos(pool: Pool, names: Sequence[str] | None = None) -> list[NodeInfo]:
+    """Of all nodes, unless some are named."""
+    only = None if names is None else set(names)
     guaranteed = guaranteed_gpus(pool)
     held = {
         (placement.node, index): (holder.workload_id, holder.name)
@@ -47,7 +48,7 @@ def node_infos(pool: Pool, only: str = "") -> list[NodeInfo]:
         for index in placement.gpus
     }
     infos = []
-    for name in [only] if only else sorted(pool.nodes, key=lambda name: (len(name), name)):
+    for name in in_order(pool.nodes) if names is None else names:
         node, devices = pool.nodes[name], []
         for index, gpu_id in enumerate(node.gpu_ids):
             holder_id, holder = held.get((name, index), (None, None))
@@ -70,7 +71,7 @@ def node_infos(pool: Pool, only: str = "") -> list[NodeInfo]:
                 state=state,
                 reason=doubt or node.reason,
                 gpus=len(devices),
-                gpus_free=unclaimed if state is NodeState.READY or (node.is_spare and not doubt) else 0,
+                gpus_free=unclaimed if _takes_work(node, doubt) else 0,
                 gpu_type=node.gpu_type,
                 virtual=node.virtual,
                 cpus=node.millicpus / 1000,
@@ -81,6 +82,10 @@ def node_infos(pool: Pool, only: str = "") -> list[NodeInfo]:
             )
         )
     return infos
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (len(name), name))
 
 
 def doubt_about(pool: Pool, node: Node) -> str | None:
@@ -94,13 +99,7 @@ def doubt_about(pool: Pool, node: Node) -> str | None:
 
 
 def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: list[str]) -> PoolStatus:
-    nodes = node_infos(pool)
-    gpus: Counter[str] = Counter()
-    for node in nodes:
-        idle = "free" if node.gpus_free else "unavailable"
-        gpus.update(
-            "used" if one.workload_id else "standby" if one.guarantee else idle for one in node.devices
-        )
+    gpus = _count_gpus(pool)
     running = sum(run.demand_id == run.workload_id for run in pool.runs.values())
     guarantees = list(guarantee_infos(pool))
     short = [
@@ -120,9 +119,9 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         engine=engine.name,
         isolation=engine.isolation,
         shared=engine.owner is None,
-        virtual=any(node.virtual for node in nodes),
+        virtual=pool.is_virtual,
         timezone=pool.spec.timezone,
-        nodes=len(nodes),
+        nodes=len(pool.nodes),
         gpus=gpus.total(),
         gpus_used=gpus["used"],
         gpus_standby=gpus["standby"],
@@ -150,6 +149,26 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
             *(GatewayInfo(name=name, connected=False, url=None) for name in absent),
         ],
     )
+
+
+def _count_gpus(pool: Pool) -> Counter[str]:
+    held: defaultdict[str, set[int]] = defaultdict(set)
+    for holder in holders(pool):
+        for placement in holder.placements:
+            held[placement.node].update(placement.gpus)
+    standby = Counter(node for node, index in guaranteed_gpus(pool) if index not in held[node])
+    gpus: Counter[str] = Counter()
+    for name, node in pool.nodes.items():
+        used = len(held[name].intersection(range(len(node.gpu_ids))))
+        gpus["used"] += used
+        gpus["standby"] += standby[name]
+        rest = "free" if _takes_work(node, doubt_about(pool, node)) else "unavailable"
+        gpus[rest] += len(node.gpu_ids) - used - standby[name]
+    return gpus
+
+
+def _takes_work(node: Node, doubt: str | None) -> bool:
+    return doubt is None and (node.state is NodeState.READY or node.is_spare)
 
 
 def _why_short(pool: Pool, guarantee: str) -> str:

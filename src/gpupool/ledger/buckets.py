@@ -40,8 +40,9 @@ def reckon(
     lines: Counter[Line] = Counter()
     vacancies = []
     for first_ms, last_ms, contract, gpus in fillings(clipped, contracts, start_ms, end_ms, record_begins_ms):
+        piece = first_ms, last_ms, contract
         for gpu_id in gpus:
-            pieces[gpu_id].append((first_ms, last_ms, contract))
+            pieces[gpu_id].append(piece)
         if lacking := contract.gpus - len(gpus):
             bucket = Bucket.UNKNOWN if first_ms < record_begins_ms else Bucket.UNPROVISIONED
             line = Line(bucket, contract.name, contract.gpu_type)
@@ -49,8 +50,13 @@ def reckon(
             vacancies.append(Vacancy(first_ms, last_ms, lacking, line))
     slots: dict[str, list[Slot]] = {node: [] for node in guests}
     off_record: list[Guest] = []
+    # Most GPUs have the very same history as their neighbours, and are then tallied together.
+    alike: defaultdict[object, list[str]] = defaultdict(list)
     for gpu_id, history in pieces.items():
-        off_record += _tally_gpu(gpu_id, history, lines, slots.get(node_of(gpu_id)))
+        node = node_of(gpu_id)
+        alike[gpu_id if node in slots else (node, *map(id, history))].append(gpu_id)
+    for gpu_id, *others in alike.values():
+        off_record += _tally_gpu(gpu_id, 1 + len(others), pieces[gpu_id], lines, slots.get(node_of(gpu_id)))
     crowdings: list[Crowding] = []
     for node, visitors in guests.items():
         beyond, crowded = seat(node, slots[node], visitors, lines)
@@ -137,7 +143,7 @@ def _inventories(
 
 
 def _tally_gpu(
-    gpu_id: str, history: list[_Piece], lines: Counter[Line], slots: list[Slot] | None
+    gpu_id: str, times: int, history: list[_Piece], lines: Counter[Line], slots: list[Slot] | None
 ) -> list[Guest]:
     """Adds to `lines`, and to `slots` if given. Returns the runs from when its node was not on record."""
     off_record = []
@@ -157,7 +163,7 @@ def _tally_gpu(
             if isinstance(holder := run or block, RunFact | BlockFact):
                 line = line_with(line, holder)
                 guarantee = None if run and block else holder.guarantee
-            lines[line] += last_ms - first_ms
+            lines[line] += times * (last_ms - first_ms)
             if slots is not None:
                 slots.append(Slot(gpu_id, first_ms, last_ms, line, guarantee, bucket is not Bucket.UNKNOWN))
         elif isinstance(run, RunFact) and node_of(gpu_id):
@@ -165,5 +171,5 @@ def _tally_gpu(
             turn = Turn(True, False, known[RunFact].start_ms, known[RunFact].subject)
             off_record.append(Guest(turn, first_ms, last_ms, 1, run))
         elif isinstance(run, RunFact):
-            lines[line_with(Line(Bucket.FREE, commitment, run.gpu_type), run)] += last_ms - first_ms
-    return off_record
+            lines[line_with(Line(Bucket.FREE, commitment, run.gpu_type), run)] += times * (last_ms - first_ms)
+    return off_record * times

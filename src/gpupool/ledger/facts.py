@@ -136,8 +136,9 @@ def clip(spans: Iterable[Span], start_ms: int, end_ms: int) -> list[tuple[int, i
     """The part of each span that is inside the period, which includes its start and not its end."""
     clipped = []
     for span in spans:
-        first_ms = max(span.start_ms, start_ms)
-        last_ms = end_ms if span.end_ms is None else min(span.end_ms, end_ms)
+        _, since_ms, until_ms, _ = span
+        first_ms = since_ms if since_ms > start_ms else start_ms
+        last_ms = end_ms if until_ms is None or until_ms > end_ms else until_ms
         if first_ms < last_ms:
             clipped.append((first_ms, last_ms, span))
     return clipped

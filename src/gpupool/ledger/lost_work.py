@@ -24,14 +24,18 @@ def lost_work(spans: Sequence[Span]) -> Iterator[LostWork]:
     by_name: defaultdict[str, list[Span]] = defaultdict(list)
     by_owner: defaultdict[tuple[str, ...], list[Span]] = defaultdict(list)
     ended = [span for span in spans if span.end_ms is not None]
-    for span in sorted(ended, key=lambda one: (_end_of(one), one.subject, one.start_ms)):
+    losses = [(span, span.fact) for span in ended if isinstance(span.fact, LossFact)]
+    subjects, jobs = {f"run/{_name(span)}" for span, _ in losses}, {loss.workload for _, loss in losses}
+    suspects = (
+        one for one in ended if one.subject in subjects or getattr(one.fact, "workload", None) in jobs
+    )
+    for span in sorted(suspects, key=lambda one: (_end_of(one), one.subject, one.start_ms)):
         if isinstance(run := span.fact, RunFact):
             by_name[_name(span)].append(span)
             by_owner[run.project, run.workload, run.user].append(span)
-    for span in ended:
-        if isinstance(loss := span.fact, LossFact):
-            runs = by_name.get(_name(span)) or by_owner[loss.project, loss.workload, loss.user]
-            yield LostWork(span.start_ms, _end_of(span), loss, _run_of(span, runs))
+    for span, loss in losses:
+        runs = by_name.get(_name(span)) or by_owner[loss.project, loss.workload, loss.user]
+        yield LostWork(span.start_ms, _end_of(span), loss, _run_of(span, runs))
 
 
 def _run_of(loss: Span, runs: Sequence[Span]) -> Span | None:

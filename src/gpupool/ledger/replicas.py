@@ -42,4 +42,9 @@ def with_replicas_marked(spans: Sequence[Span], lives: Iterable[EndpointLife]) -
                     return span._replace(fact=ReplicaFact(*_FIELDS_OF(run)))
         return span
 
-    return list(map(marked, spans)) if by_name else spans
+    names = {name for _, name in by_name}
+    return (
+        [marked(one) if getattr(one.fact, "workload", "") in names else one for one in spans]
+        if names
+        else spans
+    )

@@ -1,7 +1,9 @@
 """The control plane's process, from ready to gone."""
 
+import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -27,6 +29,7 @@ from gpupool.server.startup import Parts, start
 _STOP_POLL_S = 0.1
 _HOLDERS_LEAVE_S = 30.0
 _LONGEST_YIELD_S = 0.1
+_SWITCH_INTERVAL_S = 0.0002
 _LAST_LOOK_S = 0.7
 """Longer than a client's slowest poll, so that whoever follows a job sees it end."""
 
@@ -76,6 +79,10 @@ class _Process:
     def run(self, on_ready: Callable[[], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self._server, "should_exit", True))
+        # The loop gives up the interpreter at each query, and gets it back from a page or a report this soon.
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        # Or each full collection would walk all the modules, with every thread standing still.
+        gc.freeze()
         on_ready()
         self._server.run([self._parts.listener])
 

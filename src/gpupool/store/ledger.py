@@ -11,6 +11,7 @@ from gpupool.store.rows import decode_fact, encode_fact
 from gpupool.store.schema import observations, spans
 
 _KEYS_A_QUERY = 500
+_ROWS_A_FETCH = 1000
 _FOREVER_MS = 2**62
 
 _Ends = dict[tuple[str, int, str], int | None]
@@ -57,9 +58,11 @@ def read_entries(connection: Connection, where: ColumnElement[bool] | None = Non
 
 
 def read_spans(connection: Connection, where: ColumnElement[bool] | None = None) -> list[Span]:
+    found = connection.execute(select(spans).where(true() if where is None else where))
     return [
-        Span(row.subject, row.start_ms, row.end_ms, decode_fact(row.subject, row.fact))
-        for row in connection.execute(select(spans).where(true() if where is None else where))
+        Span(subject, start_ms, end_ms, decode_fact(subject, fact))
+        for rows in found.partitions(_ROWS_A_FETCH)
+        for subject, start_ms, end_ms, fact in rows
     ]
 
 

@@ -1,4 +1,4 @@
-"""Windows on the long tables, newest first."""
+"""Windows on the long tables, newest first. A search ignores case, as SQLite's LIKE does."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -28,7 +28,7 @@ class Listings:
         ):
             ids = ids.where(columns[name] == value) if value else ids
         if search := wanted.search:
-            ids = ids.where(columns.name.icontains(search, autoescape=True) | (columns.id == search))
+            ids = ids.where(columns.name.contains(search, autoescape=True) | (columns.id == search))
         order = columns.ended_ms.desc(), columns.id.desc()
         with self._transaction() as connection:
             found = connection.scalars(ids.order_by(*order).offset(window.skip).limit(window.size)).all()
@@ -48,7 +48,7 @@ class Listings:
             query = query.where(func.coalesce(columns.workload_id, "") == "")
         if wanted.search:
             texts = columns.subject, columns.message, columns.actor
-            query = query.where(or_(*(one.icontains(wanted.search, autoescape=True) for one in texts)))
+            query = query.where(or_(*(one.contains(wanted.search, autoescape=True) for one in texts)))
         if wanted.before is not None:
             query = query.where(columns.id < wanted.before)
         with self._transaction() as connection:

@@ -16,6 +16,8 @@ from gpupool.ledger.facts import FACT_TYPES, Fact
 
 _Record = TypeVar("_Record")
 
+_FACT_DECODERS = {prefix: msgspec.json.Decoder(kind).decode for prefix, kind in FACT_TYPES.items()}
+
 
 def to_row(record: object) -> dict[str, Any]:
     row: dict[str, Any] = msgspec.to_builtins(record, enc_hook=lambda spec: spec.document())
@@ -49,4 +51,4 @@ def encode_fact(fact: Fact | None) -> str | None:
 
 
 def decode_fact(subject: str, encoded: str) -> Fact:
-    return msgspec.json.decode(encoded, type=FACT_TYPES[subject.partition("/")[0]])
+    return _FACT_DECODERS[subject.partition("/")[0]](encoded)

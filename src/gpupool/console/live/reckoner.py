@@ -53,7 +53,7 @@ class Reckoner:
             if is_due and not entry.coming and self._waiting() < _MOST_WAITING:
                 entry.coming = self._worker.submit(self._make, entry, make)
             coming = entry.coming
-        if coming and (entry.done is None or entry.cost_s < wait_s / 4):
+        if coming and (entry.done is None or entry.cost_s < wait_s / 8):
             wait([coming], wait_s)
         return None if (done := entry.done) is None else done.result()
 

@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 from fastapi.responses import StreamingResponse
 
+from gpupool.console.live.glances import Glances
 from gpupool.console.live.patches import patch_between
 from gpupool.control.log_tail import LogFollower
 from gpupool.domain.errors import PoolError, Unavailable
@@ -20,19 +21,28 @@ OUTDATED = "event: outdated\ndata: null\n\n"
 """The page is to load itself again."""
 _QUIET_TICKS = 15
 """After so many without news, a comment keeps proxies from closing the stream."""
+_EAGER_TICK_S, _EAGER_FOR_S = 0.05, 2.0
+"""For a new page that still lacks its figures."""
 _LOGS_AT_ONCE = 8
+_FREE_S = 0.01
+_REST_FOR_COST = 100
+"""A search through all history is repeated less often than each tick."""
 
 
 class Subject(NamedTuple):
     draw: Callable[[], str]
     still_holds: Callable[[], bool]
     """False once the visitor's session has ended, or their rights have changed."""
+    awaits_report: Callable[[], bool]
     log: LogFollower | None
 
 
 class Streams:
-    def __init__(self, wait_for_lull: Callable[[], None], is_closing: Callable[[], bool]) -> None:
+    def __init__(
+        self, glances: Glances, wait_for_lull: Callable[[], None], is_closing: Callable[[], bool]
+    ) -> None:
         self._wait_for_lull, self._is_closing = wait_for_lull, is_closing
+        self._glances = glances
         self._open = 0
         # One at a time, so that however many are open, the control loop shares the interpreter with one.
         self._drawing = anyio.CapacityLimiter(1)
@@ -46,9 +56,9 @@ class Streams:
 
     async def _events(self, subject: Subject) -> AsyncIterator[str]:
         self._open += 1
-        shown: list[str] = []
+        view = _View(subject.draw, self._glances.own_time_s)
         reading: asyncio.Future[str] | None = None
-        quiet_ticks = 0
+        quiet_ticks, eager_until_s = 0, time.monotonic() + _EAGER_FOR_S
         try:
             while not self._is_closing():
                 if not subject.still_holds():
@@ -58,7 +68,11 @@ class Streams:
                 next_tick_s = (time.monotonic() // TICK_S + 1) * TICK_S
                 if subject.log and reading is None:
                     reading = asyncio.ensure_future(self._in_turn(self._reading, _log_event, subject.log))
-                news = await self._in_turn(self._drawing, self._page_event, subject, shown)
+                news = ""
+                if view.due_s <= time.monotonic():
+                    news = await self._in_turn(self._drawing, view.changes)
+                if subject.awaits_report() and time.monotonic() < eager_until_s:
+                    next_tick_s = time.monotonic() + _EAGER_TICK_S
                 quiet_ticks = 0 if news else quiet_ticks + 1
                 yield news or (":\n\n" if quiet_ticks % _QUIET_TICKS == 0 else "")
                 # A node that is slow with its log must not hold up the page.
@@ -78,17 +92,31 @@ class Streams:
 
         return await anyio.to_thread.run_sync(in_a_lull, limiter=limiter)
 
-    def _page_event(self, subject: Subject, shown: list[str]) -> str:
+
+class _View:
+    """What one browser shows."""
+
+    def __init__(self, draw: Callable[[], str], clock: Callable[[], float]) -> None:
+        self.due_s = 0.0
+        self._draw, self._clock = draw, clock
+        self._shown: list[str] = []
+        self._cost_s = 0.0
+
+    def changes(self) -> str:
+        began_s = self._clock()
         try:
-            lines = subject.draw().split("\n")
+            lines = self._draw().split("\n")
         except Unavailable:
             return ""
         except PoolError:
             # What it showed has gone, and loading it again says so.
             return OUTDATED
-        if lines == shown:
+        # The lesser of two, so that one collection of garbage costs a page nothing.
+        last_cost_s, self._cost_s = self._cost_s, self._clock() - began_s
+        self.due_s = time.monotonic() + _REST_FOR_COST * (min(last_cost_s, self._cost_s) - _FREE_S)
+        if lines == self._shown:
             return ""
-        patch, shown[:] = patch_between(shown, lines), lines
+        patch, self._shown = patch_between(self._shown, lines), lines
         return _event("page", patch)
 
 

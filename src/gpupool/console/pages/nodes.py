@@ -10,13 +10,14 @@ from gpupool.console.forms import Form, Posted
 from gpupool.console.paging import Filter, PageNumber, page_of
 from gpupool.console.pictures.node_strip import node_strip
 from gpupool.console.visit import AdminVisit, AnyVisit, Values, Visit
-from gpupool.control.pool_views import node_infos
+from gpupool.control.pool import Pool
+from gpupool.control.pool_views import doubt_about, in_order, node_infos
+from gpupool.control.repair.views import health_of
 from gpupool.domain.errors import Conflict, InvalidInput
 from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.selection import EventSelection
 from gpupool.domain.units import DAY_MS, MINUTE_MS
-from gpupool.domain.views import NodeInfo
 from gpupool.ledger.facts import NodeFact, subject_of
 
 _STRIP_MS = 7 * DAY_MS
@@ -28,28 +29,37 @@ router = APIRouter()
 
 @router.get("/nodes")
 def nodes(visit: AnyVisit, state: Filter = "", search: Filter = "", page: PageNumber = 1) -> Response:
-    part = search.strip().lower()
-
-    def look() -> tuple[list[NodeInfo], Counter[str]]:
-        with visit.pool.reading():
-            infos = node_infos(visit.pool)
-        ordered = sorted(infos, key=lambda one: (one.health != "faulty", not _needs_attention(one)))
-        return ordered, Counter(name for one in infos for name in _groups_of(one))
+    pool, part = visit.pool, search.strip().lower()
 
     def gather() -> Values:
-        infos, counts = visit.console.glances.at("nodes", look)
-        shown = [one for one in infos if (not state or state in _groups_of(one)) and part in one.name.lower()]
-        return {"page": page_of(shown, page), "counts": counts, "all": len(infos), "form": Form(visit.query)}
+        groups, counts = visit.console.glances.at("nodes", lambda: _groups_by_node(pool))
+        shown = page_of([name for name, its in groups.items() if state in its and part in name.lower()], page)
+        with pool.reading():
+            infos = node_infos(pool, [name for name in shown.rows if name in pool.nodes])
+        return {"page": shown, "nodes": infos, "counts": counts, "form": Form(visit.query)}
 
     return visit.show("nodes.html", gather)
 
 
-def _needs_attention(node: NodeInfo) -> bool:
-    return node.state not in ("ready", "spare") or node.health in ("warned", "faulty")
-
-
-def _groups_of(node: NodeInfo) -> list[str]:
-    return [node.state, *["attention"] * _needs_attention(node)]
+def _groups_by_node(pool: Pool) -> tuple[dict[str, list[str]], Counter[str]]:
+    """The tabs that list each node, with those in trouble first, and how many each tab has."""
+    with pool.reading():
+        standings = {
+            name: ("unknown" if doubt_about(pool, node) else str(node.state), health_of(pool, name)[0])
+            for name, node in pool.nodes.items()
+        }
+    groups = {
+        name: [
+            "",
+            state,
+            *["attention"] * (state not in ("ready", "spare") or health in ("warned", "faulty")),
+        ]
+        for name, (state, health) in standings.items()
+    }
+    names = sorted(
+        in_order(groups), key=lambda name: (standings[name][1] != "faulty", "attention" not in groups[name])
+    )
+    return {name: groups[name] for name in names}, Counter(one for its in groups.values() for one in its)
 
 
 @router.get("/nodes/{name}")

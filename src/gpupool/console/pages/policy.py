@@ -27,5 +27,6 @@ def policy(visit: AnyVisit) -> Response:
 def _as_yaml(spec: PoolSpec) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output, yaml.width = False, 100  # type: ignore[assignment]
+    yaml.default_flow_style = False
     yaml.dump({"kind": "pool", **spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)}, text)
     return text.getvalue()

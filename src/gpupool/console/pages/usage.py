@@ -88,8 +88,8 @@ def usage(visit: AnyVisit, period: AskedPeriod, drill: AskedDrill, page: PageNum
     def gather() -> Values:
         question = drill.question(visit, period)
         whole = None if drill.within else usage_report(visit, _of_the_whole(question))
-        report = usage_report(visit, question, drill.jobs_of)
-        if report is None or (whole is None and not drill.within):
+        report = usage_report(visit, question, drill.jobs_of) if whole or drill.within else None
+        if report is None:
             return {"report": None}
         rows = glances.at((question, report.end, *drill.within.values()), lambda: drill.rows(report))
         return {

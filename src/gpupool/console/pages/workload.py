@@ -23,6 +23,7 @@ from gpupool.reports.workloads import efficiency_facts
 _RUNS_SHOWN = 20
 _EVENTS_SHOWN = 20
 _KEYS_SHOWN = 50
+_EFFICIENCY_LABELS = {"gpu-hours": "GPU-hours", "efficiency": "while held"}
 
 router = APIRouter()
 
@@ -61,7 +62,9 @@ def workload_page(visit: Visit, name: str) -> Response:
             "is_own": is_own,
             "command": command if isinstance(command, str) else shlex.join(command),
             "runs": sorted(work.runs, key=lambda run: (run.ended_at is not None, -run.attempt))[:_RUNS_SHOWN],
-            "efficiency": [(name.replace("gpu", "GPU"), text) for name, text in efficiency_facts(spent)]
+            "efficiency": [
+                (_EFFICIENCY_LABELS.get(name, name), text) for name, text in efficiency_facts(spent)
+            ]
             if spent
             else [],
             "activity": stacked(split, spent.gpu_hours)

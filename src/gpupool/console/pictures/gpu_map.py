@@ -10,6 +10,7 @@ from gpupool.control.telemetry.survey import Seat, Survey
 
 _MOST_LABELLED_GPUS = 64
 _MOST_NAMED_NODES = 96
+_MOST_OTHERS = 100
 _LOAD_STEPS = 4
 _OF_STATES = {
     "idle": "held and idle",
@@ -50,6 +51,8 @@ class GpuMap(NamedTuple):
     density: str
     tiles: list[Tile]
     legend: list[Key]
+    others: list[tuple[str, int]]
+    """The projects that have no colour, with their GPUs."""
 
 
 def gpu_map(survey: Survey, faults: Mapping[str, str], colours: ProjectColours, by: str, only: str) -> GpuMap:
@@ -57,6 +60,8 @@ def gpu_map(survey: Survey, faults: Mapping[str, str], colours: ProjectColours, 
     seats = survey.seats()
     held = Counter(seat.holder.project for seat in seats if seat.holder)
     numbers = colours.among(held)
+    others = [one for one in held.most_common(_MOST_OTHERS) if one[0] not in numbers and by == "project"]
+    numbers = {only: numbers.get(only, 1)} if only else numbers
     is_labelled = len(seats) <= _MOST_LABELLED_GPUS
     counts: Counter[str] = Counter()
 
@@ -79,7 +84,7 @@ def gpu_map(survey: Survey, faults: Mapping[str, str], colours: ProjectColours, 
             counts[one.look] += one.many
         tiles.append(_tile(own, faults.get(own[0].node.name, ""), cells))
     density = "labelled" if is_labelled else "named" if len(tiles) <= _MOST_NAMED_NODES else "dense"
-    return GpuMap(density, tiles, list(_legend(counts, held, numbers)))
+    return GpuMap(density, tiles, list(_legend(counts, held, numbers)), others)
 
 
 def _load_of(seat: Seat) -> str:

@@ -15,11 +15,12 @@ _MOST_LABELS = 8
 
 
 class Segment(NamedTuple):
-    """In percent of the whole."""
+    """It is drawn in percent of the whole."""
 
     look: str
     start: float
     length: float
+    share: float
 
 
 class Share(NamedTuple):
@@ -49,7 +50,7 @@ def stacked(amounts: Mapping[str, float], whole: float) -> list[Segment]:
     segments, start = [], 0.0
     for look, amount in amounts.items():
         if amount > 0 and whole > 0:
-            segments.append(Segment(look, round(start, 2), round(100 * amount / whole, 2)))
+            segments.append(Segment(look, round(start, 2), round(100 * amount / whole, 2), amount / whole))
             start += 100 * amount / whole
     return segments
 

@@ -49,7 +49,7 @@ class Survey:
         self.latest = dict(latest)
         self._with_strangers = with_strangers
         self._doubted = {node.name for node in self.nodes if doubt_about(pool, node)}
-        self._holders = list(holders(pool, only))
+        self._holders = list(holders(pool, [only] if only else None))
         self._guaranteed = guaranteed_gpus(pool)
 
     def seats(self) -> list[Seat]:

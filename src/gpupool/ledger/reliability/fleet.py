@@ -33,6 +33,8 @@ class FleetHistory:
     """Also those outside the period."""
     waste: list[Waste]
     jobs: list[JobGoodput] = field(default_factory=list)
+    unlisted_job_hours: float = 0
+    """Of smaller jobs that lost nothing."""
     is_virtual: bool = False
     warnings: list[str] = field(default_factory=list)
 

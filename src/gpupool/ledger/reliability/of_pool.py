@@ -22,13 +22,16 @@ def pool_history(spans: Sequence[Span], cover: Cover, frame: Frame, bounds: Boun
     """`spans` has all those of nodes, since an outage may outlast the period, and the others within it."""
     period = bounds.inside(cover.recorded)
     nodes = [span for span in spans if isinstance(span.fact, NodeFact) and span.fact.gpu_ids]
-    work = [span for span in spans if isinstance(span.fact, RunFact | LossFact)]
+    work = [span for span in spans if isinstance(span.fact, (RunFact, LossFact))]
     if frame.accounted:
         work = list(with_doubt(work, *frame.accounted))
     outages = recorded_outages(nodes, cover.limit_ms)
     finder = WasteFinder(nodes, outages, GpuPrices(nodes, cover.tariff, period), period)
     redone = list(finder.work_done_again(work))
     planned = [lost for lost, waste in redone if waste.outage and waste.outage.is_planned]
+    jobs, unlisted_hours = goodputs(
+        cover.pools[0], with_replicas_marked(work, frame.endpoints), planned, period
+    )
     watched, unwatched_ms = [], 0
     for first_ms, last_ms, span in clip(nodes, *period):
         if isinstance(span.fact, NodeFact) and span.fact.condition == "unknown":
@@ -46,7 +49,8 @@ def pool_history(spans: Sequence[Span], cover: Cover, frame: Frame, bounds: Boun
         gpu_ms=sum(gpus * (last_ms - first_ms) for first_ms, last_ms, gpus in watched),
         outages=outages,
         waste=[*finder.downtime(work), *(waste for _, waste in redone)],
-        jobs=goodputs(cover.pools[0], with_replicas_marked(work, frame.endpoints), planned, period),
+        jobs=jobs,
+        unlisted_job_hours=unlisted_hours,
         is_virtual=cover.is_virtual,
         warnings=list(_warnings(cover, frame, bounds.around(cover.recorded), unwatched_share)),
     )

@@ -60,7 +60,7 @@ def assess(
             (node for fleet in fleets for node in _nodes(fleet)),
             key=lambda one: (-one.faults, -one.down_hours, one.node),
         )[:MOST_NODES],
-        goodput=overall_goodput(jobs),
+        goodput=overall_goodput(jobs, sum(fleet.unlisted_job_hours for fleet in fleets)),
         jobs=jobs[:MOST_JOBS],
         checkpoint_seconds=question.checkpoint_ms / SECOND_MS,
         restart_seconds=question.restart_ms / SECOND_MS,

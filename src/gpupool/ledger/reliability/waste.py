@@ -34,10 +34,14 @@ class WasteFinder:
     def downtime(self, work: Sequence[Span]) -> Iterator[Waste]:
         """As the `down` bucket has it: a GPU on which a run is finishing is still in use."""
         held: defaultdict[str, list[_Held]] = defaultdict(list)
-        for first_ms, last_ms, span in clip(work, *self._period):
+        troubled = {gpu_id for gpu_id, node in self._homes.items() if node in self._outages}
+        troubled.update(map(placeholder, self._outages))
+        nearby = (span for span in work if not troubled.isdisjoint(span.fact.gpu_ids))
+        for first_ms, last_ms, span in clip(nearby, *self._period):
             if isinstance(span.fact, RunFact):
                 for node, gpu_ids in self._by_node(span.fact.gpu_ids).items():
-                    if node in self._outages:
+                    outages = self._outages.get(node, ())
+                    if any(one.start_ms < last_ms and first_ms < (one.end_ms or last_ms) for one in outages):
                         held[node].append((first_ms, last_ms, gpu_ids))
         for node, outages in self._outages.items():
             yield from self._downtime_of(outages, held[node])
