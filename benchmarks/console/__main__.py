@@ -62,20 +62,21 @@ def measure(client: Client, samples: int) -> None:
                 ]
             )
         print(markdown_table(["Page", "First visit", "Later, median", "Later, worst", "All under 1 s"], rows))
-        in_a_browser.load_s(tab.page, url)
         for others, where in (
             (nullcontext(), "alone"),
             (crowd.open_consoles(client, paths), "beside 50 others"),
         ):
             with others:
-                delays = spread_of(
-                    [in_a_browser.change_s(tab.page, client, time.time_ns()) for _ in range(20)]
-                )
-            print(
-                f"\nA new job is on the map of a console {where} after {delays.median:.2f} s, "
-                f"at worst {delays.max:.2f} s (target: {CHANGE_TARGET_S:g} s).",
-                flush=True,
-            )
+                for path in ("/", "/jobs"):
+                    in_a_browser.load_s(tab.page, url + path)
+                    delays = spread_of(
+                        [in_a_browser.change_s(tab.page, client, time.time_ns()) for _ in range(10)]
+                    )
+                    print(
+                        f"\nA new job is on {path} in a console {where} after {delays.median:.2f} s, "
+                        f"at worst {delays.max:.2f} s (target: {CHANGE_TARGET_S:g} s).",
+                        flush=True,
+                    )
     _compare_loops(client, paths)
 
 

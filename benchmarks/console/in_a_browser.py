@@ -51,11 +51,11 @@ def load_s(page: Page, address: str) -> float:
 
 
 def change_s(page: Page, client: Client, number: int) -> float:
-    """From a submission until the overview's map has the job. A change can come at any point of a tick."""
+    """From a submission until the map or the list has the job. A change can come at any point of a tick."""
     time.sleep(random.random())
     name, began_s = f"newcomer-{number}", time.perf_counter()
     client.submit({"name": name, "project": "search-data", "priority": "high", "command": "exec sleep 600"})
-    page.wait_for_selector(f".map [title*='{name} ']", timeout=_PATIENCE_MS)
+    page.wait_for_selector(f".map [title*='{name} '], #list a:text-is('{name}')", timeout=_PATIENCE_MS)
     took_s = time.perf_counter() - began_s
     client.stop(name)
     return took_s

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.console.rig")
+pytest.register_assert_rewrite("tests.api.rig", "tests.console.rig")
 
 from tests.console.rig import Site  # noqa: E402 - only now are its asserts explained
 

@@ -129,7 +129,7 @@ def test_a_job_from_a_refused_form_to_its_live_log_and_its_stop(tab, page, pool)
     pool.write("go", "")
     expect(log).to_contain_text("100%\non")
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download all of it").click()
+        page.get_by_role("link", name="Download").click()
     assert f"{MARKUP}\n" in download.value.path().read_text()
 
     press(page, "Stop")
@@ -180,6 +180,11 @@ def test_an_endpoint_is_tried_and_gets_a_key(tab, page, pool):
     pool.client.apply(cast.ENDPOINT)
     page.get_by_role("link", name="Endpoints").click()
     page.get_by_role("link", name="chat").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("chat ready")
+    expect(page.get_by_role("button", name="Roll back")).to_have_count(0)
+    pool.client.stop("chat")
+    expect(page.get_by_label("Message")).to_have_count(0)
+    pool.client.restart("chat")
     expect(page.get_by_role("heading", level=1)).to_have_text("chat ready")
     page.get_by_label("Message").fill(f"hello {MARKUP}")
     for _ in range(2):

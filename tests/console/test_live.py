@@ -64,8 +64,9 @@ def test_a_log_stops_when_its_reader_leaves_the_team(site, monkeypatch):
     assert "not a member" in streams._log_event(follower)
 
 
-def test_streams_are_limited(site, monkeypatch):
-    monkeypatch.setattr(streams, "MOST_STREAMS", 0)
+@pytest.mark.parametrize("limit", ["MOST_STREAMS", "MOST_STREAMS_OF_A_USER"])
+def test_streams_are_limited(site, monkeypatch, limit):
+    monkeypatch.setattr(streams, limit, 0)
     assert site.browser("viewer").get("/", headers=STREAM).status_code == 503
 
 

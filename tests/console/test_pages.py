@@ -180,6 +180,7 @@ def test_the_drill_has_the_commands_figures_at_every_level(site, month, overhead
         rows = site.call("viewer", "GET /usage", params=question).json()["rows"]
         rows = [row for row in rows if within.items() <= row.items()]
         shown = {row[0]: row for row in table(answer, "Charges")}
+        assert bool(table(answer, "Where the hours went")) == (key == "team")
         assert len(rows) >= (2 if key in ("team", "workload") else 1)
         for row in rows:
             _, _, hours, _, _, cost = shown[row[key]]
@@ -187,8 +188,14 @@ def test_the_drill_has_the_commands_figures_at_every_level(site, month, overhead
             # Cents are handed out among all jobs by the command, and among this user's by the console.
             assert abs(amount(cost) - Decimal(row["cost"])) <= (Decimal("0.04") if key == "workload" else 0)
         within[key] = rows[0][key]
-        address = link(answer, rows[0][key])
-    assert address == f"/jobs?search={within['workload']}&project={within['project']}"
+        last, address = address, link(answer, rows[0][key])
+    # The job is only in the ledger, as an imported one is, so no list would have it.
+    assert address is None
+    name, project = within["workload"], within["project"]
+    site.set_policy(teams={"research": {"projects": [project]}, "product": {"projects": ["chat"]}})
+    site.submit("admin", name, project=project, gpus=0)
+    site.console.glances.forget()
+    assert link(month.get(last), name) == f"/jobs?search={name}&project={project}"
 
 
 def test_the_months_picture_adds_up_to_the_contract(site, month):
@@ -224,3 +231,45 @@ def test_a_report_follows_a_change_of_price_at_once(site, month):
     )
     page = words(month.get("/commitments"))
     assert ("3.00 USD a GPU-hour" in page, "It ends in 17 days" in page) == (True, True)
+
+
+def test_dates_replace_the_period_in_its_menu(month):
+    chosen = re.findall(
+        r"<option[^>]* selected>([^<]*)", month.get("/usage?month=2027-01&to=2027-01-09").text
+    )
+    assert chosen[0] == "These dates"
+
+
+@pytest.mark.parametrize("query", ["by=zzz", "team=research&by=team"])
+def test_rows_that_cannot_be_had_are_explained(site, query):
+    assert "rows can be by" in words(site.browser("viewer").get(f"/usage?{query}"))
+
+
+def test_a_period_too_long_to_draw_marks_its_start(month):
+    assert "shorter period" in marked(month.get("/usage?from=1970-01-01"))["from"]
+
+
+def test_the_tabs_count_what_the_filters_let_through(site):
+    browser = site.browser("viewer")
+    assert "Nothing is running" in words(browser.get("/jobs?state=running"))
+    for name in ("apple", "pear"):
+        site.submit("member", name, gpus=0)
+    site.console.glances.forget()
+    counts = [
+        re.findall(r'"count">(\d+)', browser.get(f"/jobs?search={part}").text) for part in ("p", "ear", "x")
+    ]
+    assert [sum(map(int, one)) for one in counts] == [2, 1, 0]
+
+
+def test_any_name_may_be_in_an_address_and_a_page_answers_head(site):
+    browser = site.browser("viewer")
+    answers = [browser.get(f"{path}?_loop_vars=1&_block_vars=2&path=3") for path in ("/jobs", "/usage")]
+    assert [one.status_code for one in (*answers, browser.head("/"), browser.head("/sign-in"))] == [200] * 4
+
+
+def test_the_page_of_a_slurm_job_that_has_ended_says_where_to_look(site):
+    browser = site.browser("viewer")
+    assert "sacct -j 41" in words(browser.get("/jobs/slurm-41"))
+    assert browser.get("/jobs/slurm-41", headers={"Accept": "text/event-stream"}).text.startswith(
+        "event: outdated"
+    )

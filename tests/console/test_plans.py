@@ -56,6 +56,7 @@ def test_an_upload_gives_the_commands_answer_after_a_refusal_that_marks_its_fiel
     )
     assert (list(marked(failed)), 'value="2.5"' in failed.text) == (["map"], True)
     assert "jobs.csv.gz" in marked(failed)["map"]
+    assert ("“Unusual columns”" in marked(failed)["map"], "--map" in words(failed)) == (True, False)
     assert str(tmp_path) not in failed.text
 
     again = f"{failed.url.path}/again"
@@ -136,10 +137,30 @@ def test_a_user_has_only_so_many_plans(paused, monkeypatch):
     browser, other = paused.browser("viewer"), paused.browser("member")
     others = start(other).headers["location"]
     addresses = [start(browser).headers["location"] for _ in range(shelf.MOST_UNFINISHED)]
-    assert "3 plans under way" in words(start(browser))
+    refused = start(browser, ("jobs.csv", b"x"), growth="77%")
+    assert ("3 plans under way" in words(refused), 'value="77%"' in refused.text) == (True, True)
     assert [browser.post(f"{others}/{deed}").status_code for deed in ("stop", "delete", "again")] == [404] * 3
     for address in addresses:
         browser.post(f"{address}/stop")
     start(browser), start(browser)
     assert [row[1] for row in table(browser.get("/plans"), "Plans")] == ["waiting"] * 2 + ["stopped"] * 2
     assert (browser.get(addresses[0]).status_code, len(list(paused.plans.iterdir()))) == (404, 5)
+
+
+def test_files_count_once_and_the_heaviest_user_makes_way(paused, monkeypatch):
+    monkeypatch.setattr(shelf, "MOST_BYTES", 25_000)
+    light, heavy = paused.browser("member"), paused.browser("viewer")
+
+    def finished(browser, answer):
+        browser.post(f"{answer.headers['location']}/stop")
+        return answer.headers["location"]
+
+    small = finished(light, start(light, ("a.csv", b"x" * 1000)))
+    first = finished(heavy, start(heavy, ("b.csv", b"x" * 10_000)))
+    again = [finished(heavy, heavy.post(f"{first}/again")) for _ in range(4)]
+    second = finished(heavy, start(heavy, ("c.csv", b"x" * 10_000)))
+    assert {heavy.get(one).status_code for one in (first, *again, second)} == {200}
+    start(heavy, ("d.csv", b"x" * 10_000))
+    assert [heavy.get(one).status_code for one in (first, *again, second)] == [404] * 5 + [200]
+    assert light.get(small).status_code == 200
+    assert "all the room" in words(start(light, ("e.csv", b"x" * 20_000)))

@@ -13,7 +13,7 @@ from gpupool.api.refusals import refusal_of
 from gpupool.console import cookies
 from gpupool.console.error_pages import error_page
 from gpupool.console.front import READING_METHODS
-from gpupool.console.live.streams import OUTDATED
+from gpupool.console.live.streams import asks_for_stream, turn_stream_away
 from gpupool.console.plans.shelf import MAX_UPLOAD_BYTES
 from gpupool.control import credentials, sessions
 from gpupool.control.pool import Pool
@@ -48,6 +48,8 @@ class Doorkeeper:
                     headers.setdefault(name, value)
             await send(message)
 
+        if scope.get("method") == "HEAD":
+            scope = {**scope, "method": "GET"}  # the server leaves the body out
         request, answer = Request(scope), self._app
         try:
             self._admit(request)
@@ -83,9 +85,8 @@ def identify(pool: Pool, request: Request) -> Caller:
 def _turned_away(request: Request, error: PoolError) -> Response:
     if not isinstance(error, Unauthenticated):
         answer = error_page(request, error)
-    elif request.headers.get("accept") == "text/event-stream":
-        # An EventSource is not told a refusal's status, and would try again for ever.
-        answer = Response(OUTDATED, media_type="text/event-stream")
+    elif asks_for_stream(request):
+        answer = turn_stream_away()
     elif request.method in READING_METHODS and "text/html" in request.headers.get("accept", ""):
         wanted = request.scope["path"] + (f"?{request.url.query}" if request.url.query else "")
         answer = RedirectResponse(

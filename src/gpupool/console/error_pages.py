@@ -5,6 +5,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
+from gpupool.console.live.streams import asks_for_stream, turn_stream_away
 from gpupool.console.rendering import render
 from gpupool.domain.errors import InvalidInput, NotFound, PoolError
 
@@ -36,4 +37,6 @@ async def answer_error(request: Request, error: Exception) -> Response:
         error = NotFound("there is no page at this address") if is_missing else InvalidInput(error.detail)
     elif not isinstance(error, PoolError):
         error = PoolError("the control plane failed. Its log has the cause")
+    if error.http_status in (403, 404) and asks_for_stream(request):
+        return turn_stream_away()
     return error_page(request, error)

@@ -73,15 +73,15 @@ def with_period_form(visit: Visit, default: str, gather: Callable[[], Values]) -
     """A period that makes no sense leaves the form as it was filled in, and no report."""
 
     def gather_all() -> Values:
-        form = Form({**visit.query, "month": visit.query.get("month") or default})
+        has_dates = any(visit.query.get(name, "").strip() for name in ("from", "to"))
+        month = "" if has_dates else visit.query.get("month") or default
+        form = Form({**visit.query, "month": month})
         months = {**_months_on_record(visit), WHOLE_RECORD: "The whole record"}
-        around = {
-            "months": {form["month"]: form["month"]} | months if form["month"] not in months else months
-        }
+        around = {"months": months if month in months else {month: month or "These dates"} | months}
         try:
             return {**around, "form": form, **gather()}
         except InvalidInput as error:
-            return {**around, "form": form.refused(error, visit.query), "report": None}
+            return {**around, "form": form.refused(error, ("month", "from", "to")), "report": None}
 
     return gather_all
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+import anyio
+import anyio.to_thread
+
 from gpupool.api.services import Process
 from gpupool.console.live.glances import Glances
 from gpupool.console.live.reckoner import Reckoner
@@ -52,6 +55,7 @@ class Console:
         self.shelf = Shelf(plans, plane.pool.clock)
         self.planner = PlanRunner(self.shelf, lambda: accounting.export(plane.pool, plane.catch_up_books()))
         self._reckoner = Reckoner(host.wait_for_lull)
+        self._downloading = anyio.CapacityLimiter(1)
 
     def close(self) -> None:
         self.planner.close()
@@ -68,3 +72,12 @@ class Console:
     def report(self, key: Hashable, make: Callable[[], _Report], wait_s: float) -> _Report | None:
         life_s = _CLUSTER_REPORT_LIFE_S if self.pool.is_on_cluster else _REPORT_LIFE_S
         return self._reckoner.result(key, self.pool.spec, make, life_s, wait_s)
+
+    async def download(self, make: Callable[[], _Report]) -> _Report:
+        """One at a time, and those that wait hold no thread."""
+
+        def in_a_lull() -> _Report:
+            self.host.wait_for_lull()
+            return make()
+
+        return await anyio.to_thread.run_sync(in_a_lull, limiter=self._downloading)

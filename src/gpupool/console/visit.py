@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from gpupool.api.access import Admin, Anyone, Member
 from gpupool.console.doorkeeper import identify
 from gpupool.console.forms import Form
-from gpupool.console.live.streams import Subject
+from gpupool.console.live.streams import Subject, asks_for_stream
 from gpupool.console.rendering import link, render
 from gpupool.console.services import Console
 from gpupool.control.log_tail import LogFollower
@@ -32,7 +32,7 @@ class Visit:
         self.console: Console = request.app.state.console
         self.plane: ControlPlane = self.console.plane
         self.pool: Pool = self.console.pool
-        self.is_stream = request.method == "GET" and request.headers.get("accept") == "text/event-stream"
+        self.is_stream = asks_for_stream(request)
         self.is_admin = caller.role is Role.ADMIN
         self.path, self.query = request.url.path, dict(request.query_params)
         self._awaits_report = False
@@ -48,6 +48,9 @@ class Visit:
 
     def may_act_on(self, project: str) -> bool:
         return may_act_on(self.pool.spec, self.caller, project)
+
+    def address(self, path: str = "") -> str:
+        return link(path or self.path, **self.query)
 
     def here(self, /, **changes: object) -> str:
         """This address with other filters, from its first page."""
@@ -84,8 +87,11 @@ class Visit:
             )
 
         if self.is_stream:
+            is_search = bool(self.query.get("search"))
             return self.console.streams.response(
-                Subject(draw, self._still_holds, lambda: self._awaits_report, log)
+                Subject(
+                    self.caller.user, draw, self._still_holds, lambda: self._awaits_report, log, is_search
+                )
             )
         return HTMLResponse(draw(), self._status)
 

@@ -87,3 +87,10 @@ def ended(pool: Pool, wanted: WorkSelection, window: Window) -> list[WorkloadInf
     found = pool.store.listings.ended_workloads(wanted, window)
     with pool.reading():
         return [workload_info(pool, one) for one in found]
+
+
+def listed_names(pool: Pool, names: list[str]) -> set[str]:
+    """The ledger also has imported jobs, and others' that have ended, which no list has."""
+    with pool.reading():
+        others = {one.job.name for one in pool.foreign.values()} if names else set()
+    return {name for name in names if name in others or pool.store.latest_named(name)}

@@ -8,7 +8,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.rights import require_trusted_with_owner
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput
 from gpupool.domain.role import Caller, Role
-from gpupool.domain.rollout import Rollout
+from gpupool.domain.rollout import Rollout, Version
 from gpupool.domain.run import StopCause
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
@@ -29,6 +29,10 @@ def restart(pool: Pool, caller: Caller, workload: Workload) -> None:
         raise Conflict(f"job '{workload.name}' is waiting, so there is nothing to restart")
 
 
+def version_before(endpoint: Workload) -> Version | None:
+    return endpoint.rollout.good if endpoint.is_on_trial else endpoint.rollout.earlier
+
+
 def roll_back(pool: Pool, caller: Caller, endpoint: Workload) -> None:
     """An update that is under way is undone. Otherwise the version before this one comes back."""
     if endpoint.kind != "endpoint":
@@ -36,8 +40,7 @@ def roll_back(pool: Pool, caller: Caller, endpoint: Workload) -> None:
     if endpoint.ended_ms is not None:
         raise Conflict(f"endpoint '{endpoint.name}' has stopped. `gpupool restart {endpoint.name}` starts it")
     _check_not_stopping(endpoint)
-    version = endpoint.rollout.good if endpoint.is_on_trial else endpoint.rollout.earlier
-    if version is None:
+    if (version := version_before(endpoint)) is None:
         raise Conflict(f"endpoint '{endpoint.name}' has no earlier version that served")
     _check_may_choose_code(pool, caller, endpoint)
     _admit_again(pool, endpoint, version.spec)

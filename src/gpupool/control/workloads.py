@@ -120,6 +120,11 @@ def find(pool: Pool, caller: Caller, reference: str, project: str | None = None)
             f"{foreigner.title} was submitted straight to Slurm. `scancel {number}` stops it, "
             f"and `scontrol show job {number}` says where its output goes"
         )
+    if not named and (number := reference.removeprefix(FOREIGN_PREFIX)) != reference and number[:1].isdigit():
+        number = number[:80]
+        raise NotFound(
+            f"Slurm job {number} neither waits nor runs. If it has ended, `sacct -j {number}` has it"
+        )
     if not named:
         check_project_is_known(pool, project)
         names = {one.name for one in [*pool.workloads.values(), *pool.store.ended_workloads(200, project)]}

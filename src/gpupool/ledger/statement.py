@@ -38,7 +38,9 @@ def draw_up(shelf: Sequence[Books], question: Question, now_ms: int) -> UsageRep
     start_ms, asked_end_ms = question.period(recorded, calendar)
     end_ms = max(start_ms, min(asked_end_ms, max(one.limit_ms for one in covers)))
     if (question.daily or "day" in question.by) and end_ms - start_ms > MAX_DAYS * DAY_MS:
-        raise InvalidInput(f"a report by day covers at most {MAX_DAYS:,} days. Give --from and --to")
+        raise InvalidInput(
+            f"a report by day covers at most {MAX_DAYS:,} days. Choose a shorter period", ("from",)
+        )
     bill = Bill()
     commitments: list[CommitmentInfo] = []
     warnings: list[str] = []

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 import anyio
 import anyio.to_thread
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from gpupool.console.live.glances import Glances
@@ -16,6 +18,7 @@ from gpupool.control.log_tail import LogFollower
 from gpupool.domain.errors import PoolError, Unavailable
 
 MOST_STREAMS = 200
+MOST_STREAMS_OF_A_USER = 64
 TICK_S = 1.0
 OUTDATED = "event: outdated\ndata: null\n\n"
 """The page is to load itself again."""
@@ -25,16 +28,29 @@ _EAGER_TICK_S, _EAGER_FOR_S = 0.05, 2.0
 """For a new page that still lacks its figures."""
 _LOGS_AT_ONCE = 8
 _FREE_S = 0.01
-_REST_FOR_COST = 100
+_SEARCH_REST_FOR_COST = 100
 """A search through all history is repeated less often than each tick."""
+_REST_FOR_COST = 2
+"""For each open page, so that all of them together take at most half a core."""
+
+
+def asks_for_stream(request: Request) -> bool:
+    return request.method == "GET" and request.headers.get("accept") == "text/event-stream"
+
+
+def turn_stream_away() -> Response:
+    """An EventSource is not told a refusal's status, and would try again for ever."""
+    return Response(OUTDATED, media_type="text/event-stream")
 
 
 class Subject(NamedTuple):
+    user: str
     draw: Callable[[], str]
     still_holds: Callable[[], bool]
     """False once the visitor's session has ended, or their rights have changed."""
     awaits_report: Callable[[], bool]
     log: LogFollower | None
+    is_search: bool
 
 
 class Streams:
@@ -43,19 +59,21 @@ class Streams:
     ) -> None:
         self._wait_for_lull, self._is_closing = wait_for_lull, is_closing
         self._glances = glances
-        self._open = 0
+        self._open = Counter[str]()
         # One at a time, so that however many are open, the control loop shares the interpreter with one.
         self._drawing = anyio.CapacityLimiter(1)
         self._reading = anyio.CapacityLimiter(_LOGS_AT_ONCE)
 
     def response(self, subject: Subject) -> StreamingResponse:
-        if self._open >= MOST_STREAMS:
+        if self._open.total() >= MOST_STREAMS:
             raise Unavailable(f"{MOST_STREAMS} pages are live already, which is the limit")
+        if self._open[subject.user] >= MOST_STREAMS_OF_A_USER:
+            raise Unavailable(f"{MOST_STREAMS_OF_A_USER} of your pages are live already, which is the limit")
         headers = {"X-Accel-Buffering": "no"}
         return StreamingResponse(self._events(subject), media_type="text/event-stream", headers=headers)
 
     async def _events(self, subject: Subject) -> AsyncIterator[str]:
-        self._open += 1
+        self._open[subject.user] += 1
         view = _View(subject.draw, self._glances.own_time_s)
         reading: asyncio.Future[str] | None = None
         quiet_ticks, eager_until_s = 0, time.monotonic() + _EAGER_FOR_S
@@ -70,7 +88,8 @@ class Streams:
                     reading = asyncio.ensure_future(self._in_turn(self._reading, _log_event, subject.log))
                 news = ""
                 if view.due_s <= time.monotonic():
-                    news = await self._in_turn(self._drawing, view.changes)
+                    rest = _SEARCH_REST_FOR_COST if subject.is_search else _REST_FOR_COST * self._open.total()
+                    news = await self._in_turn(self._drawing, view.changes, rest)
                 if subject.awaits_report() and time.monotonic() < eager_until_s:
                     next_tick_s = time.monotonic() + _EAGER_TICK_S
                 quiet_ticks = 0 if news else quiet_ticks + 1
@@ -81,7 +100,7 @@ class Streams:
                     reading = None
                 await asyncio.sleep(next_tick_s - time.monotonic())
         finally:
-            self._open -= 1
+            self._open -= Counter([subject.user])
             if reading:
                 reading.cancel()
 
@@ -102,7 +121,7 @@ class _View:
         self._shown: list[str] = []
         self._cost_s = 0.0
 
-    def changes(self) -> str:
+    def changes(self, rest_for_cost: int) -> str:
         began_s = self._clock()
         try:
             lines = self._draw().split("\n")
@@ -113,7 +132,7 @@ class _View:
             return OUTDATED
         # The lesser of two, so that one collection of garbage costs a page nothing.
         last_cost_s, self._cost_s = self._cost_s, self._clock() - began_s
-        self.due_s = time.monotonic() + _REST_FOR_COST * (min(last_cost_s, self._cost_s) - _FREE_S)
+        self.due_s = time.monotonic() + rest_for_cost * (min(last_cost_s, self._cost_s) - _FREE_S)
         if lines == self._shown:
             return ""
         patch, self._shown = patch_between(self._shown, lines), lines

@@ -1,5 +1,7 @@
 """The planner: upload files or use the pool's record, watch the progress, and read the report."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
@@ -36,17 +38,21 @@ def plans(visit: AnyVisit, page: PageNumber = 1) -> Response:
 
 @router.post("/plans")
 async def start_plan(visit: AnyVisit) -> Response:
-    console, user, typed = visit.console, visit.caller.user, dict[str, str]()
+    console, request, upload = visit.console, visit.request, None
     try:
-        console.shelf.check_room(user)
-        with console.shelf.drafting() as plan_id:
+        with console.shelf.drafting(
+            visit.caller.user, int(request.headers.get("content-length", 0))
+        ) as plan_id:
             upload = Upload(console.shelf.inputs(plan_id))
-            typed = upload.fields
-            await upload.receive(visit.request, console.host.wait_for_lull)
+            await upload.receive(request, console.host.wait_for_lull)
             files = tuple(upload.files["files"]), "".join(upload.files["policy"])
-            await run_in_threadpool(console.shelf.add, plan_id, user, options.given_in(typed), *files)
+            await run_in_threadpool(console.shelf.add, plan_id, options.given_in(upload.fields), *files)
     except PoolError as error:
-        form = Form(typed).refused(error, {*options.OPTIONS, "files", "policy"})
+        if upload is None:
+            upload = Upload(None)
+            with suppress(PoolError):
+                await upload.receive(request, console.host.wait_for_lull)
+        form = Form(upload.fields).refused(error, {*options.OPTIONS, "files", "policy"})
         return await run_in_threadpool(plans, visit.back_at("/plans", error, form=form))
     console.planner.wake()
     return visit.go_to(f"/plans/{plan_id}")
@@ -80,9 +86,9 @@ def plan_again(visit: AnyVisit, plan_id: str, form: Posted) -> Response:
     shelf = visit.console.shelf
     earlier = shelf.find(visit.caller, plan_id)
     try:
-        with shelf.drafting() as new_id:
+        with shelf.drafting(visit.caller.user) as new_id:
             shelf.share_files(earlier, new_id)
-            shelf.add(new_id, visit.caller.user, options.given_in(form.values), earlier.files, earlier.policy)
+            shelf.add(new_id, options.given_in(form.values), earlier.files, earlier.policy)
     except PoolError as error:
         return plan(
             visit.back_at(f"/plans/{plan_id}", error, form=form.refused(error, options.OPTIONS)), plan_id

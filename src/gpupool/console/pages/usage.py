@@ -13,7 +13,7 @@ from gpupool.console.periods import AskedPeriod, Period, this_month, usage_repor
 from gpupool.console.pictures import hours
 from gpupool.console.rendering import render
 from gpupool.console.visit import AnyVisit, Values, Visit
-from gpupool.control import accounting
+from gpupool.control import accounting, listing
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.usage_views import UsageReport, UsageRow
 from gpupool.ledger.question import Question
@@ -55,7 +55,7 @@ class Drill:
 
     def question(self, visit: Visit, period: Period, daily: bool = False) -> Question:
         if self.by not in self.choices:
-            raise InvalidInput(f"choose one of {', '.join(self.choices)}", ("by",))
+            raise InvalidInput(f"here, rows can be by {', '.join(self.choices)}")
         terms = period.terms(this_month(visit))
         return Question(by=(*self.within, self.by), overhead=self.overhead, daily=daily, **terms)
 
@@ -91,10 +91,12 @@ def usage(visit: AnyVisit, period: AskedPeriod, drill: AskedDrill, page: PageNum
         report = usage_report(visit, question, drill.jobs_of) if whole or drill.within else None
         if report is None:
             return {"report": None}
-        rows = glances.at((question, report.end, *drill.within.values()), lambda: drill.rows(report))
+        rows = glances.at(("rows", question, report.end, *drill.within.values()), lambda: drill.rows(report))
+        jobs = [row.workload or "" for row in page_of(rows, page).rows] if drill.jobs_of else []
         return {
             "report": report,
-            "picture": whole and glances.at((question, whole.end), lambda: hours_picture(whole)),
+            "picture": whole and glances.at(("picture", question, whole.end), lambda: hours_picture(whole)),
+            "listed": glances.at(("listed", *jobs), lambda: listing.listed_names(visit.pool, jobs)),
             **_table(report, rows, drill, page),
         }
 
@@ -159,11 +161,15 @@ def _bars_up_to(longest: float) -> Callable[[UsageRow], list[hours.Segment]]:
 
 
 @router.get("/usage/download.{suffix}")
-def download_usage(
+async def download_usage(
     visit: AnyVisit, suffix: Literal["csv", "xlsx", "html"], period: AskedPeriod, drill: AskedDrill
 ) -> Response:
     if drill.within and suffix != "csv":
         raise InvalidInput("a workbook or a report covers the whole pool. For a part of it, download the CSV")
+    return await visit.console.download(lambda: _file(visit, suffix, period, drill))
+
+
+def _file(visit: Visit, suffix: str, period: Period, drill: Drill) -> Response:
     plane, question = visit.plane, drill.question(visit, period, daily=suffix != "csv")
     report = accounting.usage(plane.pool, question, plane.catch_up_books(), drill.jobs_of)
     if drill.within:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -11,7 +12,7 @@ from gpupool.console.forms import Form
 from gpupool.console.paging import page_from, window_of
 from gpupool.console.pictures.hours import stacked
 from gpupool.console.visit import MemberVisit, Values, Visit
-from gpupool.control import keys, listing
+from gpupool.control import keys, listing, restarts
 from gpupool.control.log_tail import LogFollower
 from gpupool.domain.errors import Conflict, InvalidInput
 from gpupool.domain.foreign_job import FOREIGN_PREFIX
@@ -38,8 +39,9 @@ def listed_work(visit: Visit, live: list[listing.Entry], wanted: WorkSelection, 
         rows += listing.ended(pool, wanted, rest)
     rows = [visit.plane.telemetry.idle.with_warning(one) for one in rows]
     total = len(matches) if wanted.state in listing.LIVE_STATES else None
-    waiting = sum(one.is_waiting for one in live)
-    counts = {"running": len(live) - waiting, "waiting": waiting}
+    counted = listing.matching(live, replace(wanted, state=""))
+    waiting = sum(one.is_waiting for one in counted)
+    counts = {"running": len(counted) - waiting, "waiting": waiting}
     return {"page": page_from(rows, number, total), "counts": counts, "form": Form(visit.query)}
 
 
@@ -86,7 +88,9 @@ def _of_endpoint(visit: Visit, endpoint: WorkloadDetail) -> Values:
     ]
     opening.sort(key=lambda one: (one.revoked_at is not None, -one.created_at.timestamp()))
     rates = visit.plane.traffic.meter.by_slice(endpoint.id) if endpoint.traffic else []
+    live = visit.pool.workloads.get(endpoint.id)
     return {
+        "may_roll_back": bool(live and restarts.version_before(live)),
         "rates": rates,
         "peak": max((one[0] for one in rates if one), default=0),
         "traffic": traffic_facts(endpoint.traffic) if endpoint.traffic else [],

@@ -70,5 +70,15 @@ def arguments(given: Mapping[str, str]) -> list[str]:
 def at_fault(problem: str) -> tuple[str, str]:
     """The field that the command's complaint names, and the complaint."""
     if invalid := re.match(r"Invalid value for '--([a-z-]+)'.*?: (.*)", problem, re.DOTALL):
-        return invalid[1], invalid[2]
-    return next((flag for flag in re.findall(r"--([a-z-]+)", problem) if flag in OPTIONS), ""), problem
+        return invalid[1], with_labels(invalid[2])
+    flags = re.findall(r"--([a-z-]+)", problem)
+    return next((flag for flag in flags if flag in OPTIONS), ""), with_labels(problem)
+
+
+def with_labels(problem: str) -> str:
+    """The command names its options, and the form has other words for them."""
+    return re.sub(
+        r"(?<![\w-])--([a-z-]+)",
+        lambda one: f"“{OPTIONS[one[1]].label}”" if one[1] in OPTIONS else one[0],
+        problem,
+    )

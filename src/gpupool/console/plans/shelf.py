@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ MOST_KEPT = 20
 """For each user, as is the next."""
 MOST_UNFINISHED = 3
 MOST_BYTES = 4096 * MIB
-"""Of all plans' files. Past that, or past a user's count, the oldest finished plans go."""
+"""Of all plans' files, with those on their way. Past that, finished plans go, the heaviest user's first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class Plan:
     policy: str = ""
     """The name of a pool's file that came with it."""
     size: int = 0
+    upload: str = ""
+    """The plan that the files came with. Those that were run again from it share them."""
     state: Literal["waiting", "running", "succeeded", "failed", "stopped"] = "waiting"
     problem: str = ""
     answer: tuple[str, ...] = ()
@@ -51,6 +54,7 @@ class Shelf:
         self._root, self._clock = root, clock
         self._lock = threading.RLock()
         self._plans: dict[str, Plan] = {}
+        self._drafts: dict[str, Plan] = {}
         for folder in root.iterdir() if root.is_dir() else ():
             if not (folder / "plan.json").exists():
                 shutil.rmtree(folder, ignore_errors=True)  # an upload that was cut short
@@ -77,46 +81,43 @@ class Shelf:
             raise NotFound("you have no plan with that id. Old ones make way for new ones")
         return plan
 
-    def check_room(self, user: str) -> None:
-        if sum(one.user == user and not one.is_over for one in self.plans()) >= MOST_UNFINISHED:
-            raise Conflict(f"you have {MOST_UNFINISHED} plans under way. Wait for one, or stop it")
-
     @contextmanager
-    def drafting(self) -> Iterator[str]:
-        """The id of a new folder, which goes again unless `add` follows."""
+    def drafting(self, user: str, most_bytes: int = 0) -> Iterator[str]:
+        """The id of a new folder with room for so much, which goes again unless `add` follows."""
         plan_id = f"p-{secrets.token_hex(6)}"
+        draft = Plan(id=plan_id, user=user, asked_ms=0, options={}, size=most_bytes, upload=plan_id)
+        with self._lock:
+            self._make_room_for(draft)
+            self._drafts[plan_id] = draft
         try:
             self.inputs(plan_id).mkdir(0o700, parents=True)
             yield plan_id
         except OSError as error:
             raise Unavailable(f"the control plane cannot keep the files: {error.strerror}") from None
         finally:
+            with self._lock:
+                self._drafts.pop(plan_id, None)
             if plan_id not in self._plans:
                 shutil.rmtree(self.folder(plan_id), ignore_errors=True)
 
     def share_files(self, earlier: Plan, plan_id: str) -> None:
         for name in filter(None, (*earlier.files, earlier.policy)):
             os.link(self.inputs(earlier.id) / name, self.inputs(plan_id) / name)
+        with self._lock:
+            self._drafts[plan_id] = replace(self._drafts[plan_id], upload=earlier.upload)
 
-    def add(
-        self, plan_id: str, user: str, options: dict[str, str], files: tuple[str, ...], policy: str
-    ) -> Plan:
+    def add(self, plan_id: str, options: dict[str, str], files: tuple[str, ...], policy: str) -> Plan:
         size = sum(file.stat().st_size for file in self.inputs(plan_id).iterdir())
         with self._lock:
-            self.check_room(user)
             asked_ms = max([self._clock(), *(one.asked_ms + 1 for one in self._plans.values())])
-            plan = Plan(
-                id=plan_id,
-                user=user,
-                asked_ms=asked_ms,
-                options=options,
-                files=files,
-                policy=policy,
-                size=size,
-            )
+            draft = self._drafts[plan_id]
+            plan = replace(draft, asked_ms=asked_ms, options=options, files=files, policy=policy, size=size)
             self._write(plan)
             self._plans[plan_id] = plan
-            self._make_way(user)
+            del self._drafts[plan_id]
+            for old in [one for one in self.plans() if one.user == plan.user][MOST_KEPT:]:
+                if old.is_over:
+                    self.remove(old.id)
         return plan
 
     def amend(self, plan_id: str, **changes: Any) -> bool:
@@ -138,14 +139,22 @@ class Shelf:
     def _write(self, plan: Plan) -> None:
         write_private(self.folder(plan.id) / "plan.json", msgspec.json.encode(plan))
 
-    def _make_way(self, user: str) -> None:
-        size = theirs = 0
-        for plan in self.plans():
-            size, theirs = size + plan.size, theirs + (plan.user == user)
-            if plan.is_over and (
-                (plan.size and size > MOST_BYTES) or (plan.user == user and theirs > MOST_KEPT)
-            ):
-                self.remove(plan.id)
+    def _make_room_for(self, draft: Plan) -> None:
+        staying = [*self._drafts.values(), *(one for one in self._plans.values() if not one.is_over)]
+        if sum(one.user == draft.user for one in staying) >= MOST_UNFINISHED:
+            raise Conflict(f"you have {MOST_UNFINISHED} plans under way. Wait for one, or stop it")
+        if _bytes_by_user([*staying, draft]).total() > MOST_BYTES:
+            raise Conflict("the plans under way take all the room for files. Wait for one to end")
+        while (used := _bytes_by_user([*self.plans(), *self._drafts.values(), draft])).total() > MOST_BYTES:
+            finished = [one for one in self.plans() if one.is_over and one.size]
+            self.remove(min(finished, key=lambda one: (-used[one.user], one.asked_ms)).id)
+
+
+def _bytes_by_user(plans: list[Plan]) -> Counter[str]:
+    used = Counter[str]()
+    for one in {one.upload: one for one in sorted(plans, key=lambda one: one.size)}.values():
+        used[one.user] += one.size
+    return used
 
 
 def _may_see(caller: Caller, plan: Plan) -> bool:

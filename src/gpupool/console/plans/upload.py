@@ -10,6 +10,7 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect
 
 from gpupool.console.forms import MOST_FIELDS
 from gpupool.domain.errors import InvalidInput
@@ -20,7 +21,8 @@ _LONGEST_NAME_BYTES = 200
 
 
 class Upload:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, only the fields are kept."""
         self.fields: dict[str, str] = {}
         self.files: dict[str, list[str]] = {"files": [], "policy": []}
         """Their names in the folder, by field."""
@@ -46,7 +48,7 @@ class Upload:
             parser = self._parser(parameters[b"boundary"])
             async for chunk in request.stream():
                 await run_in_threadpool(take, chunk)
-        except FormParserError:
+        except (FormParserError, ClientDisconnect):
             self._is_whole = False
         finally:
             if self._file:
@@ -83,6 +85,8 @@ class Upload:
 
     def _new_file(self, written: str) -> BinaryIO:
         """Its name stays as far as it can, since that may name a pool, and errors quote it."""
+        if self._folder is None:
+            return open(os.devnull, "wb")
         if len(self.files[self._field]) >= (most := MOST_FILES if self._field == "files" else 1):
             raise InvalidInput(f"choose at most {most}", (self._field,))
         name = re.sub(r"[^\w .,+=@()-]", "_", re.split(r"[/\\]", written)[-1]).lstrip(".- ")

@@ -3,13 +3,18 @@
 export function helpForms() {
   document.addEventListener("submit", (event) => {
     const form = event.target;
-    const question = event.submitter?.dataset.confirm;
+    const asks = event.submitter?.dataset ?? {};
+    const question = asks.confirm ?? (form.elements.when?.value !== "when-idle" && asks.confirmEviction);
     if ((question && !confirm(question)) || !fitsLimit(form)) event.preventDefault();
   });
   // So that a filter's address holds only what was chosen.
   document.addEventListener("formdata", ({ target, formData }) => {
     if (target.getAttribute("method")) return;
     for (const [name, value] of [...formData]) if (!value.trim()) formData.delete(name);
+  });
+  // Dates go before a period.
+  document.addEventListener("change", ({ target }) => {
+    if (target.name === "month" && target.value) target.form.elements.from.value = target.form.elements.to.value = "";
   });
   document.addEventListener("click", ({ target }) => {
     if (target.dataset?.copy) copy(target);

@@ -4,13 +4,14 @@ import { morph } from "./morph.js";
 
 const RETRY_MS = 2000;
 
-export function keepLive(content) {
+export function keepLive(content, onChange) {
   const badge = document.getElementById("connection");
   let source = null;
   let retry = null;
+  let isTyping = false;
 
-  function tell(isLost) {
-    badge.textContent = isLost ? "Not live: reconnecting" : "Live";
+  function tell(isLost, remedy = "reconnecting") {
+    badge.textContent = isLost ? `Not live: ${remedy}` : "Live";
     badge.classList.toggle("is-lost", isLost);
   }
 
@@ -31,12 +32,14 @@ export function keepLive(content) {
       const wanted = document.createElement("template");
       wanted.innerHTML = lines.join("\n");
       morph(content, wanted.content);
+      onChange();
       tell(false);
     });
     source.addEventListener("log", (event) => showLog(JSON.parse(event.data)));
     source.addEventListener("outdated", () => {
       close();
-      location.replace(content.dataset.address);
+      if (isTyping) tell(true, "load the page again");
+      else location.replace(content.dataset.address);
     });
     source.addEventListener("error", () => {
       close();
@@ -45,6 +48,7 @@ export function keepLive(content) {
     });
   }
 
+  content.addEventListener("input", ({ target }) => (isTyping ||= target.form?.getAttribute("method") === "post"));
   document.addEventListener("visibilitychange", open);
   addEventListener("pagehide", close);
   open();

@@ -2,7 +2,7 @@
 
 const MOST_CHARACTERS = 400_000;
 const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g;
-const CUT = "This is the end of the log, from the latest runs and at most eight nodes of each. The download has all of it.";
+const CUT = "This is the end of the log, from the latest runs and at most eight nodes of each. The download has all that is kept.";
 
 let source = null;
 let unfinished = null;

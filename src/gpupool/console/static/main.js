@@ -13,5 +13,5 @@ if (content) {
   if (new URL(content.dataset.address, location).pathname !== location.pathname) {
     history.replaceState(null, "", content.dataset.address);
   }
-  if ("live" in content.dataset) keepLive(content);
+  if ("live" in content.dataset) keepLive(content, offerTries);
 }

@@ -1,15 +1,22 @@
 // The box that tries an endpoint. The answer is a status on one line, then the body, and stays text.
 import { markField } from "./forms.js";
 
+const wired = new WeakSet();
+
+// Also called after each live update, which may bring the box.
 export function offerTries() {
   const form = document.getElementById("try");
-  if (!form) return;
+  if (!form || wired.has(form)) return;
+  wired.add(form);
   const message = document.getElementById("field-message");
   let running = null;
 
+  let written = "";
+
   function writeBody() {
+    if (form.elements.body.value && form.elements.body.value !== written) return;
     const messages = [{ role: "user", content: message.value || message.placeholder }];
-    form.elements.body.value = JSON.stringify({ model: form.dataset.model, messages, max_tokens: 256, stream: true }, null, 1);
+    written = form.elements.body.value = JSON.stringify({ model: form.dataset.model, messages, max_tokens: 256, stream: true }, null, 1);
   }
 
   document.getElementById("chat-field").hidden = false;
