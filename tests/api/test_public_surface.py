@@ -14,6 +14,7 @@ ANSWERS = {
     *("EndpointRow", "KeyRow", "Served", "AlertDelivery"),
     *("CauseLoss", "CheckpointAdvice", "JobGoodput", "LostHours", "NodeReliability", "ReliabilityReport"),
     *("RepairStage", "FaultInfo", "NodeDetail", "RemedyInfo", "RepairInfo", "StageInfo"),
+    "TaskCounts",
 }
 
 

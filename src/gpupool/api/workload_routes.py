@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from gpupool.api.access import Anyone, Member
 from gpupool.api.services import Plane
+from gpupool.control.logs import LogChoice
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.specs.fields import Text, Variable
+from gpupool.domain.specs.fields import Label, Text, Variable
 from gpupool.domain.specs.parsing import Spec, parse_spec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views import Applied, LogPage, WorkloadDetail, WorkloadInfo
@@ -37,14 +38,16 @@ class ApplyRequest(_Submission):
     spec: SkipValidation[Spec]
     again: bool = Field(False, description="Run a job although an identical one has ended.")
     dry_run: bool = False
+    alongside: list[Label] = Field(
+        [], max_length=10_000, description="Names that a dry run's `after` may have."
+    )
 
 
 @router.post("/apply")
 def apply(caller: Member, plane: Plane, request: ApplyRequest) -> Applied:
     """Create or update a job or an endpoint, or, as an admin, the pool's policy."""
-    return plane.apply(
-        caller, parse_spec(request.spec), request.inherited_env, request.again, request.dry_run
-    )
+    spec, expected = parse_spec(request.spec), request.alongside if request.dry_run else ()
+    return plane.apply(caller, spec, request.inherited_env, request.again, request.dry_run, expected)
 
 
 @router.post("/jobs", status_code=201)
@@ -95,7 +98,15 @@ def rollback(caller: Member, plane: Plane, name: str, project: str | None = None
 
 @router.get("/workloads/{name}/logs")
 def logs(
-    caller: Member, plane: Plane, name: str, project: str | None = None, cursor: str | None = None
+    caller: Member,
+    plane: Plane,
+    name: str,
+    project: str | None = None,
+    cursor: str | None = None,
+    node: Annotated[str | None, Query(description="A node's name, or a rank.")] = None,
+    attempt: Annotated[
+        int | None, Query(gt=-(10**9), lt=10**9, description="From 1, or back from -1.")
+    ] = None,
 ) -> LogPage:
-    """The next page of a workload's output."""
-    return plane.logs(caller, name, project, cursor)
+    """The next page of a workload's output. An array's is that of its tasks, in their order."""
+    return plane.logs(caller, name, project, cursor, LogChoice(node, attempt))

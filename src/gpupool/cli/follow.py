@@ -12,23 +12,37 @@ _NOT_WORTH_SAYING = (None, "starting", "queued")
 
 
 def print_log(
-    client: Client, name: str, follow: bool, project: str | None = None, to_stderr: bool = False
+    client: Client,
+    name: str,
+    follow: bool,
+    project: str | None = None,
+    to_stderr: bool = False,
+    node: str | None = None,
+    attempt: int | None = None,
 ) -> WorkloadInfo:
     """Returns the workload as it was last seen."""
     detail = client.show(name, project=project)
-    printer = _Printer(sys.stderr if to_stderr else sys.stdout, detail)
+    printer = _Printer(
+        sys.stderr if to_stderr else sys.stdout, detail, is_of_one_node=node is not None and node.isdigit()
+    )
     workload: WorkloadInfo = detail
     said = None
-    for page in client.logs(workload.id, follow=follow):
+    for page in client.logs(workload.id, follow=follow, node=node, attempt=attempt):
         workload = page.workload
         for chunk in page.chunks:
             printer.write(chunk)
         is_news = workload.reason_code != said and workload.reason_code not in _NOT_WORTH_SAYING
         if follow and is_news and workload.ended_at is None:
-            tell(f"gpupool: {workload.name} is {workload.state}: {workload.reason}")
+            tell(f"gpupool: {workload.name} is {workload.state}: {workload.reason}{_estimate(workload)}")
         said = workload.reason_code
     printer.finish()
     return workload
+
+
+def _estimate(workload: WorkloadInfo) -> str:
+    from gpupool.reports.wording import expected_start
+
+    return f"; {expected_start(workload.estimated_start_at)}" if workload.estimated_start_at else ""
 
 
 def exit_with(workload: WorkloadInfo) -> NoReturn:
@@ -42,10 +56,11 @@ def exit_with(workload: WorkloadInfo) -> NoReturn:
 class _Printer:
     """One process's output is passed on as it is. Lines of several nodes or replicas say whose they are."""
 
-    def __init__(self, stream: TextIO, workload: WorkloadDetail) -> None:
+    def __init__(self, stream: TextIO, workload: WorkloadDetail, is_of_one_node: bool) -> None:
         self._stream = stream
         self._is_endpoint = workload.kind == "endpoint"
-        self._is_plain = (workload.spec or {}).get("nodes") == 1
+        self._has_ranks = (workload.spec or {}).get("nodes") != 1 and not is_of_one_node
+        self._is_plain = not (self._is_endpoint or self._has_ranks or workload.tasks)
         self._unfinished: dict[str, str] = {}
 
     def write(self, chunk: LogChunk) -> None:
@@ -53,6 +68,8 @@ class _Printer:
             self._stream.write(chunk.text)
         else:
             label = f"replica {chunk.attempt}" if self._is_endpoint else f"rank {chunk.rank}"
+            if chunk.task is not None:
+                label = f"task {chunk.task}" + f", {label}" * self._has_ranks
             *lines, rest = (self._unfinished.pop(label, "") + chunk.text).split("\n")
             if len(rest) > _MAX_UNFINISHED_LINE:
                 lines.append(rest)

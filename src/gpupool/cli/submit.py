@@ -36,17 +36,19 @@ _INHERITED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_P
 def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) -> None:
     """Create or update the pool's policy, a job or an endpoint."""
     from gpupool.readers.spec_file import read_specs
+    from gpupool.readers.spec_order import in_order_of_dependencies
 
     specs = [written for file in files for written in read_specs(file)]
     _refuse_company_for_a_pool(specs)
     _refuse_repeats(specs)
-    client = connect()
+    client, specs = connect(), in_order_of_dependencies(specs)
+    names = [written.spec.name for written in specs if written.spec.name] if len(specs) > 1 else []
     if len(specs) > 1 and not dry_run:
         for written in specs:
-            _apply(client, written, True, again)
+            _apply(client, written, True, again, names)
     results = []
     for written in specs:
-        results.append(result := _apply(client, written, dry_run, again))
+        results.append(result := _apply(client, written, dry_run, again, names))
         warn(result.warnings)
         if not as_json:
             print(_describe(result), flush=True)
@@ -69,6 +71,12 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @click.option("--progress-timeout", metavar="30m", help="Restart it after so long with no output or save.")
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
+@click.option("--array", metavar="N|A-B", help="Run so many tasks, each with its GPUPOOL_ARRAY_INDEX.")
+@click.option("--max-parallel", type=int, metavar="N", help="Of an array's tasks. Default: all.")
+@click.option("--after", metavar="NAME", multiple=True, help="Wait until this has succeeded, or is ready.")
+@click.option("--after-any", metavar="NAME", multiple=True, help="Wait until this has ended, however.")
+@click.option("--setup", metavar="CMD", help="Run this under sh -c first, on each node.")
+@click.option("--ray", is_flag=True, default=None, help="Run it against a Ray cluster of the job's nodes.")
 @click.option("--image", help="Run in a container of this image.")
 @click.option("--mount", "mounts", metavar="SOURCE[:TARGET][:ro]", multiple=True, help="Show it a folder.")
 @click.option("--workdir", metavar="FOLDER", help="Default: this one, or the image's own.")
@@ -92,7 +100,7 @@ def run(
     if not command and image is None:
         raise click.UsageError("Missing argument '-- CMD...'.")
     is_a_line = len(command) == 1 and " " in command[0] and not os.path.exists(command[0])
-    spec = keys | {
+    spec = {key: value for key, value in keys.items() if value not in (None, ())} | {
         "command": command[0] if is_a_line else command,
         **_places(image, mounts, workdir, None),
         "env": dict(map(_variable, env)),
@@ -143,7 +151,11 @@ def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
                 raise InvalidInput(f"{spec.kind} '{spec.name}' is given twice, first at {where}", ("name",))
 
 
-def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool) -> "Applied":
+def _apply(
+    client: "Client", written: "WrittenSpec", dry_run: bool, again: bool, names: list[str]
+) -> "Applied":
+    from gpupool.readers.spec_order import prerequisites
+
     spec = written.spec
     if spec.kind == "pool":
         # The pool keeps some settings that a file does not mention.
@@ -155,7 +167,10 @@ def _apply(client: "Client", written: "WrittenSpec", dry_run: bool, again: bool)
     with written.located():
         if spec.name is None:
             raise InvalidInput("`name` is missing. Applying a job twice does nothing, so it needs one")
-        return client.apply(document, dry_run=dry_run, again=again, inherited_env=inherited_env)
+        alongside = [name for name in prerequisites(spec) if name in names]
+        return client.apply(
+            document, dry_run=dry_run, again=again, alongside=alongside, inherited_env=inherited_env
+        )
 
 
 def _describe(result: "Applied") -> str:

@@ -69,18 +69,22 @@ def show(name: str, project: str | None, as_json: bool) -> None:
 @click.command()
 @name_argument
 @click.option("--follow", "-f", is_flag=True, help="Go on until the workload ends.")
+@click.option("--node", metavar="NAME|RANK", help="Only this node's.")
+@click.option("--attempt", type=int, metavar="N", help="Only this run's or replica's; -1 is the latest.")
 @project_option
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each piece.")
-def logs(name: str, follow: bool, project: str | None, as_json: bool) -> None:
+def logs(
+    name: str, follow: bool, node: str | None, attempt: int | None, project: str | None, as_json: bool
+) -> None:
     """Print what a job or endpoint wrote, over all its runs."""
     from gpupool.cli.follow import print_log
 
     client = connect()
     with suppress(KeyboardInterrupt):
         if not as_json:
-            print_log(client, name, follow, project=project)
+            print_log(client, name, follow, project=project, node=node, attempt=attempt)
             return
-        for page in client.logs(name, project=project, follow=follow):
+        for page in client.logs(name, project=project, follow=follow, node=node, attempt=attempt):
             for chunk in page.chunks:
                 print_json(chunk, indent=0)
 

@@ -98,14 +98,19 @@ class Client:
         *,
         dry_run: bool = False,
         again: bool = False,
+        alongside: Sequence[str] = (),
         inherited_env: Mapping[str, str] | None = None,
     ) -> views.Applied:
-        """`spec` has the keys of a spec file. `again` runs a job although an identical one has ended."""
+        """`spec` has the keys of a spec file. `again` runs a job although an identical one has ended.
+
+        In a dry run, `after` may also name what is `alongside`, and is yet to be applied.
+        """
         body = {
             "spec": dict(spec),
             "dry_run": dry_run,
             "again": again,
             "inherited_env": dict(inherited_env or {}),
+            **({"alongside": list(alongside)} if alongside else {}),
         }
         return self._call(views.Applied, "POST", "/apply", body=body)
 
@@ -156,18 +161,36 @@ class Client:
             workload = self._patiently(partial(self.show, workload.id), deadline) or workload
         return workload
 
-    def log_page(self, name: str, *, project: str | None = None, cursor: str | None = None) -> views.LogPage:
-        query = {"project": project, "cursor": cursor}
+    def log_page(
+        self,
+        name: str,
+        *,
+        project: str | None = None,
+        cursor: str | None = None,
+        node: str | None = None,
+        attempt: int | None = None,
+    ) -> views.LogPage:
+        """`node` is a name or a rank. `attempt` counts runs from 1, or back from -1."""
+        query = {"project": project, "cursor": cursor, "node": node, "attempt": attempt}
         return self._call(views.LogPage, "GET", f"/workloads/{_segment(name)}/logs", query)
 
-    def logs(self, name: str, *, project: str | None = None, follow: bool = False) -> Iterator[views.LogPage]:
+    def logs(
+        self,
+        name: str,
+        *,
+        project: str | None = None,
+        follow: bool = False,
+        node: str | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[views.LogPage]:
         """Pages until the log's present end. With `follow`, until the workload's, through restarts."""
-        page, pause_s = self.log_page(name, project=project), _QUICKEST_POLL_S
+        read = partial(self.log_page, node=node, attempt=attempt)
+        page, pause_s = read(name, project=project), _QUICKEST_POLL_S
         yield page
         while page.more or (follow and page.workload.ended_at is None):
             pause_s = _QUICKEST_POLL_S if page.chunks else min(pause_s * 1.2, _SLOWEST_POLL_S)
             time.sleep(0 if page.more else pause_s)
-            next_page = partial(self.log_page, page.workload.id, cursor=page.cursor)
+            next_page = partial(read, page.workload.id, cursor=page.cursor)
             page = (self._patiently(next_page, None) if follow else None) or next_page()
             yield page
 
@@ -264,10 +287,12 @@ class Client:
         name: str | None = None,
         requests_per_minute: int | None = None,
         tokens_per_minute: int | None = None,
+        priority: str | None = None,
     ) -> views.KeyInfo:
         """With a project and no endpoint, it opens all of that project's, present and future."""
         limits = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
         body = {"endpoint": endpoint, "project": project, "name": name, **limits}
+        body |= {"priority": priority} if priority else {}
         return self._call(views.KeyInfo, "POST", "/keys", body=body)
 
     def keys(self) -> list[views.KeyInfo]:

@@ -61,6 +61,7 @@ def admit(
         priority=admitted_priority(pool.spec, team, spec),
         spec=spec,
         inherited_env=dict(inherited_env),
+        attempts=int(isinstance(spec, JobSpec) and spec.array is not None),
         # Age breaks ties, so two workloads never have the same.
         submitted_ms=max(pool.now_ms, pool.last_submitted_ms + 1),
         revision=revision_of(spec, inherited_env) if isinstance(spec, EndpointSpec) else 1,

@@ -35,6 +35,7 @@ def live_entries(pool: Pool, kind: str) -> list[Entry]:
         )
         runs, foreigners = list(pool.runs.values()), list(pool.foreign.values()) if kind == "job" else []
     started = {run.workload_id for run in runs if run.started_ms is not None or run.stop_cause}
+    started |= {one.array_id for one in own if one.array_id and one.id in started}
 
     def entry(is_waiting: bool, level: int, submitted_ms: int, *names: str) -> Entry:
         return (

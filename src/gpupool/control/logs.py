@@ -3,15 +3,45 @@
 import codecs
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gpupool.domain.errors import InvalidInput
+from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.run import Run
+from gpupool.domain.units import count_of
 from gpupool.domain.views import LogChunk
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogSource
 
 PAGE_BYTES = 512 * 1024
 _LONGEST_CHARACTER_BYTES = 4
+
+
+class LogChoice(NamedTuple):
+    node: str | None = None
+    """A name, or a rank."""
+    attempt: int | None = None
+    """From 1, or back from -1."""
+
+    def runs_among(self, workload: Workload, runs: list[Run]) -> list[Run]:
+        if self.attempt is None:
+            return runs
+        wanted = self.attempt if self.attempt >= 0 else workload.attempts + 1 + self.attempt
+        if self.attempt == 0 or (workload.ended_ms is not None and not 1 <= wanted <= workload.attempts):
+            had = count_of(workload.attempts, "run")
+            raise InvalidInput(f"'{workload.name}' has had {had}, counted from 1, and no run {self.attempt}")
+        return [run for run in runs if run.attempt == wanted]
+
+    def takes(self, rank: int, node: str) -> bool:
+        return self.node in (None, node, str(rank))
+
+    def check_node(self, workload: Workload, runs: list[Run]) -> None:
+        seats = [(rank, one.node) for run in runs for rank, one in enumerate(run.placements)]
+        if seats and not any(self.takes(*seat) for seat in seats):
+            hint = did_you_mean(self.node or "", {node for _, node in seats})
+            raise InvalidInput(f"'{workload.name}' has not run on a node or rank '{self.node!s:.80}'.{hint}")
+
+
+EVERYTHING = LogChoice()
 
 
 @dataclass(slots=True)
@@ -41,13 +71,15 @@ class Cursor:
 
 
 def read_page(
-    engine: Engine, workload: Workload, runs: list[Run], cursor: Cursor
+    engine: Engine, workload: Workload, runs: list[Run], cursor: Cursor, choice: LogChoice = EVERYTHING
 ) -> tuple[list[LogChunk], bool]:
     """Moves the cursor on. Also says whether more is already there."""
     chunks: list[LogChunk] = []
     left = PAGE_BYTES
     for run in runs:
         for rank, placement in enumerate(run.placements):
+            if not choice.takes(rank, placement.node):
+                continue
             if left < _LONGEST_CHARACTER_BYTES:
                 return chunks, True
             offset = cursor.offsets.get((run.attempt, rank), 0)

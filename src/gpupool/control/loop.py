@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpupool.control import blocks, claims, foreign, launches, nodes, runs, scheduling, tickets, waiting
 from gpupool.control.endpoints.keeper import ReplicaKeeper
+from gpupool.control.flows import arrays, dependencies
 from gpupool.control.pool import Pool
 from gpupool.control.repair import appearance, sittings
 from gpupool.control.repair.service import Repairs
@@ -131,6 +132,7 @@ class ControlLoop:
         pool = self._pool
         pool.replica_health = self._gateway.health()
         due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
+        due += arrays.advance(pool), dependencies.advance(pool)
         if self._engine.cluster is None:
             return [*due, scheduling.schedule(pool), self._keeper.note_verdicts(pool)]
         tickets.qualify(pool)

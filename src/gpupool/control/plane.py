@@ -1,11 +1,14 @@
 """The control plane's requests: each takes a caller whose role has been checked, and checks their project."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from gpupool.control import admission, foreign_views, logs, policy_change, restarts, stewarding, workloads
 from gpupool.control.bookkeeper import Bookkeeper
 from gpupool.control.endpoints import last_lines
+from gpupool.control.flows import array_logs
+from gpupool.control.forecast import Forecast
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
@@ -22,6 +25,8 @@ from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Cluster, Engine
+
+_Info = TypeVar("_Info", bound=WorkloadInfo)
 
 _GATEWAY_TIMEOUT_S = 10.0
 _BOOKS_TIMEOUT_S = 20.0
@@ -42,6 +47,7 @@ class ControlPlane:
         self.engine = engine
         self.gateway = gateway
         self.settle = settle
+        self.forecast = Forecast(pool)
         self.telemetry = Telemetry(pool, settle)
         self.traffic = Traffic(pool, lambda: gateway.loads() is not None)
 
@@ -58,13 +64,14 @@ class ControlPlane:
         inherited_env: Mapping[str, str],
         again: bool = False,
         dry_run: bool = False,
+        expected: Collection[str] = (),
     ) -> Applied:
         if isinstance(spec, PoolSpec):
             return self._apply_policy(caller, spec, dry_run)
         pool, owner = self.pool, self.engine.info.owner
         with pool.changing():
             wanted = admission.admit(pool, caller, spec, inherited_env, owner)
-            action, workload = workloads.apply(pool, wanted, again, dry_run)
+            action, workload = workloads.apply(pool, wanted, again, dry_run, expected)
             warnings = workloads.warnings(pool, workload)
         info = None if dry_run and action == "created" else self._settled(caller, workload.id)
         return Applied(
@@ -122,7 +129,7 @@ class ControlPlane:
 
     def stop_all(self, caller: Caller) -> None:
         with self.pool.changing():
-            for workload in list(self.pool.workloads.values()):
+            for workload in [one for one in self.pool.workloads.values() if one.array_id is None]:
                 workloads.stop(self.pool, workload, caller.user)
         self.settle()
 
@@ -137,9 +144,7 @@ class ControlPlane:
             listed += pool.store.ended_workloads(ended, project) if ended else []
             infos = [workload_info(pool, one) for one in listed]
             infos += (foreign_views.foreign_info(pool, one) for one in foreigners)
-        return sorted(
-            map(self.telemetry.idle.with_warning, infos), key=lambda info: info.submitted_at.timestamp()
-        )
+        return sorted(map(self.annotated, infos), key=lambda info: info.submitted_at.timestamp())
 
     def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
         pool, troubled = self.pool, None
@@ -155,17 +160,35 @@ class ControlPlane:
             detail = replace(detail, traffic=self.traffic.info(detail.id))
         if troubled:
             detail = replace(detail, log_tail=last_lines.read_tail(self.engine, workload, troubled))
-        return self.telemetry.complete(detail, foreigner.job if foreigner else None)
+        return self.forecast.added_to(self.telemetry.complete(detail, foreigner.job if foreigner else None))
 
-    def logs(self, caller: Caller, reference: str, project: str | None, cursor: str | None) -> LogPage:
-        pool, place = self.pool, logs.Cursor.parse(cursor)
+    def logs(
+        self,
+        caller: Caller,
+        reference: str,
+        project: str | None,
+        cursor: str | None,
+        choice: logs.LogChoice = logs.EVERYTHING,
+    ) -> LogPage:
+        pool = self.pool
         with pool.reading():
             workload = workloads.find(pool, caller, reference, project)
             require_project(pool.spec, caller, workload.project)
+            place = logs.Cursor.parse(None if workload.indices else cursor)
             info, runs = workload_info(pool, workload), pool.store.runs_of(workload.id, place.first_open)
-        chunks, more = logs.read_page(self.engine, workload, runs, place)
-        info = self.telemetry.idle.with_warning(info)
-        return LogPage(chunks=chunks, cursor=str(place), more=more, workload=info)
+        if workload.indices:
+            chunks, following, more = array_logs.read_page(pool, self.engine, workload, cursor, choice)
+        else:
+            runs = choice.runs_among(workload, runs)
+            if not cursor:
+                choice.check_node(workload, runs)
+            chunks, more = logs.read_page(self.engine, workload, runs, place, choice)
+            following = str(place)
+        return LogPage(chunks=chunks, cursor=following, more=more, workload=self.annotated(info))
+
+    def annotated(self, info: _Info) -> _Info:
+        """With what takes no lock: a warning of idleness, or when it may start."""
+        return self.forecast.added_to(self.telemetry.idle.with_warning(info))
 
     def events(self, after: int | None, limit: int, workload_id: str | None = None) -> list[EventInfo]:
         return [

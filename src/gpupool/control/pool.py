@@ -101,6 +101,11 @@ class Pool:
         self.workloads = {workload.id: workload for workload in snapshot.workloads}
         self.names = {(workload.project, workload.name): workload.id for workload in snapshot.workloads}
         self.endpoint_ids = {one.id: None for one in snapshot.workloads if one.kind == "endpoint"}
+        self.array_ids = {one.id: None for one in snapshot.workloads if one.indices}
+        self.held_back_ids = {one.id: None for one in snapshot.workloads if one.is_held_back}
+        self._task_ids: dict[str, dict[str, None]] = {}
+        for task in (one for one in snapshot.workloads if one.array_id):
+            self._task_ids.setdefault(task.array_id or "", {})[task.id] = None
         self.last_submitted_ms = max((one.submitted_ms for one in snapshot.workloads), default=0)
         self.runs = {run.id: run for run in snapshot.runs}
         self._runs_by_workload: dict[str, dict[str, Run]] = {}
@@ -179,6 +184,15 @@ class Pool:
     def runs_of(self, workload_id: str) -> list[Run]:
         """The live ones."""
         return list(self._runs_by_workload.get(workload_id, {}).values())
+
+    def tasks_of(self, array_id: str) -> list[Workload]:
+        """The live ones."""
+        return [self.workloads[one] for one in self._task_ids.get(array_id, ())]
+
+    def any_workload(self, workload_id: str) -> Workload | None:
+        """Live or not, also if it has ended in this very transaction."""
+        known = self.workloads.get(workload_id) or self._changes.workloads.get(workload_id)
+        return known or self.store.workload(workload_id)
 
     def run_for(self, demand_id: str) -> Run | None:
         return self._runs_by_workload.get(workload_id_of(demand_id), {}).get(demand_id)
@@ -267,6 +281,7 @@ class Pool:
 
     def save_workload(self, workload: Workload) -> Workload:
         self._changes.workloads[workload.id] = workload
+        self._index_flows(workload)
         if workload.ended_ms is None:
             self.workloads[workload.id] = workload
             self.names[workload.project, workload.name] = workload.id
@@ -279,6 +294,20 @@ class Pool:
             self._runs_by_workload.pop(workload.id, None)
             self.paused.discard(workload.id)
         return workload
+
+    def _index_flows(self, workload: Workload) -> None:
+        tasks = self._task_ids.setdefault(workload.array_id, {}) if workload.array_id else {}
+        for ids, belongs in (
+            (self.array_ids, workload.indices),
+            (self.held_back_ids, workload.is_held_back),
+            (tasks, True),
+        ):
+            if belongs and workload.ended_ms is None:
+                ids[workload.id] = None
+            else:
+                ids.pop(workload.id, None)
+        if workload.array_id and not tasks:
+            del self._task_ids[workload.array_id]
 
     def save_run(self, run: Run) -> Run:
         self._changes.runs[run.id] = run

@@ -128,7 +128,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         gpus_free=gpus["free"],
         gpus_unavailable=gpus["unavailable"],
         running_jobs=running,
-        waiting_jobs=len(pool.workloads) - len(pool.endpoint_ids) - running,
+        waiting_jobs=len(pool.workloads) - len(pool.endpoint_ids) - len(pool.array_ids) - running,
         endpoints=len(pool.endpoint_ids),
         guarantees=guarantees,
         teams=list(team_infos(pool)),

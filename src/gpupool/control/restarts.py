@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gpupool.control import admission, runs, waiting, workloads
 from gpupool.control.endpoints import revisions
+from gpupool.control.flows import dependencies
 from gpupool.control.pool import Pool
 from gpupool.control.rights import require_trusted_with_owner
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput
@@ -12,6 +13,7 @@ from gpupool.domain.rollout import Rollout
 from gpupool.domain.run import StopCause
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
+from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
 
 
@@ -22,6 +24,8 @@ def restart(pool: Pool, caller: Caller, workload: Workload) -> None:
     _check_not_stopping(workload)
     if workload.kind == "endpoint":
         revisions.put_in_force(pool, workload, revisions.restarted(pool, workload), caller.user, "restart")
+    elif workload.indices:
+        raise Conflict(f"array '{workload.name}' is live. Restart one of its tasks, or all once it has ended")
     elif run := pool.run_for(workload.id):
         runs.begin_stop(pool, run, StopCause.RETIRED, f"restarted by {caller.user}")
         pool.announce("restarted", workload, "it saves, and goes back to the queue", caller.user)
@@ -49,8 +53,16 @@ def roll_back(pool: Pool, caller: Caller, endpoint: Workload) -> None:
 def _revive(pool: Pool, caller: Caller, ended: Workload) -> None:
     """Under its own id, and so with its checkpoints and logs."""
     _check_may_choose_code(pool, caller, ended)
-    admitted = _admit_again(pool, ended, ended.spec)
+    if ended.array_id is not None:
+        raise Conflict(
+            f"'{ended.name}' is a task. Once its array has ended, `gpupool restart {ended.array_id}` runs "
+            "again every task that did not succeed"
+        )
+    if ended.indices and ended.final_state is WorkloadState.SUCCEEDED:
+        raise Conflict(f"every task of '{ended.name}' has succeeded. To run them all again, apply it --again")
+    admitted = dependencies.resolved(pool, _admit_again(pool, ended, ended.spec))
     kept = {name: getattr(ended, name) for name in ("id", "name", "attempts", "next_slot")}
+    kept["attempts"] += bool(ended.indices)
     revived = replace(admitted, **kept, revision=ended.revision)
     revived = replace(revived, rollout=Rollout(ended.rollout.good, ended.rollout.earlier))
     workloads.check_name_is_free(pool, revived)

@@ -87,10 +87,15 @@ def end_workload(
     pool.save_workload(replace(workload, final_state=state, reason_code=code, reason=reason, ended_ms=at_ms))
     actor = workload.stopped_by if code == "stopped" else None
     pool.announce(state, workload, reason or "finished", actor or POOL_ACTOR, at_ms)
+    if workload.array_id and state is not WorkloadState.SUCCEEDED:
+        array = pool.workloads[workload.array_id]
+        pool.save_workload(
+            replace(array, failures=array.failures + 1, last_problem=f"{workload.name}: {reason}")
+        )
 
 
 def end_if_stopped(pool: Pool, workload: Workload, at_ms: int) -> None:
-    if workload.stopped_by is not None and not pool.runs_of(workload.id):
+    if workload.stopped_by is not None and not pool.runs_of(workload.id) and not pool.tasks_of(workload.id):
         end_workload(
             pool, workload, WorkloadState.STOPPED, "stopped", f"stopped by {workload.stopped_by}", at_ms
         )

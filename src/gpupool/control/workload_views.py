@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gpupool.control.conditions import Condition, why_waiting
 from gpupool.control.endpoints.condition import endpoint_condition
 from gpupool.control.endpoints.replicas import replicas_of
+from gpupool.control.flows import arrays, dependencies
 from gpupool.control.pool import Pool
 from gpupool.control.runs import describe_end
 from gpupool.domain.instants import to_datetime
@@ -12,7 +13,8 @@ from gpupool.domain.run import Run
 from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.units import count_of
+from gpupool.domain.views import PlacementInfo, RunInfo, TaskCounts, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.policy.idleness import IDLE_POLICY
 from gpupool.policy.standing import standing_of
@@ -23,16 +25,21 @@ MAX_RUNS_SHOWN = 100
 def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
     spec, live_runs = workload.spec, pool.runs_of(workload.id)
     replicas = replicas_of(pool, workload)
+    tasks = arrays.counts_of(pool, workload) if workload.indices else None
     if workload.final_state is WorkloadState.STOPPED and workload.stopped_by == IDLE_POLICY:
         condition = Condition(workload.final_state, "idle", f"{workload.reason}: it left its GPUs idle")
     elif workload.final_state is not None:
         condition = Condition(workload.final_state, workload.reason_code, workload.reason)
     elif isinstance(spec, EndpointSpec):
         condition = endpoint_condition(pool, workload, replicas)
+    elif workload.is_held_back:
+        condition = Condition(WorkloadState.WAITING, "dependency", dependencies.why_held_back(pool, workload))
+    elif tasks:
+        condition = _array_condition(pool, workload, tasks)
     else:
         condition = _job_condition(pool, workload)
     if isinstance(spec, JobSpec):
-        gpus, restarts = spec.gpus.gpus * spec.nodes, max(0, workload.attempts - 1)
+        gpus, restarts = 0 if tasks else spec.gpus.gpus * spec.nodes, max(0, workload.attempts - 1)
     else:
         crashes = sum(pool.reports[run.id].tasks[0].crashes for run in live_runs if run.id in pool.reports)
         gpus, restarts = sum(run.gpus for run in live_runs), crashes + workload.evictions + workload.failures
@@ -56,6 +63,8 @@ def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
         ended_at=pool.local_time(workload.ended_ms),
         replicas=None if isinstance(spec, JobSpec) else len(replicas),
         ready_replicas=None if isinstance(spec, JobSpec) else sum(one.is_ready for one in replicas),
+        tasks=tasks,
+        array_id=workload.array_id,
     )
 
 
@@ -85,6 +94,19 @@ def _job_condition(pool: Pool, job: Workload) -> Condition:
     if run.started_ms is None:
         return Condition(WorkloadState.WAITING, "starting", "its process is being started")
     return Condition(WorkloadState.RUNNING)
+
+
+def _array_condition(pool: Pool, array: Workload, tasks: TaskCounts) -> Condition:
+    counts = {"succeeded": tasks.succeeded, "failed": tasks.failed, "running": tasks.running}
+    parts = [f"{count:,} {name}" for name, count in counts.items() if count] or ["none has started"]
+    progress = f"of {count_of(tasks.total, 'task')}, {', '.join(parts)}"
+    if array.stopped_by is not None:
+        return Condition(WorkloadState.STOPPING, "stopped", f"stopped by {array.stopped_by}; {progress}")
+    if tasks.running:
+        return Condition(WorkloadState.RUNNING, "tasks", progress)
+    first = next(iter(pool.tasks_of(array.id)), None)
+    why = first and _job_condition(pool, first).reason
+    return Condition(WorkloadState.WAITING, "tasks", f"{progress}; the next: {why}" if why else progress)
 
 
 def _run_info(pool: Pool, run: Run) -> RunInfo:

@@ -1,10 +1,12 @@
 """What people do to jobs and endpoints: submit, update, find and stop them."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
 from gpupool.control import admission, runs, waiting
 from gpupool.control.endpoints import revisions
+from gpupool.control.flows import dependencies
 from gpupool.control.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on
@@ -23,6 +25,7 @@ Action = Literal["created", "updated", "unchanged"]
 
 def submit(pool: Pool, workload: Workload) -> Workload:
     check_name_is_free(pool, workload)
+    workload = dependencies.resolved(pool, workload)
     if len(pool.workloads) >= MAX_LIVE_WORKLOADS:
         raise Conflict(
             f"the pool holds its limit of {MAX_LIVE_WORKLOADS:,} live workloads. Wait for some to end"
@@ -30,19 +33,22 @@ def submit(pool: Pool, workload: Workload) -> Workload:
     waiting.enqueue(pool, pool.save_workload(workload))
     gpus = count_of(workload.spec.gpus.gpus * getattr(workload.spec, "nodes", 1), "GPU")
     asks = gpus if workload.kind == "job" else f"{gpus} a replica"
+    asks = f"{count_of(len(workload.indices), 'task')} of {asks}" if workload.indices else asks
     message = f"{workload.kind} of project {workload.project}: {asks} at {workload.priority} priority"
     pool.announce("submitted", workload, message, workload.user)
     return workload
 
 
-def apply(pool: Pool, wanted: Workload, again: bool, dry_run: bool) -> tuple[Action, Workload]:
-    """`again` runs a job once more although an identical one has ended."""
+def apply(
+    pool: Pool, wanted: Workload, again: bool, dry_run: bool, expected: Collection[str] = ()
+) -> tuple[Action, Workload]:
+    """`again` runs a job although an identical one has ended. A dry run's `after` may name the `expected`."""
     live = pool.workloads.get(pool.names.get((wanted.project, wanted.name), ""))
     if live is None:
         ended = [one for one in pool.store.latest_named(wanted.name) if one.project == wanted.project]
         if wanted.kind == "job" and not again and ended and ended[0].spec == wanted.spec:
             return "unchanged", ended[0]
-        return "created", wanted if dry_run else submit(pool, wanted)
+        return "created", dependencies.resolved(pool, wanted, expected) if dry_run else submit(pool, wanted)
     if live.stopped_by is not None or wanted.kind != live.kind:
         check_name_is_free(pool, wanted)
     if live.kind == "job":
@@ -91,9 +97,11 @@ def stop(pool: Pool, workload: Workload, user: str, why: str = "") -> None:
     detail = f"stopped by {user}" + (why and f": {why}")
     for run in pool.runs_of(workload.id):
         runs.begin_stop(pool, run, StopCause.STOPPED, detail)
-    if pool.runs_of(workload.id):
+    for task in pool.tasks_of(workload.id):
+        stop(pool, task, user, why)
+    if pool.runs_of(workload.id) or pool.tasks_of(workload.id):
         pool.announce("stopping", workload, detail, user)
-    runs.end_if_stopped(pool, workload, pool.now_ms)
+    runs.end_if_stopped(pool, pool.workloads[workload.id], pool.now_ms)
 
 
 def find_foreign(pool: Pool, reference: str) -> Foreigner | None:

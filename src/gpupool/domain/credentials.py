@@ -51,3 +51,4 @@ class Key:
     name: str | None = None
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
+    priority: Literal["normal", "low"] = "normal"

@@ -47,6 +47,7 @@ class KeyRoute:
     """None opens every endpoint of the project."""
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
+    is_low_priority: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 WEEK_MS = 7 * DAY_MS
 MAX_DURATION_MS = 3650 * DAY_MS
+MAX_TASKS = 100_000
 MAX_GPUS_PER_NODE = 1024
 DEFAULT_NODE_GPUS = 8
 
@@ -51,6 +52,16 @@ def format_duration(duration_ms: int) -> str:
         count, duration_ms = divmod(duration_ms, unit_ms)
         written += f"{count}{unit}" if count else ""
     return written or "0s"
+
+
+def parse_indices(text: str) -> range:
+    """Of an array's tasks: `100` is 0 to 99, and `1-100` includes both ends."""
+    if not (match := re.fullmatch(r"(?:([0-9]{1,9})\s*-\s*)?([0-9]{1,9})", text.strip())):
+        raise ValueError(f"{text!r} is neither a number of tasks, like 100, nor a range, like 1-100")
+    indices = range(int(match[2])) if match[1] is None else range(int(match[1]), int(match[2]) + 1)
+    if not 1 <= len(indices) <= MAX_TASKS:
+        raise ValueError(f"an array has 1 to {MAX_TASKS:,} tasks, and {text!r} makes {len(indices):,}")
+    return indices
 
 
 def parse_memory_mib(text: str) -> int:

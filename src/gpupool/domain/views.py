@@ -85,6 +85,19 @@ class PoolStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TaskCounts:
+    """Of an array. The others add up to `total`."""
+
+    total: int
+    waiting: int
+    """Also those that never began, once the array has been stopped."""
+    running: int
+    succeeded: int
+    failed: int
+    """Or were stopped."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadInfo:
     id: str
     name: str
@@ -106,6 +119,12 @@ class WorkloadInfo:
     ended_at: datetime | None
     replicas: int | None
     ready_replicas: int | None
+    tasks: TaskCounts | None = None
+    """Of an array, whose own `gpus` are 0: its live tasks are listed as jobs."""
+    array_id: str | None = None
+    """Of a task."""
+    estimated_start_at: datetime | None = None
+    """Of a waiting job, if nothing else is submitted. None is unknown."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +210,8 @@ class LogChunk:
     rank: int
     node: str
     text: str
+    task: int | None = None
+    """Its index, in the log of an array."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -284,6 +305,8 @@ class KeyInfo:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     usage: KeyUsage = field(default_factory=KeyUsage)
+    priority: str = "normal"
+    """Or `low`: its requests wait behind all others, and never make an endpoint evict."""
 
 
 @dataclass(frozen=True, kw_only=True)

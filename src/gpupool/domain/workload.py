@@ -38,6 +38,15 @@ class Workload:
     """The last run of this revision never began. It evicts nothing more until one does."""
     stopped_by: str | None = None
 
+    awaited: tuple[str, ...] = ()
+    """The ids of what must yet succeed, or become ready, before it is queued."""
+    awaited_ends: tuple[str, ...] = ()
+    """And of what must only end."""
+    tasks_made: int = 0
+    """By an array, which runs nothing itself. Its `failures` count the tasks that did not succeed."""
+    array_id: str | None = None
+    """Set in each task of an array, which is a job like any other."""
+
     revision: int = 1
     """For an endpoint, a digest of what its replicas run. It has no order."""
     slots: tuple[int, ...] = ()
@@ -49,6 +58,8 @@ class Workload:
     """A spilled replica that is being replaced by one in the guarantee."""
     serving_slots: tuple[int, ...] = ()
     """Those that were ready when the revision changed. They stay through a crash, until replaced."""
+    spare_slots: tuple[int, ...] = ()
+    """Those that only requests of low priority call for."""
     rollout: Rollout = Rollout()  # noqa: RUF009 - it is frozen
 
     ended_ms: int | None = None
@@ -68,6 +79,16 @@ class Workload:
         return self.spec
 
     @property
+    def indices(self) -> range:
+        """Of an array's tasks. Empty for anything else."""
+        spec = self.spec
+        return spec.array if self.array_id is None and isinstance(spec, JobSpec) and spec.array else range(0)
+
+    @property
+    def is_held_back(self) -> bool:
+        return bool(self.awaited or self.awaited_ends)
+
+    @property
     def is_on_trial(self) -> bool:
         return self.rollout.good is not None and self.rollout.good.revision != self.revision
 
@@ -83,7 +104,7 @@ class Workload:
     @property
     def demand_ids(self) -> list[str]:
         """What should be waiting or running."""
-        if self.stopped_by is not None:
+        if self.stopped_by is not None or self.is_held_back or self.indices:
             return []
         return [self.id] if self.kind == "job" else [self.demand_id(slot) for slot in self.slots]
 

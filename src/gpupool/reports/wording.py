@@ -91,6 +91,11 @@ def period_name(start: datetime, end: datetime) -> str:
     return f"{day_name(start)} {start:{clock}} to {day_name(end)} {end:{clock}}"
 
 
+def expected_start(moment: datetime) -> str:
+    is_today = moment.date() == datetime.now(moment.tzinfo).date()
+    return f"estimated to start at {moment:%H:%M}" + ("" if is_today else f" on {day_name(moment)}")
+
+
 def countdown(days: int) -> str:
     if days == 0:
         return "today"

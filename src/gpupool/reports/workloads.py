@@ -9,7 +9,7 @@ from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.views import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.reports.tables import cell, facts, printable, state_cell, table
 from gpupool.reports.traffic import traffic_facts
-from gpupool.reports.wording import UNKNOWN, hours_writer, percent, roughly
+from gpupool.reports.wording import UNKNOWN, expected_start, hours_writer, percent, roughly
 
 
 def workload_table(workloads: Sequence[WorkloadInfo]) -> RenderableType:
@@ -29,6 +29,10 @@ def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> Rend
             (workload.kind, f"{workload.name} ({workload.id})"),
             ("state", state_cell(workload.state)),
             ("reason", workload.reason),
+            (
+                "estimated start",
+                (workload.estimated_start_at or UNKNOWN) if workload.state == "waiting" else None,
+            ),
             ("exit status", workload.exit_code),
             ("replicas", f"{workload.ready_replicas} of {workload.replicas} ready" if is_endpoint else None),
             *(traffic_facts(workload.traffic) if workload.traffic else ()),
@@ -94,6 +98,8 @@ def efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:
 def _note(workload: WorkloadInfo) -> str:
     if workload.id.startswith(FOREIGN_PREFIX):  # its name need not be unique, so commands take only its id
         return ": ".join(filter(None, [workload.id, workload.reason]))
+    if workload.estimated_start_at:
+        return f"{workload.reason}; {expected_start(workload.estimated_start_at)}"
     if workload.reason:
         return workload.reason
     if workload.replicas is not None:

@@ -16,6 +16,7 @@ from gpupool.ledger.facts import FACT_TYPES, Fact
 
 _Record = TypeVar("_Record")
 
+_LISTS_OF_A_WORKLOAD = ("slots", "serving_slots", "spare_slots", "awaited", "awaited_ends")
 _FACT_DECODERS = {prefix: msgspec.json.Decoder(kind).decode for prefix, kind in FACT_TYPES.items()}
 
 
@@ -31,12 +32,12 @@ def from_row(row: RowMapping, kind: type[_Record]) -> _Record:
 
 def workload_from_row(row: RowMapping) -> Workload:
     written = Workload(**{field.name: row[field.name] for field in fields(Workload)})
+    lists: dict[str, Any] = {name: tuple(row[name]) for name in _LISTS_OF_A_WORKLOAD}
     return replace(
         written,
         spec=(JobSpec if row["spec"]["kind"] == "job" else EndpointSpec).model_validate(row["spec"]),
         priority=Priority(row["priority"]),
-        slots=tuple(row["slots"]),
-        serving_slots=tuple(row["serving_slots"]),
+        **lists,
         rollout=msgspec.convert(row["rollout"] or {}, Rollout, dec_hook=_spec_from),
         final_state=row["final_state"] and WorkloadState(row["final_state"]),
     )

@@ -82,6 +82,12 @@ workloads = Table(
     *_required(Text, "name", "project", "team", "user", "unix_user", "priority", "last_problem"),
     *_required(JSON, "spec", "inherited_env", "slots", "serving_slots"),
     Column("rollout", JSON),
+    *(
+        Column(name, JSON, nullable=False, server_default="[]")
+        for name in ("awaited", "awaited_ends", "spare_slots")
+    ),
+    *_zero_at_first("tasks_made"),
+    *_optional(Text, "array_id"),
     *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
     *_required(Boolean, "has_given_way", "could_not_start"),
@@ -231,6 +237,7 @@ keys = Table(
     *_required(BigInteger, "created_ms"),
     *_optional(Text, "endpoint", "name"),
     *_optional(BigInteger, "revoked_ms", "requests_per_minute", "tokens_per_minute"),
+    Column("priority", Text, nullable=False, server_default="normal"),
 )
 
 secrets = Table(

@@ -135,6 +135,26 @@ class Store:
         with self._transaction() as connection:
             return _read_workloads(connection, query.order_by(table.c.ended_ms.desc()).limit(limit))
 
+    def workloads_ended_for(self, reason_codes: Collection[str], since_ms: int) -> list[Workload]:
+        """In the order of their ends."""
+        columns = schema.workloads.c
+        query = select(schema.workloads).where(
+            columns.ended_ms >= since_ms, columns.reason_code.in_(reason_codes)
+        )
+        with self._transaction() as connection:
+            return _read_workloads(connection, query.order_by(columns.ended_ms))
+
+    def lengths_of_successes(self, limit: int) -> list[tuple[str, object, int]]:
+        """The project, command and milliseconds of the latest jobs that succeeded in their first run."""
+        run, job = schema.runs.c, schema.workloads.c
+        query = select(job.project, job.spec["command"], run.ended_ms - run.started_ms).join_from(
+            schema.runs, schema.workloads, run.workload_id == job.id
+        )
+        query = query.where(run.ended_ms.is_not(None), run.started_ms.is_not(None), run.attempt == 1)
+        query = query.where(run.outcome == "succeeded").order_by(run.ended_ms.desc()).limit(limit)
+        with self._transaction() as connection:
+            return [tuple(row) for row in connection.execute(query)]
+
     def endpoint_lives(self) -> tuple[EndpointLife, ...]:
         columns = schema.workloads.c
         query = select(columns.project, columns.name, columns.submitted_ms, columns.ended_ms)

@@ -36,7 +36,7 @@ def listed_work(visit: Visit, live: list[listing.Entry], wanted: WorkSelection, 
     rest = Window(max(0, window.skip - len(matches)), min(window.size, sum(window) - len(matches)))
     if rest.size > 0 and wanted.state not in listing.LIVE_STATES:
         rows += listing.ended(pool, wanted, rest)
-    rows = [visit.plane.telemetry.idle.with_warning(one) for one in rows]
+    rows = [visit.plane.annotated(one) for one in rows]
     total = len(matches) if wanted.state in listing.LIVE_STATES else None
     waiting = sum(one.is_waiting for one in live)
     counts = {"running": len(live) - waiting, "waiting": waiting}

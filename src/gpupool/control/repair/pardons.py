@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gpupool.control import runs, waiting
+from gpupool.control.flows.reopening import can_reopen, reopen_what_followed, reopened
 from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
 from gpupool.domain.run import Outcome
@@ -18,15 +19,15 @@ def pardon(pool: Pool, node: str, since_ms: int, why: str) -> None:
             continue
         is_live = workload.id in pool.workloads
         has_failed_of_it = (workload.final_state, workload.attempts) == (WorkloadState.FAILED, run.attempt)
-        if not is_live and (not has_failed_of_it or (workload.project, workload.name) in pool.names):
+        if not is_live and (not has_failed_of_it or not can_reopen(pool, workload)):
             continue
         pool.correct_ended_run(lost := replace(run, outcome=Outcome.LOST, detail=why))
         if (saved_ms := pool.unsaved_since_ms.get(run.id)) is not None:
             runs.record_loss(pool, workload, lost, saved_ms)
         workload = replace(workload, failures=max(0, workload.failures - 1), last_problem=why)
         if not is_live:
-            workload = replace(workload, ended_ms=None, final_state=None, reason_code=None, reason=None)
-            workload = replace(workload, exit_code=None, not_before_ms=0)
+            reopen_what_followed(pool, workload)
+            workload = replace(reopened(workload), not_before_ms=0)
             pool.announce("requeued", workload, f"its failure was no fault of its own: {why}")
         workload = pool.save_workload(workload)
         comeback.expect(pool, run)

@@ -120,7 +120,7 @@ def _encodable(text: str) -> str:
 
 def _waiting(pool: Pool) -> Iterator[_Waiting]:
     for one in pool.workloads.values():
-        if isinstance(one.spec, JobSpec) and pool.run_for(one.id) is None:
+        if isinstance(one.spec, JobSpec) and one.demand_ids and pool.run_for(one.id) is None:
             yield _Waiting(one.team, one.priority, one.spec.gpus.gpus * one.spec.nodes, one.submitted_ms)
     for job, owner, priority in pool.foreign.values():
         if not job.placements:

@@ -97,6 +97,12 @@ MemoryMib = Annotated[
 Gpus = Annotated[
     units.GpuRequest, PlainValidator(_from_text(units.parse_gpu_request)), PlainSerializer(str), _WRITTEN
 ]
+Indices = Annotated[
+    range,
+    PlainValidator(_from_text(units.parse_indices)),
+    PlainSerializer(lambda indices: f"{indices[0]}-{indices[-1]}", return_type=str),
+    _WRITTEN,
+]
 Mode = Annotated[Literal["enforce", "observe"], BeforeValidator(lower_case)]
 Name = Annotated[str, AfterValidator(check_name)]
 UserName = Annotated[str, AfterValidator(check_user_name)]

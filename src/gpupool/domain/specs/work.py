@@ -10,6 +10,8 @@ from gpupool.domain.specs.fields import (
     AnyCasePriority,
     DurationMs,
     Gpus,
+    Indices,
+    Label,
     MemoryMib,
     Name,
     OneOrMany,
@@ -19,7 +21,7 @@ from gpupool.domain.specs.fields import (
     Version,
     lower_case,
 )
-from gpupool.domain.units import MINUTE_MS, SECOND_MS, GpuRequest
+from gpupool.domain.units import MAX_TASKS, MINUTE_MS, SECOND_MS, GpuRequest
 
 _SET_BY_THE_POOL = {
     "CUDA_VISIBLE_DEVICES": "Ask for GPUs with `gpus`",
@@ -29,12 +31,16 @@ _SET_BY_THE_POOL = {
             *("CUDA_DEVICE_ORDER", "MASTER_ADDR", "MASTER_PORT"),
             *("GPUPOOL_ID", "GPUPOOL_NAME", "GPUPOOL_NODE", "GPUPOOL_NODE_RANK", "GPUPOOL_NNODES"),
             *("GPUPOOL_RESTARTS", "GPUPOOL_CHECKPOINT_DIR", "GPUPOOL_TASK", "GPUPOOL_REPLICA_KEY"),
+            *("GPUPOOL_ARRAY_ID", "GPUPOOL_ARRAY_INDEX", "GPUPOOL_ARRAY_SIZE"),
             *("PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE"),
             *("PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_LOCAL_ADDR"),
         ),
         "Leave it out, and let the command read it",
     ),
 }
+
+
+_Others = Annotated[tuple[Label, ...], OneOrMany, Field(max_length=1000)]
 
 
 class WorkSpec(Section):
@@ -49,6 +55,7 @@ class WorkSpec(Section):
     mounts: Mounts = ()
     command: Text | tuple[Text, ...] = ()
     """Empty only with an image, whose entrypoint then runs."""
+    setup: Text | None = None
     workdir: Text | None = None
     env: dict[Variable, Text] = Field({}, max_length=1000)
     secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
@@ -108,6 +115,11 @@ class JobSpec(WorkSpec):
     time_limit_ms: DurationMs | None = Field(None, alias="time_limit")
     progress_timeout_ms: DurationMs | None = Field(None, alias="progress_timeout")
     retries: int = Field(0, ge=0, le=1000)
+    ray: bool = False
+    array: Indices | None = None
+    max_parallel: int | None = Field(None, ge=1, le=MAX_TASKS)
+    after: _Others = ()
+    after_any: _Others = ()
 
     @field_validator("time_limit_ms")
     @classmethod
@@ -127,4 +139,13 @@ class JobSpec(WorkSpec):
     def _check_name(self) -> Self:
         if self.name is None and not self.command:
             raise InvalidInput("`name` is missing. A job that has no command to be named after needs one")
+        return self
+
+    @model_validator(mode="after")
+    def _check_flow(self) -> Self:
+        if self.max_parallel is not None and self.array is None:
+            raise InvalidInput("max_parallel: only an array has tasks. Add `array`", ("max_parallel",))
+        for key in ("after", "after_any"):
+            if self.name in getattr(self, key):
+                raise InvalidInput(f"{key}: a dependency cycle: '{self.name}' would wait for itself", (key,))
         return self
