@@ -224,3 +224,16 @@ def test_a_report_follows_a_change_of_price_at_once(site, month):
     )
     page = words(month.get("/commitments"))
     assert ("3.00 USD a GPU-hour" in page, "It ends in 17 days" in page) == (True, True)
+
+
+def test_an_array_links_to_its_tasks(site):
+    browser = site.browser("member")
+    page = browser.post(
+        "/submit",
+        data={"name": "many", "command": "x", "array": "3", "after": "train"},
+        follow_redirects=True,
+    )
+    assert "Why it waits: it waits for train to succeed" in words(page)
+    site.submit("member", "free", array=2)
+    rows = table(browser.get(link(browser.get("/jobs/free"), "2 tasks")), "Jobs")
+    assert [row[0] for row in rows] == ["free+0", "free+1"]

@@ -10,10 +10,12 @@ from gpupool.cli import (
     agent,
     alerts,
     cluster,
+    completion,
     credentials,
     diagnose,
     gateway,
     lifecycle,
+    login,
     mcp,
     node,
     plan,
@@ -25,8 +27,22 @@ from gpupool.cli import (
     usage,
     workloads,
 )
-from gpupool.domain.errors import PoolError
+from gpupool.domain.errors import InvalidInput, PoolError
+from gpupool.home import Home
 from gpupool.version import VERSION
+
+_OF_THIS_MACHINE = ("demo", "up", "down", "diagnose", "agent", "gateway")
+
+
+def _choose_pool(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    """In the environment, so that whatever the command starts uses the same."""
+    if name is not None:
+        os.environ["GPUPOOL_POOL"] = context.meta["pool"] = name
+
+
+_pool_option = click.option(
+    "--pool", metavar="NAME", expose_value=False, callback=_choose_pool, help="Use this saved login."
+)
 
 
 class _Commands(click.Group):
@@ -45,8 +61,16 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(VERSION, message="gpupool %(version)s")
-def app() -> None:
+@_pool_option
+@click.pass_context
+def app(context: click.Context) -> None:
     """Run training and inference together on one prioritized pool of GPUs."""
+    if context.invoked_subcommand in _OF_THIS_MACHINE:
+        if context.meta.get("pool", "local") != "local":
+            raise InvalidInput(f"`{context.invoked_subcommand}` acts on this machine. Leave --pool out")
+        # A saved login must never make `down` stop somebody's production.
+        os.environ.pop("GPUPOOL_POOL", None)
+        os.environ["GPUPOOL_HOME"] = str(Home.from_environment().root)
 
 
 for _command in (
@@ -68,11 +92,18 @@ for _command in (
     mcp.mcp,
 ):
     app.add_command(_command)
+    if _command.name not in (*_OF_THIS_MACHINE, "cluster"):
+        for _inner in _command.commands.values() if isinstance(_command, click.Group) else [_command]:
+            _pool_option(_inner)
+for _command in (login.login, login.logout, completion.completion):
+    app.add_command(_command)
 
 
 def main() -> None:
     # By default, collecting takes a fifth of the time that `up` spends on imports.
     gc.set_threshold(50_000)
+    if "_GPUPOOL_COMPLETE" in os.environ:
+        completion.offer_names(app)
     # Python has none when it is started with `>&-`.
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - for as long as the process lives
     # A log may hold any character, whatever the terminal's encoding.

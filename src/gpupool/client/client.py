@@ -31,7 +31,7 @@ _SLOWEST_POLL_S = 0.5
 
 
 class Client:
-    """Without arguments: the pool in `GPUPOOL_URL` and `GPUPOOL_TOKEN`, or else the one in `GPUPOOL_HOME`.
+    """Without arguments: the pool that the `gpupool` command would use. `pool` names a saved login.
 
     A workload is named by its id or its name; `project` picks among projects that use the same name.
     Every method raises a subclass of `PoolError` when it is refused. A client may be shared by threads.
@@ -44,11 +44,12 @@ class Client:
         token: str | None = None,
         *,
         home: str | os.PathLike[str] | None = None,
+        pool: str | None = None,
         timeout_s: float = 120.0,
         on_outage: Callable[[Unavailable], None] = lambda error: None,
     ) -> None:
         self._on_outage = on_outage
-        self._transport = Transport(url, token, None if home is None else Home(Path(home)), timeout_s)
+        self._transport = Transport(url, token, None if home is None else Home(Path(home)), timeout_s, pool)
 
     def status(self) -> views.PoolStatus:
         return self._call(views.PoolStatus, "GET", "/status")

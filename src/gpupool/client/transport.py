@@ -8,16 +8,33 @@ import ssl
 from collections.abc import Mapping
 from urllib.parse import urlencode, urlsplit
 
+from gpupool.client.logins import LOCAL, Login, chosen_login
 from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated, Unavailable
 from gpupool.home import Home
 
 
 class Transport:
-    def __init__(self, url: str | None, token: str | None, home: Home | None, timeout_s: float) -> None:
-        if url is None and home is None:
-            url = os.environ.get("GPUPOOL_URL") or None
-        if token is None and home is None:
-            token = os.environ.get("GPUPOOL_TOKEN") or None
+    def __init__(
+        self,
+        url: str | None,
+        token: str | None,
+        home: Home | None,
+        timeout_s: float,
+        pool: str | Login | None = None,
+    ) -> None:
+        login = (
+            pool
+            if isinstance(pool, Login)
+            else chosen_login(pool)
+            if pool or not (url or token or home)
+            else None
+        )
+        if login:
+            url, token = login.url, login.token
+        elif home is None and (pool or os.environ.get("GPUPOOL_POOL")) != LOCAL:
+            url = (os.environ.get("GPUPOOL_URL") or None) if url is None else url
+            token = (os.environ.get("GPUPOOL_TOKEN") or None) if token is None else token
+        self._login = login
         self.url = url
         self.home = home or Home.from_environment()
         self._token = token
@@ -78,7 +95,7 @@ class Transport:
             if home.control_plane_pid() is None:
                 raise Unavailable(
                     f"no pool is running in {home.root}. Start one with `gpupool up`, "
-                    "or set GPUPOOL_URL and GPUPOOL_TOKEN"
+                    "or use another with `gpupool login URL`, or GPUPOOL_URL and GPUPOOL_TOKEN"
                 )
             return home.address.read_text().strip(), home.admin_token.read_text().strip()
         except FileNotFoundError:
@@ -97,15 +114,20 @@ class Transport:
                 return http.client.HTTPConnection(host, parts.port or 80, timeout=timeout_s)
             if host and parts.scheme == "https":
                 return http.client.HTTPSConnection(
-                    host, parts.port or 443, timeout=timeout_s, context=_trust()
+                    host,
+                    parts.port or 443,
+                    timeout=timeout_s,
+                    context=_trust(self._login.authority if self._login else None),
                 )
         except ValueError:
             pass
         raise InvalidInput(f"{url!r} is not a pool's address. Write it like http://127.0.0.1:8470")
 
 
-def _trust() -> ssl.SSLContext:
+def _trust(authority: str | None) -> ssl.SSLContext:
     context, own = ssl.create_default_context(), os.environ.get("GPUPOOL_CA_FILE")
+    if authority:
+        context.load_verify_locations(cadata=authority)
     try:
         if own:
             context.load_verify_locations(own)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from gpupool.control.pool import Pool
 from gpupool.domain.views import WorkloadInfo
 from gpupool.policy.demand import Demand
-from gpupool.policy.foresight import starts
+from gpupool.policy.foresight import Foresight
 from gpupool.policy.state import PoolState
 
 _Info = TypeVar("_Info", bound=WorkloadInfo)
@@ -68,14 +68,12 @@ class Forecast:
             state.set_node(node)
         for demand in queue:
             state.enqueue(demand)
-        found: dict[str, int | None] = dict.fromkeys(
-            [*state.queue.demands, *(one.demand.id for one in holdings)]
-        )
-        for news in islice(starts(state, holdings, length_of, now_ms), _MOST_DECISIONS):
-            found.update(news)
+        known: dict[str, int | None] = dict.fromkeys(workloads)
+        foresight = Foresight(state, holdings, length_of, now_ms)
+        for _ in islice(foresight.decisions(), _MOST_DECISIONS):
             if time.thread_time() > until_s:
                 break
-        return found
+        return known | foresight.starts_ms
 
     def _usual_lengths_ms(self) -> dict[tuple[str, str], int]:
         lengths: defaultdict[tuple[str, str], list[int]] = defaultdict(list)

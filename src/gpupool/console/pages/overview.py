@@ -62,6 +62,8 @@ def _queue(visit: Visit) -> Values:
     served = listing.describe(visit.pool, endpoints, Window(0, 200))
     return {
         "waiting": len(waiting),
-        "queue": listing.describe(visit.pool, waiting, Window(0, _QUEUE_SHOWN)),
+        "queue": list(
+            map(visit.plane.annotated, listing.describe(visit.pool, waiting, Window(0, _QUEUE_SHOWN)))
+        ),
         "short_endpoints": [one for one in served if one.reason and one.state != "idle"][:_QUEUE_SHOWN],
     }

@@ -14,9 +14,9 @@ from gpupool.domain.specs.work import JobSpec
 
 _PLAIN = (
     *("name", "project", "gpus", "nodes", "priority", "guarantee", "cpus", "memory"),
-    *("image", "workdir", "grace", "time_limit", "retries", "on_eviction"),
+    *("image", "workdir", "grace", "time_limit", "retries", "on_eviction", "array", "max_parallel"),
 )
-_FIELDS = (*_PLAIN, "command", "env", "secrets")
+_FIELDS = (*_PLAIN, "command", "env", "secrets", "after")
 
 router = APIRouter()
 
@@ -53,8 +53,8 @@ def _spec_in(form: Form) -> JobSpec:
     if not form.word("command") and not form.word("image"):
         raise InvalidInput("say what the job runs", ("command",))
     document: dict[str, object] = {key: form.word(key) for key in (*_PLAIN, "command") if form.word(key)}
-    lists = {"env": _variables(form["env"]), "secrets": re.findall(r"[^\s,]+", form["secrets"])}
-    return validated(JobSpec, {"kind": "job", **document, **lists})
+    lists = {key: re.findall(r"[^\s,]+", form[key]) for key in ("secrets", "after")}
+    return validated(JobSpec, {"kind": "job", **document, **lists, "env": _variables(form["env"])})
 
 
 def _variables(text: str) -> dict[str, str]:

@@ -121,8 +121,9 @@ def whole_log(visit: MemberVisit, name: str) -> Response:
         source = None
         while True:
             for chunk in page.chunks:
-                if source != (source := (chunk.attempt, chunk.rank)):
-                    yield f"\n--- run {chunk.attempt} on {chunk.node} ---\n".encode()
+                if source != (source := (chunk.task, chunk.attempt, chunk.rank)):
+                    task = "" if chunk.task is None else f"task {chunk.task}, "
+                    yield f"\n--- {task}run {chunk.attempt} on {chunk.node} ---\n".encode()
                 yield chunk.text.encode()
             if not page.more:
                 return
