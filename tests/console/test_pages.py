@@ -273,3 +273,16 @@ def test_the_page_of_a_slurm_job_that_has_ended_says_where_to_look(site):
     assert browser.get("/jobs/slurm-41", headers={"Accept": "text/event-stream"}).text.startswith(
         "event: outdated"
     )
+
+
+def test_an_array_links_to_its_tasks(site):
+    browser = site.browser("member")
+    page = browser.post(
+        "/submit",
+        data={"name": "many", "command": "x", "array": "3", "after": "train"},
+        follow_redirects=True,
+    )
+    assert "Why it waits: it waits for train to succeed" in words(page)
+    site.submit("member", "free", array=2)
+    rows = table(browser.get(link(browser.get("/jobs/free"), "2 tasks")), "Jobs")
+    assert [row[0] for row in rows] == ["free+0", "free+1"]

@@ -37,7 +37,7 @@ def listed_work(visit: Visit, live: list[listing.Entry], wanted: WorkSelection, 
     rest = Window(max(0, window.skip - len(matches)), min(window.size, sum(window) - len(matches)))
     if rest.size > 0 and wanted.state not in listing.LIVE_STATES:
         rows += listing.ended(pool, wanted, rest)
-    rows = [visit.plane.telemetry.idle.with_warning(one) for one in rows]
+    rows = [visit.plane.annotated(one) for one in rows]
     total = len(matches) if wanted.state in listing.LIVE_STATES else None
     counted = listing.matching(live, replace(wanted, state=""))
     waiting = sum(one.is_waiting for one in counted)
@@ -125,8 +125,9 @@ def whole_log(visit: MemberVisit, name: str) -> Response:
         source = None
         while True:
             for chunk in page.chunks:
-                if source != (source := (chunk.attempt, chunk.rank)):
-                    yield f"\n--- run {chunk.attempt} on {chunk.node} ---\n".encode()
+                if source != (source := (chunk.task, chunk.attempt, chunk.rank)):
+                    task = "" if chunk.task is None else f"task {chunk.task}, "
+                    yield f"\n--- {task}run {chunk.attempt} on {chunk.node} ---\n".encode()
                 yield chunk.text.encode()
             if not page.more:
                 return
