@@ -7,6 +7,7 @@ from gpupool.control import runs, secrets
 from gpupool.control.containers import container_of
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
+from gpupool.control.wrappers.wrapping import with_ray, with_setup
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.specs.work import JobSpec
@@ -29,8 +30,10 @@ def due(pool: Pool, reports: Mapping[str, RunReport]) -> Iterator[Launch]:
     for run in pool.runs.values():
         report = reports.get(run.id)
         if run.stop_cause is None and (report is None or report.wait is not None):
-            launch = _launch(pool, pool.workloads[run.workload_id], run.id, run.secret, run.attempt - 1)
-            yield replace(launch, placements=run.placements, holder_id=run.holder_id)
+            workload = pool.workloads[run.workload_id]
+            launch = _launch(pool, workload, run.id, run.secret, run.attempt - 1)
+            launch = replace(launch, placements=run.placements, holder_id=run.holder_id)
+            yield _wrapped(pool, workload, launch)
     unsent = (ticket for ticket in pool.tickets.values() if ticket.id not in reports)
     for ticket in sorted(unsent, key=lambda one: (not one.is_block, -one.priority.level, one.created_ms)):
         claim = pool.state.holdings.get(ticket.demand_id)
@@ -46,7 +49,16 @@ def _queued(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
     ask = ask_of(workload)
     shape = ask.nodes, ask.gpus, ask.gpu_type, ask.millicpus, ask.memory_mib
     wish = Wish(workload.project, workload.priority, *shape, pinned=pinned)
-    return replace(_launch(pool, workload, ticket.id, ticket.secret, workload.attempts), wish=wish)
+    launch = _launch(pool, workload, ticket.id, ticket.secret, workload.attempts)
+    return _wrapped(pool, workload, replace(launch, wish=wish))
+
+
+def _wrapped(pool: Pool, workload: Workload, launch: Launch) -> Launch:
+    """The setup comes first, since it may be what provides Ray."""
+    spec = workload.spec
+    if isinstance(spec, JobSpec) and spec.ray:
+        launch = with_ray(launch, spec.gpus.gpus, pool.random_hex(32))
+    return with_setup(launch, spec.setup) if spec.setup else launch
 
 
 def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 MARKER_VARIABLE = "GPUPOOL_TASK"
+# For Ray's wrapper: MILLICPUS:MIB of each rank, or one for all. Empty asks Slurm's runner to fill it in.
+SHARES_VARIABLE = "GPUPOOL_SHARES"
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

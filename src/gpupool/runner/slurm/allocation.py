@@ -28,5 +28,12 @@ def gpu_shortage(wanted: int) -> str:
     return f"Slurm gave it {given} of its {wanted} GPUs on {node()}" if given < wanted else ""
 
 
+def share() -> str:
+    """MILLICPUS:MIB on this node. The memory is 0 where Slurm does not count it."""
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    memory_mib = os.environ.get("SLURM_MEM_PER_NODE") or cpus * int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    return f"{cpus * 1000}:{memory_mib}"
+
+
 def inherited(*names: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -145,6 +145,8 @@ class NodeTask:
             **environment.master_variables(master_address, master_port, is_master_here),
             **environment.task_variables(workdir, checkpoint_dir, marker),
         }
+        if env.get(environment.SHARES_VARIABLE) == "":
+            env[environment.SHARES_VARIABLE] = allocation.share()
         if replica := self._replica(secrets["service_secret"]) if secrets else None:
             env["PORT"] = str(replica["port"])
         return {
