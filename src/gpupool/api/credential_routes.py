@@ -39,6 +39,9 @@ class KeyRequest(BaseModel):
     name: Label | None = Field(None, description="Whose it is, for lists and reports.")
     requests_per_minute: int | None = Field(None, ge=1, le=10**9)
     tokens_per_minute: int | None = Field(None, ge=1, le=10**12)
+    priority: Literal["normal", "low"] = Field(
+        "normal", description="A low key's requests wait behind all others, and never make an endpoint evict."
+    )
 
 
 @router.post("/tokens", status_code=201)

@@ -60,6 +60,11 @@ def revoke_token(token_id: str) -> None:
 @click.option("--name", help="Whose it is, for lists and reports.")
 @click.option("--requests-per-minute", type=click.IntRange(min=1), metavar="N", help="Default: no limit.")
 @click.option("--tokens-per-minute", type=click.IntRange(min=1), metavar="N", help="In and out together.")
+@click.option(
+    "--priority",
+    type=click.Choice(["normal", "low"], case_sensitive=False),
+    help="low: its requests wait behind all others, and use only free GPUs.",
+)
 @json_option
 def create_key(as_json: bool, **terms: Any) -> None:
     """Print a new key for the gateway. It is not shown again."""

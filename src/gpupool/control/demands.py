@@ -1,5 +1,6 @@
 """Translates the pool's records into the policy's terms."""
 
+from gpupool.domain.priority import Priority
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.specs.work import JobSpec
@@ -9,6 +10,32 @@ from gpupool.policy.rules import Rules, wanted_blocks
 from gpupool.policy.seating import vacated
 from gpupool.policy.state import PoolState
 from gpupool.store.changes import Snapshot
+
+_LAST_IN_LINE_MS = 1 << 60
+"""In place of a spare replica's age, so that its team's jobs of the same priority go first."""
+
+
+def is_spare(workload: Workload, demand_id: str) -> bool:
+    """Whether it is a replica that only requests of low priority call for."""
+    return bool(workload.spare_slots) and int(demand_id.partition(":")[2]) in workload.spare_slots
+
+
+def priority_of(workload: Workload, demand_id: str) -> Priority:
+    return Priority.LOW if is_spare(workload, demand_id) else workload.priority
+
+
+def guarantee_of(workload: Workload, demand_id: str) -> str | None:
+    """A spare replica stays out of it, since nothing could evict it there."""
+    return None if is_spare(workload, demand_id) else workload.spec.guarantee
+
+
+def demand_of(workload: Workload, demand_id: str) -> Demand:
+    ask = ask_of(workload)
+    if not is_spare(workload, demand_id):
+        return Demand(demand_id, ask, workload.submitted_ms)
+    # With siblings, a cluster would be made to keep a node for it, so as to spread them.
+    ask = ask._replace(priority=Priority.LOW.level, guarantee=None, siblings=None, evicts=False)
+    return Demand(demand_id, ask, _LAST_IN_LINE_MS)
 
 
 def ask_of(workload: Workload) -> Ask:
@@ -51,8 +78,7 @@ def rebuild_state(snapshot: Snapshot, recently_ended: list[Run], now_ms: int) ->
     for workload in snapshot.workloads:
         for demand_id in workload.demand_ids:
             if not state.knows(demand_id) and (demand_id in reservations or workload.not_before_ms <= now_ms):
-                demand = Demand(demand_id, ask_of(workload), workload.submitted_ms)
-                _restore(state, demand, reservations.get(demand_id))
+                _restore(state, demand_of(workload, demand_id), reservations.get(demand_id))
     for run in recently_ended:
         if not run.guaranteed and run.ended_ms is not None:
             state.note_past_use(run.team, run.gpus, run.decided_ms, run.ended_ms)
@@ -71,10 +97,9 @@ def _restore(state: PoolState, demand: Demand, reservation: Reservation | None) 
 def holding_of(run: Run, workload: Workload) -> Holding:
     # The workload's spec or team may have changed since the run began.
     gpus = len(run.placements[0].gpus) if run.placements else 0
-    ask = ask_of(workload)._replace(
-        team=run.team, priority=run.priority.level, guarantee=run.guarantee, gpus=gpus
-    )
-    demand = Demand(run.demand_id, ask, workload.submitted_ms)
+    demand = demand_of(workload, run.demand_id)
+    ask = demand.ask._replace(team=run.team, priority=run.priority.level, guarantee=run.guarantee, gpus=gpus)
+    demand = demand._replace(ask=ask)
     phase = Phase.RUNNING if run.deadline_ms is None else Phase.STOPPING
     holding = Holding(demand, run.gpu_type, run.placements, phase, run.decided_ms, run.deadline_ms)
     return vacated(holding) if run.is_vacated else holding

@@ -1,7 +1,7 @@
 """Creates, lists and revokes inference keys."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpupool.control import admission, workloads
 from gpupool.control.pool import Pool
@@ -21,6 +21,7 @@ class KeyTerms(NamedTuple):
     name: str | None = None
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
+    priority: Literal["normal", "low"] = "normal"
 
 
 def create_key(pool: Pool, caller: Caller, terms: KeyTerms) -> KeyInfo:
@@ -36,6 +37,7 @@ def create_key(pool: Pool, caller: Caller, terms: KeyTerms) -> KeyInfo:
         name=terms.name,
         requests_per_minute=terms.requests_per_minute,
         tokens_per_minute=terms.tokens_per_minute,
+        priority=terms.priority,
     )
     pool.save_key(key)
     _announce(pool, key, "created", caller)
@@ -98,4 +100,5 @@ def _info(pool: Pool, key: Key) -> KeyInfo:
         name=key.name,
         requests_per_minute=key.requests_per_minute,
         tokens_per_minute=key.tokens_per_minute,
+        priority=key.priority,
     )

@@ -15,7 +15,10 @@ class Gateway(Protocol):
     def wait_applied(self, timeout_s: float) -> bool: ...
 
     def loads(self) -> Mapping[str, int] | None:
-        """Requests in flight and queued, by endpoint id. None while no gateway can be reached."""
+        """Requests in flight and queued, by endpoint id. None while no gateway can be reached.
+
+        Those of low priority are apart, under `low_load_id`.
+        """
 
     def health(self) -> ReplicaHealth: ...
 
@@ -37,11 +40,17 @@ def _routes_of(pool: Pool) -> Routes:
             ReplicaRoute(run.id, run.address, run.secret) for run in pool.runs_of(endpoint_id) if run.address
         )
         names = endpoint.id, endpoint.name, endpoint.project, spec.served_models
-        limits = spec.max_queue, spec.queue_timeout_ms, spec.concurrency_limit
+        limits = spec.max_queue, spec.queue_timeout_ms, spec.concurrency_limit, spec.target_concurrency
         endpoints.append(EndpointRoute(*names, replicas, *limits))
     keys = (
         KeyRoute(
-            key.id, key.digest, key.project, key.endpoint, key.requests_per_minute, key.tokens_per_minute
+            key.id,
+            key.digest,
+            key.project,
+            key.endpoint,
+            key.requests_per_minute,
+            key.tokens_per_minute,
+            key.priority == "low",
         )
         for key in pool.keys.values()
         if key.revoked_ms is None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gpupool.control import blocks, claims, runs, whereabouts
-from gpupool.control.demands import ask_of
+from gpupool.control.demands import demand_of, guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.domain.report import RunReport, Wait
 from gpupool.domain.ticket import Ticket
@@ -66,11 +66,9 @@ def _wanted(pool: Pool) -> dict[str, Demand]:
         return {}
     state, demands = pool.state, wanted_blocks(pool.spec)
     for workload in pool.workloads.values():
-        if waiting := [
-            one for one in workload.demand_ids if one in state.queue.demands or one in state.claims
-        ]:
-            ask = ask_of(workload)
-            demands += (Demand(demand_id, ask, workload.submitted_ms) for demand_id in waiting)
+        for demand_id in workload.demand_ids:
+            if demand_id in state.queue.demands or demand_id in state.claims:
+                demands.append(demand_of(workload, demand_id))
     return {one.id: one for one in demands if one.id in state.queue.demands or one.id in state.claims}
 
 
@@ -92,7 +90,9 @@ def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
 
 def _is_outdated(pool: Pool, ticket: Ticket) -> bool:
     workload = pool.workloads.get(workload_id_of(ticket.demand_id))
-    if workload is not None and (workload.revision, workload.priority) != (ticket.revision, ticket.priority):
+    if workload is not None and (
+        workload.revision != ticket.revision or priority_of(workload, ticket.demand_id) != ticket.priority
+    ):
         return True
     return ticket.created_ms < pool.stewardship.since_ms
 
@@ -114,10 +114,10 @@ def _ticket(pool: Pool, demand: Demand) -> Ticket:
         team=workload.team,
         user=workload.user,
         unix_user=workload.unix_user,
-        guarantee=workload.spec.guarantee,
+        guarantee=guarantee_of(workload, demand.id),
         is_block=False,
         created_ms=pool.now_ms,
-        priority=workload.priority,
+        priority=priority_of(workload, demand.id),
     )
 
 

@@ -1,9 +1,8 @@
 """Puts a workload's demands into the policy's queue, and takes them out."""
 
-from gpupool.control.demands import ask_of
+from gpupool.control.demands import demand_of
 from gpupool.control.pool import Pool
 from gpupool.domain.workload import Workload
-from gpupool.policy.demand import Demand
 
 
 def enqueue(pool: Pool, workload: Workload) -> None:
@@ -14,7 +13,7 @@ def enqueue(pool: Pool, workload: Workload) -> None:
     pool.paused.discard(workload.id)
     for demand_id in workload.demand_ids:
         if not pool.state.knows(demand_id):
-            pool.state.enqueue(Demand(demand_id, ask_of(workload), workload.submitted_ms))
+            pool.state.enqueue(demand_of(workload, demand_id))
 
 
 def withdraw(pool: Pool, demand_id: str) -> None:

@@ -15,6 +15,11 @@ def step_of(duration_ms: float) -> int:
     return math.ceil(math.log2(duration_ms) * STEPS_PER_DOUBLING) if duration_ms > 1 else 0
 
 
+def low_load_id(endpoint_id: str) -> str:
+    """What the load of low-priority keys is reported under. The endpoint's own id has production's alone."""
+    return f"{endpoint_id}/low"
+
+
 def end_of_step_ms(step: int) -> float:
     return float(2 ** (step / STEPS_PER_DOUBLING))
 
@@ -70,6 +75,7 @@ class Pulse:
     """From admission to the end of a whole 2xx answer."""
     in_flight: int = 0
     queued: int = 0
+    """Production's alone, as are the timings and every status but 2xx."""
 
 
 class TrafficSink(Protocol):

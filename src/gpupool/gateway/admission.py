@@ -4,8 +4,9 @@ import time
 
 from gpupool.gateway import limits, refusals
 from gpupool.gateway.call import Call
-from gpupool.gateway.clients.bodies import BodyBudget, HeldBody
+from gpupool.gateway.clients.bodies import LOW_ACCOUNT, BodyBudget, HeldBody
 from gpupool.gateway.clients.client import Client
+from gpupool.gateway.clients.connections import Connections
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.clients.openai_request import Api, JsonRequest, api_of, model_of_form
 from gpupool.gateway.clients.reply import Reply
@@ -24,6 +25,7 @@ class Admission:
         self._table = table
         self._recorder = recorder
         self._budget = BodyBudget()
+        self._open_low = 0
 
     async def serve(
         self, request: Request, client: Client, key: Key, secret: str, name: str | None, target: str
@@ -32,14 +34,15 @@ class Admission:
         known_name = key.route.endpoint if name is None else name
         endpoint = None if known_name is None else self._table.endpoint_named(key.route, known_name)
         api = api_of(target.partition("?")[0]) if request.method == "POST" else None
-        body = HeldBody(self._budget, endpoint.route.id if endpoint else f"/{key.route.project}")
+        is_low = key.is_low
+        account = LOW_ACCOUNT if is_low else endpoint.route.id if endpoint else f"/{key.route.project}"
+        body = HeldBody(self._budget, account)
         call = None
         connections = client.connections
+        self._open_low += is_low
         try:
-            if len(connections.open) > connections.max_queued and connections.is_reserve_in_use:
-                # Or callers that try again at once would keep the reserve to themselves.
-                request.keeps_connection = False
-                raise refusals.too_many_requests()
+            if is_low or len(connections.open) > connections.max_queued:
+                self._check_open(request, connections, is_low)
             body.take_early_part(request)
             if not request.is_complete:
                 await body.read_rest(request, client)
@@ -48,10 +51,10 @@ class Admission:
                 endpoint = self._by_model(request, key, body, parsed, api) or endpoint
             if endpoint is None:
                 raise refusals.no_endpoint_named()
-            body.move_to(endpoint.route.id)
+            body.move_to(LOW_ACCOUNT if is_low else endpoint.route.id)
             # The last of the refusals: none of them wakes the endpoint, or uses up the key's allowance.
-            endpoint.check_room()
-            if len(connections.open) > connections.max_queued:
+            endpoint.check_room(is_low)
+            if len(connections.open) > connections.max_queued and not is_low:
                 self._check_queues(request, endpoint, connections.max_queued)
             key.admit(time.monotonic())
 
@@ -67,18 +70,26 @@ class Admission:
         except refusals.Refusal as refusal:
             if call:
                 call.fail(refusal.status)
-            elif endpoint:
+            elif endpoint and not is_low:
                 self._recorder.refuse(endpoint.route.id, refusal.status)
             raise
         finally:
+            self._open_low -= is_low
             body.release()
             if call:
                 self._recorder.end(call)
 
+    def _check_open(self, request: Request, connections: Connections, is_low: bool) -> None:
+        is_over_share = is_low and self._open_low > connections.max_low
+        if is_over_share or connections.is_reserve_in_use:
+            # Or callers that try again at once would keep the reserve to themselves.
+            request.keeps_connection = False
+            raise refusals.too_many_low() if is_over_share else refusals.too_many_requests()
+
     def _check_queues(self, request: Request, endpoint: Endpoint, max_queued: int) -> None:
         if (
             endpoint.queued >= limits.ASSURED_QUEUE
-            and endpoint.replicas.least_loaded() is None
+            and not endpoint.replicas.has_room()
             and self._table.total_queued() >= max_queued
         ):
             request.keeps_connection = False

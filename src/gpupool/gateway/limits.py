@@ -14,10 +14,16 @@ QUEUED_SHARE = 1 / 2
 RESERVED_SHARE = 1 / 32
 # Whatever the others have queued, so that an endpoint at zero can still be woken.
 ASSURED_QUEUE = 8
+# For the requests of low-priority keys, queued or not. They are no part of the queued share.
+LOW_SHARE = 1 / 4
+# Of a replica's concurrency. The rest is there for production's next requests, so that few must displace one.
+LOW_CONCURRENCY_SHARE = 3 / 4
 
 MAX_BODY_BYTES = 32 * MIB
 # Less than the whole, so that one endpoint's long cold start cannot shut out the others.
 MAX_HELD_BYTES_PER_ENDPOINT = 48 * MIB
+# For all low-priority keys together, so that an endpoint's production can always have its whole budget.
+MAX_HELD_LOW_BYTES = MAX_HELD_BYTES - MAX_HELD_BYTES_PER_ENDPOINT
 # Smaller bodies are always kept for a retry: one on every connection fills half an endpoint's budget.
 MAX_KEPT_BODY_BYTES = 8 * KIB
 MAX_REQUEST_HEAD_BYTES = 32 * KIB

@@ -20,7 +20,10 @@ class Applied(msgspec.Struct, tag="applied"):
 
 
 class Loads(msgspec.Struct, tag="loads"):
-    """Sent first on every connection, and then on change. Idle endpoints are left out."""
+    """Sent first on every connection, and then on change. Idle endpoints are left out.
+
+    Requests of low priority are apart, under `low_load_id`.
+    """
 
     by_endpoint_id: dict[str, int]
 

@@ -99,8 +99,8 @@ def body_timeout() -> Refusal:
     return Refusal(408, "body_timeout", f"The body did not arrive within {limits.BODY_TIMEOUT_S:g} s.")
 
 
-def body_too_large() -> Refusal:
-    return Refusal(413, "body_too_large", f"The body is over {limits.MAX_BODY_BYTES // limits.MIB} MiB.")
+def body_too_large(most_bytes: int) -> Refusal:
+    return Refusal(413, "body_too_large", f"The body is over {most_bytes // limits.MIB} MiB.")
 
 
 def queue_full(name: str) -> Refusal:
@@ -122,6 +122,16 @@ def too_many_queued() -> Refusal:
 def too_many_requests() -> Refusal:
     message = "The gateway has as many requests open as it has room for."
     return Refusal(429, "gateway_full", message, retry_after_s=1)
+
+
+def too_many_low() -> Refusal:
+    message = "The gateway has as many requests of low priority open as it has room for."
+    return Refusal(429, "gateway_full", message, retry_after_s=1)
+
+
+def displaced() -> Refusal:
+    message = "A request of normal priority needed this one's place, and its body was no longer held."
+    return Refusal(429, "displaced", message, retry_after_s=1)
 
 
 def replicas_failed(name: str) -> Refusal:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from gpupool.domain.routes import KeyRoute, Routes
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.traffic import ReplicaHealth, low_load_id
 from gpupool.gateway import refusals
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.replicas.endpoint import Endpoint
@@ -64,7 +64,10 @@ class RoutingTable:
         return self._models_by_scope.get((key.project, key.endpoint), {})
 
     def queued(self) -> dict[str, int]:
-        return {endpoint_id: endpoint.queued for endpoint_id, endpoint in self._endpoints_by_id.items()}
+        """Under the same ids as loads."""
+        endpoints = self._endpoints_by_id.items()
+        low = {low_load_id(endpoint_id): endpoint.queued_low for endpoint_id, endpoint in endpoints}
+        return low | {endpoint_id: endpoint.queued for endpoint_id, endpoint in endpoints}
 
     def total_queued(self) -> int:
         return sum(endpoint.queued for endpoint in self._endpoints_by_id.values())

@@ -18,6 +18,7 @@ def _row(key: KeyInfo) -> tuple[object, ...]:
     counts = key.usage.requests, key.usage.input_tokens, key.usage.output_tokens
     limits = {"requests": key.requests_per_minute, "tokens": key.tokens_per_minute}
     notes = [f"revoked {cell(key.revoked_at)}"] if key.revoked_at else []
+    notes += ["low priority"] if key.priority == "low" else []
     notes += [f"{limit:,} {what} a minute" for what, limit in limits.items() if limit]
     notes.append(f"made by {key.user} on {key.created_at.date()}")
     return (

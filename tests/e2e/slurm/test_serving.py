@@ -1,7 +1,10 @@
-"""Updates of an endpoint on a full cluster, under streaming load."""
+"""An endpoint on a full cluster: updates under streaming load, and the replicas of low-priority keys."""
 
-from tests.e2e.slurm.scenery import TEAMS, field, guarantee, nodes, only_24, serve, until_held
-from tests.e2e.streaming import Load, chat_endpoint
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.e2e.slurm.scenery import TEAMS, field, guarantee, nodes, only_24, serve, until_held, until_state
+from tests.e2e.streaming import Load, chat_endpoint, stream
+from tests.support.waiting import eventually
 
 
 @only_24
@@ -26,3 +29,28 @@ def test_updates_on_a_full_cluster_fail_no_request_and_let_no_waiting_job_in(slu
     assert load.failures == []
     assert sorted(run.standing for run in shown.runs if run.standing) == ["borrowed", "guaranteed"]
     assert (field(pool.lab, waiting, "State"), field(pool.lab, waiting, "RestartCnt")) == ("PENDING", "0")
+
+
+@only_24
+@nodes(1, 2)
+def test_a_low_key_adds_a_replica_only_while_no_job_wants_its_gpu(slurm_pool):
+    def jobs():
+        listed = pool.lab.run(["squeue", "-h", "-n", "chat", "-o", "%q %T"]).stdout
+        return sorted(listed.splitlines())
+
+    pool = slurm_pool.up({"teams": TEAMS})
+    serve(pool, **chat_endpoint(replicas={"min": 1, "max": 2}, target_concurrency=1))
+    pool.until("chat", 60, state="ready")
+    url, key = pool.client.status().gateway_url, pool.client.create_key("chat", priority="low").secret
+    with ThreadPoolExecutor(2) as callers:
+        streams = [callers.submit(stream, url, key, tokens=100) for _ in range(2)]
+        pool.until("chat", 60, ready_replicas=2)
+    assert [one.result().failure for one in streams] == [None, None]
+    assert jobs() == ["gpupool-low RUNNING", "gpupool-serving RUNNING"]
+
+    options = ["--parsable", "--gres=gpu:1", "-A", "llm", "-o", "/dev/null", "--wrap", "sleep 600"]
+    plain = pool.lab.run(["sbatch", *options], "alice").stdout.strip()
+    until_state(pool.lab, "RUNNING", plain)
+    eventually(lambda: jobs() == ["gpupool-low PENDING", "gpupool-serving RUNNING"], "the spare one to wait")
+    pool.until("chat", state="ready", replicas=1)
+    assert [event.subject for event in pool.client.events(limit=200) if event.kind == "evicted"] == ["chat"]

@@ -26,6 +26,8 @@ def endpoint_condition(pool: Pool, endpoint: Workload, replicas: list[Replica]) 
 
 def _of_replicas(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Condition:
     fewest = endpoint.serving.replicas.min
+    if not replicas and endpoint.spare_slots:
+        return Condition(WorkloadState.IDLE, "low_priority", "requests of low priority wait for free GPUs")
     if not replicas:
         return Condition(WorkloadState.IDLE if fewest == 0 else WorkloadState.STARTING)
     ready = sum(replica.is_ready for replica in replicas)

@@ -2,6 +2,7 @@
 
 from gpupool.control.pool import Pool
 from gpupool.control.routing import Gateway
+from gpupool.domain.traffic import low_load_id
 from gpupool.policy.autoscaler import needed_for
 
 
@@ -14,10 +15,13 @@ class LoadWatch:
     def has_news(self) -> bool:
         """For one thread. It takes no lock, since that thread must not wait."""
         loads, needs = self._gateway.loads(), {}
-        for endpoint_id, load in (loads or {}).items():
+        known = loads or {}
+        for endpoint_id in {one.removesuffix(low_load_id("")) for one in known}:
             if endpoint := self._pool.workloads.get(endpoint_id):
+                spec, load = endpoint.serving, known.get(endpoint_id, 0)
+                with_low = load + known.get(low_load_id(endpoint_id), 0)
                 # With its spec, since the same need may be news under a new one.
-                needs[endpoint_id] = needed_for(endpoint.serving, load), endpoint.spec
+                needs[endpoint_id] = needed_for(spec, load), needed_for(spec, with_low), spec
         latest = loads is None, needs, self._gateway.health()
         has_news, self._last = latest != self._last, latest
         return has_news

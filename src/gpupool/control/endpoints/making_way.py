@@ -4,7 +4,13 @@ from dataclasses import replace
 
 from gpupool.control.demands import ask_of
 from gpupool.control.endpoints import slots
-from gpupool.control.endpoints.replicas import Replica, of_other_versions, replicas_of, worth_keeping
+from gpupool.control.endpoints.replicas import (
+    Replica,
+    firm_demand_ids,
+    of_other_versions,
+    replicas_of,
+    worth_keeping,
+)
 from gpupool.control.endpoints.trial import fair_start_ms, way_back_ms
 from gpupool.control.pool import Pool
 from gpupool.domain.units import SECOND_MS, format_duration
@@ -29,7 +35,7 @@ def is_blocked(pool: Pool, endpoint: Workload) -> bool:
         return False
     if any(run.stop_cause for run in live_runs) or state.claims.intersection(endpoint.demand_ids):
         return False
-    queued = (state.queue.demands[one] for one in endpoint.demand_ids if one in state.queue.demands)
+    queued = (state.queue.demands[one] for one in firm_demand_ids(endpoint) if one in state.queue.demands)
     return any((verdict := state.verdicts.get(one.ask)) and verdict.obstacle in _NO_ROOM for one in queued)
 
 

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from gpupool.control import claims, runs, waiting
 from gpupool.control.demands import ask_of
-from gpupool.control.endpoints.replicas import Replica, replicas_of, worth_keeping
+from gpupool.control.endpoints.replicas import (
+    Replica,
+    firm,
+    firm_demand_ids,
+    firm_slots,
+    replicas_of,
+    worth_keeping,
+)
 from gpupool.control.pool import Pool
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import SECOND_MS
@@ -19,7 +26,7 @@ UNREADY_GRACE_MS = 10 * SECOND_MS
 
 
 def reconcile(pool: Pool, endpoint: Workload, replicas: list[Replica], wanted: int) -> Workload:
-    replicas = sorted(replicas, key=worth_keeping, reverse=True)
+    replicas = sorted(firm(replicas), key=worth_keeping, reverse=True)
     current = [replica for replica in replicas if not (replica.is_outgoing or replica.is_spent)]
     # Only a version that has yet to prove itself needs to settle.
     serving = sum(one.is_settled if endpoint.is_on_trial else one.is_ready for one in current)
@@ -31,7 +38,7 @@ def reconcile(pool: Pool, endpoint: Workload, replicas: list[Replica], wanted: i
     added = range(endpoint.next_slot, endpoint.next_slot + _due_now(pool, endpoint, kept, missing))
     endpoint = replace(
         endpoint,
-        slots=(*kept, *added),
+        slots=(*kept, *added, *endpoint.spare_slots),
         next_slot=added.stop,
         moving_slot=endpoint.moving_slot if endpoint.moving_slot in kept else None,
     )
@@ -53,7 +60,7 @@ def retire(pool: Pool, endpoint: Workload, leavers: Iterable[Replica]) -> None:
         )
         was_ready = replica.run.startup_ms is not None or replica.is_ready
         runs.begin_stop(pool, replica.run, StopCause.RETIRED, why, None if was_ready else UNREADY_GRACE_MS)
-        successor = next((queued[one] for one in endpoint.demand_ids if one in queued), None)
+        successor = next((queued[one] for one in firm_demand_ids(endpoint) if one in queued), None)
         leaver = pool.state.holdings[replica.run.demand_id]
         if (
             successor
@@ -69,7 +76,7 @@ def reenter_guarantee(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
         return endpoint
     replicas, state = replicas_of(pool, endpoint), pool.state
     owed = min(endpoint.rollout.guaranteed, wanted) - sum(replica.is_guaranteed for replica in replicas)
-    for demand_id in (one for one in endpoint.demand_ids if state.knows(one) and not pool.run_for(one)):
+    for demand_id in (one for one in firm_demand_ids(endpoint) if state.knows(one) and not pool.run_for(one)):
         if owed <= 0 or (block := choose_block(state, ask_of(endpoint))) is None:
             break
         demand = state.remove(demand_id, pool.now_ms)._replace(ask=ask_of(endpoint))
@@ -84,9 +91,9 @@ def reenter_guarantee(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
 
 def choose_mover(pool: Pool, endpoint: Workload, wanted: int) -> Workload:
     """A spilled replica can be evicted, so it moves into the guarantee when a block comes free."""
-    if endpoint.spec.guarantee is None or len(endpoint.slots) != wanted:
+    if endpoint.spec.guarantee is None or len(firm_slots(endpoint)) != wanted:
         return endpoint
-    replicas = replicas_of(pool, endpoint)
+    replicas = firm(replicas_of(pool, endpoint))
     is_at_rest = all(replica.is_ready and not replica.is_outgoing for replica in replicas)
     spilled = [replica.slot for replica in replicas if not replica.is_guaranteed]
     if not is_at_rest or not spilled or choose_block(pool.state, ask_of(endpoint)) is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpupool.control import waiting
 from gpupool.control.endpoints import revisions
-from gpupool.control.endpoints.replicas import Replica, of_other_versions
+from gpupool.control.endpoints.replicas import Replica, firm_slots, of_other_versions
 from gpupool.control.endpoints.slots import UNREADY_GRACE_MS
 from gpupool.control.pool import Pool
 from gpupool.domain.rollout import Rollout, Version
@@ -105,7 +105,7 @@ def _failures(
 def _give_up_ms(endpoint: Workload, new_runs: list[Run], unserved_since_ms: int | None) -> int | None:
     """The last moment at which the old version, which served until this update, can save waiting requests."""
     good = endpoint.rollout.good
-    if good is None or unserved_since_ms is None or not endpoint.serving_slots or not endpoint.slots:
+    if good is None or unserved_since_ms is None or not endpoint.serving_slots or not firm_slots(endpoint):
         return None
     spare_ms = endpoint.serving.queue_timeout_ms - way_back_ms(good.startup_ms)
     if spare_ms <= 0:

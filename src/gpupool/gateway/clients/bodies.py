@@ -7,6 +7,9 @@ from gpupool.gateway import limits, refusals
 from gpupool.gateway.clients.client import Client
 from gpupool.gateway.clients.request import Request
 
+LOW_ACCOUNT = "low priority"
+"""The one account of all low-priority keys."""
+
 
 class BodyBudget:
     """An account is an endpoint's id or, until a body has said which endpoint it is for, a project."""
@@ -20,13 +23,16 @@ class BodyBudget:
     def check_room(self, account: str, size_bytes: int) -> Sequence["HeldBody"]:
         """Gives the bodies that would have to make way."""
         excess_bytes = self._total_bytes + size_bytes - limits.MAX_HELD_BYTES
-        own_excess_bytes = (
-            self._bytes_by_account.get(account, 0) + size_bytes - limits.MAX_HELD_BYTES_PER_ENDPOINT
+        most_bytes = (
+            limits.MAX_HELD_LOW_BYTES if account == LOW_ACCOUNT else limits.MAX_HELD_BYTES_PER_ENDPOINT
         )
+        own_excess_bytes = self._bytes_by_account.get(account, 0) + size_bytes - most_bytes
         if excess_bytes <= 0 and own_excess_bytes <= 0:
             return ()
         own = self._spare(own_excess_bytes, lambda body: body.account == account)
         excess_bytes -= sum(body.charged_bytes for body in own)
+        if excess_bytes > 0 and account == LOW_ACCOUNT:
+            raise refusals.too_many_bodies()  # It takes no retry away from production.
         return [*own, *self._spare(excess_bytes, lambda body: body not in own)]
 
     def take(self, account: str, size_bytes: int) -> None:
@@ -57,20 +63,21 @@ class BodyBudget:
 class HeldBody:
     """Charged as it arrives, so that merely stating a length reserves nothing."""
 
-    __slots__ = ("_budget", "account", "charged_bytes", "data", "is_dropped")
+    __slots__ = ("_budget", "_most_bytes", "account", "charged_bytes", "data", "is_dropped")
 
     def __init__(self, budget: BodyBudget, account: str) -> None:
         self.data = bytearray()
         self.is_dropped = False
         """It made way for a newer one, so its request cannot be sent again."""
         self._budget = budget
+        self._most_bytes = limits.MAX_HELD_LOW_BYTES if account == LOW_ACCOUNT else limits.MAX_BODY_BYTES
         self.account = account
         self.charged_bytes = 0
 
     def take_early_part(self, request: Request) -> None:
         """As a rule that is all of it."""
-        if request.content_length > limits.MAX_BODY_BYTES:
-            raise refusals.body_too_large()
+        if request.content_length > self._most_bytes:
+            raise refusals.body_too_large(self._most_bytes)
         if not request.is_complete:
             self._budget.check_room(self.account, request.content_length)
         if request.early_body:
@@ -118,8 +125,8 @@ class HeldBody:
     def _append(self, piece: bytes) -> None:
         if size_bytes := len(piece):
             try:
-                if self.charged_bytes + size_bytes > limits.MAX_BODY_BYTES:
-                    raise refusals.body_too_large()
+                if self.charged_bytes + size_bytes > self._most_bytes:
+                    raise refusals.body_too_large(self._most_bytes)
                 self._budget.take(self.account, size_bytes)
             except refusals.Refusal:
                 # Before its task wakes, or the uploads that are read in the same turn would be refused too.

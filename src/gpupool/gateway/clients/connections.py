@@ -21,6 +21,7 @@ class Connections:
     def __init__(self, uses_tls: bool = False) -> None:
         self.max_open = limits.MAX_TLS_CONNECTIONS if uses_tls else limits.MAX_CONNECTIONS
         self.max_queued = int(self.max_open * limits.QUEUED_SHARE)
+        self.max_low = int(self.max_open * limits.LOW_SHARE)
         self._max_busy = self.max_open - int(self.max_open * limits.RESERVED_SHARE)
         self.open: set[Connection] = set()
         self.idle_since_s: OrderedDict[Connection, float] = OrderedDict()

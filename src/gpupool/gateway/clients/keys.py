@@ -46,6 +46,7 @@ class Key:
 
     def update(self, route: KeyRoute, gateways: int) -> None:
         self.route = route
+        self.is_low = route.is_low_priority
         self._requests = _adjusted(self._requests, route.requests_per_minute, gateways)
         self._tokens = _adjusted(self._tokens, route.tokens_per_minute, gateways)
 

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from gpupool.domain.traffic import Pulse, Timings, step_of
+from gpupool.domain.traffic import Pulse, Timings, low_load_id, step_of
 from gpupool.gateway import limits, messages
 from gpupool.gateway.call import Call
 from gpupool.gateway.counting.outbox import Outbox
@@ -32,13 +32,14 @@ class Recorder:
         self._keep_beating()
 
     def begin(self, call: Call) -> None:
-        self.meter.enter(call.endpoint.id)
+        self.meter.enter(low_load_id(call.endpoint.id) if call.key.is_low else call.endpoint.id)
         if not self._is_beating:
             self._keep_beating()
 
     def end(self, call: Call) -> None:
         endpoint = call.endpoint
-        self.meter.leave(endpoint.id)
+        is_low = call.key.is_low
+        self.meter.leave(low_load_id(endpoint.id) if is_low else endpoint.id)
         self.last_end_s = now_s = time.monotonic()
         status = call.final_status()
         input_tokens, output_tokens, is_estimated = call.tokens()
@@ -58,10 +59,13 @@ class Recorder:
         tally.output_tokens += output_tokens
 
         pulse = self._pulses[endpoint.id]
-        pulse.statuses[status] = pulse.statuses.get(status, 0) + 1
-        pulse.retries += call.retries
         pulse.input_tokens += input_tokens
         pulse.output_tokens += output_tokens
+        if not is_low or 200 <= status < 300:
+            pulse.statuses[status] = pulse.statuses.get(status, 0) + 1
+        if is_low:
+            return  # That it waited long or gave way is no sign of trouble, and must set off no alert.
+        pulse.retries += call.retries
         if call.queue_wait_s is not None:
             _note(pulse.queue_wait, call.queue_wait_s)
         if call.first_token_s is not None:
@@ -78,10 +82,12 @@ class Recorder:
         self._is_beating = False
         pulses, self._pulses = self._pulses, defaultdict(Pulse)
         queued = self._queued()
-        for endpoint_id, load in self.meter.current.items():
-            pulse = pulses[endpoint_id]
-            pulse.queued = queued.get(endpoint_id, 0)
-            pulse.in_flight = load - pulse.queued
+        for load_id, load in self.meter.current.items():
+            endpoint_id = load_id.removesuffix(low_load_id(""))
+            pulse, waiting = pulses[endpoint_id], queued.get(load_id, 0)
+            pulse.in_flight += load - waiting
+            if load_id == endpoint_id:
+                pulse.queued = waiting
         self._peers.send(messages.Pulses(dict(pulses)))
         if pulses:
             self._keep_beating()

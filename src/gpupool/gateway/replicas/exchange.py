@@ -23,6 +23,8 @@ class Outcome(Enum):
     """The replica broke off or was given up on, before any of its answer went to the client."""
     DECLINED = auto()
     """The replica answered with an error, and another may do better."""
+    DISPLACED = auto()
+    """Production took its place, before any of its answer went to the client."""
 
 
 class Judge(Protocol):
@@ -105,6 +107,14 @@ class Exchange:
             self._connection.shortcut = None
         elif unready_s - self._heard_s >= limits.UNREADY_SILENCE_S:
             self._fail()
+
+    def on_displaced(self) -> None:
+        if self.outcome.done():
+            return
+        if self._call.has_begun:
+            self._fail()
+        else:
+            self._end(Outcome.DISPLACED)
 
     def _relay(self, piece: bytes, is_last: bool) -> None:
         call = self._call

@@ -48,7 +48,7 @@ class Forwarding:
 
     async def run(self) -> None:
         call, endpoint = self._call, self._endpoint
-        if lease := endpoint.lease_now():
+        if lease := endpoint.lease_now(call.key.is_low):
             call.queue_wait_s = 0.0
         else:
             try:
@@ -105,8 +105,13 @@ class Forwarding:
 
     async def _exchange(self, connection: Connection) -> Outcome:
         lease, call = self._lease, self._call
+        if lease.is_displaced:
+            lease.pool.give_back(connection)
+            return Outcome.DISPLACED
         exchange = Exchange(connection, call, self, self._method == "HEAD")
         lease.on_unready = exchange.on_unready
+        if call.key.is_low:
+            lease.on_displaced = exchange.on_displaced
         call.is_at_replica = True
         try:
             exchange.start(
@@ -120,7 +125,7 @@ class Forwarding:
             )
             return await exchange.outcome
         finally:
-            lease.on_unready = None
+            lease.on_unready = lease.on_displaced = None
             exchange.close(lease.pool)
 
     async def _try_new_connection(self, outcome_so_far: Outcome) -> Outcome:
@@ -139,6 +144,10 @@ class Forwarding:
     def _note_failure(self, outcome: Outcome) -> None:
         lease = self._lease
         self._call.is_at_replica = False
+        if outcome is Outcome.DISPLACED:
+            if self._call.body.is_dropped:
+                raise refusals.displaced()
+            return
         self._failed += (lease.pool,)
         if outcome is Outcome.DECLINED or not lease.has_failed:
             self._suspects += (lease,)

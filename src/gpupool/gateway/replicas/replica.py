@@ -14,13 +14,25 @@ from gpupool.runner.lifeline_protocol import DRAINING, READY, replica_key
 class Lease:
     """One request's place on a replica."""
 
-    __slots__ = ("has_failed", "is_trial", "on_unready", "pool", "replica", "successes_before")
+    __slots__ = (
+        "has_failed",
+        "is_displaced",
+        "is_trial",
+        "on_displaced",
+        "on_unready",
+        "pool",
+        "replica",
+        "successes_before",
+    )
 
     def __init__(self, replica: "Replica", pool: ConnectionPool, is_trial: bool) -> None:
         self.replica = replica
         self.pool = pool
         self.is_trial = is_trial
         self.has_failed = False
+        self.is_displaced = False
+        """It was of low priority, and production has taken the place."""
+        self.on_displaced: Callable[[], None] | None = None
         self.successes_before = 0
         self.on_unready: Callable[[float], None] | None = None
         """Called now and then while the replica is unready, with how long it has been."""
