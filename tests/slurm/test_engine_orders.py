@@ -6,6 +6,7 @@ import pytest
 
 from gpupool.domain.node import NodeState
 from gpupool.domain.stewardship import Stewardship
+from gpupool.engines.protocol import NodeOrder
 from tests.engines.bench import now_ms
 from tests.engines.slurm_bench import wish
 from tests.engines.slurm_rig import slurm_rig
@@ -109,6 +110,17 @@ def test_an_admins_drain_is_kept_and_down_still_ends_the_work(bench, is_admin_fi
     bench.order()
     flags, reason = bench.node("n1")
     assert ("drain" in flags, reason) == (True, 'fan 2, "loud" again')
+
+
+def test_a_drain_of_soperators_that_comes_after_the_last_look_is_neither_overwritten_nor_resumed(bench):
+    bench.order(n1="drain")
+    bench.engine.stop_looking()
+    engine, reason = bench.engine.cluster, "[node_problem] gpu_health_check: failed"
+    engine.soperator.setting = lambda: True
+    engine.observe()
+    bench.admin("n[1-2]", "State=DRAIN", f"Reason={reason}")
+    engine.order([NodeOrder("n2", "drain", "Xid 79")])
+    assert [bench.node(name) for name in ("n1", "n2")] == [({"idle", "drain"}, reason)] * 2
 
 
 def test_a_node_that_slurm_gave_up_is_taken_over(bench):

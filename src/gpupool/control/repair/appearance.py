@@ -40,6 +40,8 @@ def _under_record(node: Node, record: NodeRecord, has_work: bool) -> Node:
         return replace(node, state=NodeState.SPARE, is_spare=True) if is_spare else node
     if repair.step is Step.QUEUED:
         return replace(node, reason=node.reason or _reason(record, repair))
+    if node.cause is not None:
+        return _under_anothers_repair(node, record, repair)
     state, stage, _, _ = _STEPS[repair.step]
     if repair.step is Step.DRAIN and (repair.urgency == "now" or node.state is NodeState.DOWN):
         state = NodeState.DOWN
@@ -48,6 +50,14 @@ def _under_record(node: Node, record: NodeRecord, has_work: bool) -> Node:
         state = NodeState.DRAINING
     stage = "wait" if repair.step is Step.DRAIN and repair.note else stage
     return replace(node, state=state, reason=_reason(record, repair), stage=stage, cause=repair.cause)
+
+
+def _under_anothers_repair(node: Node, record: NodeRecord, repair: Repair) -> Node:
+    """The engine names a cause only for Soperator. An outage that began with a fault stays that fault's."""
+    if repair.fault is None or repair.step is Step.RETURN:
+        return node
+    state = NodeState.DOWN if repair.urgency == "now" else node.state
+    return replace(node, state=state, reason=f"{_cause(record, repair)}; {node.reason}", cause=repair.cause)
 
 
 def orders(pool: Pool) -> list[NodeOrder]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import exams
+from gpupool.control.repair import exams, soperator
 from gpupool.control.repair.evacuation import URGENCIES
 from gpupool.control.repair.round import amend, enter, new_repair, save
 from gpupool.domain.errors import Conflict, NotFound, did_you_mean
@@ -50,7 +50,7 @@ def resume(pool: Pool, name: str, user: str) -> None:
 
 
 def test(pool: Pool, name: str, user: str, depth: Depth, when: Urgency) -> None:
-    _check_managed(pool, name)
+    _check_ours(pool, name)
     if exams.tester(pool) is None:
         raise Conflict("a shared pool needs a Unix user for its tests. Name one under `health.tests.run_as`")
     _take_out(pool, name, Action.TEST, when, depth)
@@ -58,7 +58,9 @@ def test(pool: Pool, name: str, user: str, depth: Depth, when: Urgency) -> None:
 
 
 def remedy(pool: Pool, name: str, user: str, action: Action, when: Urgency, why: str = "") -> None:
-    _check_managed(pool, name)
+    _check_ours(pool, name)
+    if action is Action.REPLACE and soperator.runs_cluster(pool):
+        raise Conflict(f"the pool does not replace {name}: {soperator.how_to_hand_over(name, action)}")
     if (repair := pool.repairs.get(name)) is None or repair.step.value != action.value:
         _take_out(pool, name, action, when)
         pool.announce("repair", name, f"an admin asked to {action} it{why and f': {why}'}", user)
@@ -96,6 +98,14 @@ def _take_out(pool: Pool, name: str, action: Action, when: Urgency, depth: Depth
         treated_with=None,
         told="",
     )
+
+
+def _check_ours(pool: Pool, name: str) -> None:
+    node = _check_managed(pool, name)
+    if soperator.has(pool, name):
+        raise Conflict(
+            f"the pool leaves {name} alone until Soperator gives it back. It is {node.state}: {node.reason}"
+        )
 
 
 def _check_managed(pool: Pool, name: str) -> Node:

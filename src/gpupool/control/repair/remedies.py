@@ -3,7 +3,7 @@
 from functools import partial
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import exams, holding, vigil
+from gpupool.control.repair import exams, holding, soperator, vigil
 from gpupool.control.repair.round import Round, amend, ask_a_person, enter
 from gpupool.control.watch import Watch
 from gpupool.domain.errors import PoolError, Unavailable
@@ -28,14 +28,17 @@ def begin(this: Round, name: str) -> None:
         exams.begin(pool, name, repair.trial.depth)
         return
     provider = this.find_provider()
+    if repair.remedy is Action.REPLACE and soperator.runs_cluster(pool):
+        provider = None
     if repair.remedy is Action.RESET and not (provider and provider.offers("reset", name)):
         repair = amend(pool, name, remedy=Action.REBOOT)
     if not (provider and provider.offers(_REMEDIES[repair.remedy], name)):
         _note_treatment(pool, name, repair)
         deed = "repaired or replaced" if repair.remedy is Action.REPLACE else "rebooted"
-        why = (
-            f"it must be {deed}, and the pool has no provider for that. It is tested when it has booted again"
-        )
+        why = f"it must be {deed}, and the pool has no provider for that"
+        if soperator.runs_cluster(pool):
+            why = f"it must be {deed}. {soperator.how_to_hand_over(name, repair.remedy)}"
+        why += ". It is tested when it has booted again"
         ask_a_person(pool, name, why, pool.now_ms + HOUR_MS)
     elif repair.remedy is not Action.REPLACE or _may_replace(this, name):
         _note_treatment(pool, name, repair)
@@ -85,7 +88,7 @@ def _has_listened(this: Round, name: str) -> bool:
 
 def _ask(this: Round, name: str, repair: Repair) -> None:
     pool, provider, fault = this.pool, this.find_provider(), repair.fault
-    if provider is None:
+    if provider is None or (repair.remedy is Action.REPLACE and soperator.runs_cluster(pool)):
         enter(pool, name, Step.DRAIN)
         return
     key, why = f"{repair.id}-{repair.remedies}", str(fault or "an admin asked for it")

@@ -53,6 +53,7 @@ class Repairs:
 
     def begin(self, observation: Observation) -> Round:
         self._errands.begin_cycle()
+        self._pool.soperators_nodes = observation.soperators_nodes
         this = Round(
             self._pool, observation, self._engine, self._errands, self._find_provider, self._began_ms
         )

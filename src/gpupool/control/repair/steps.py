@@ -1,7 +1,16 @@
 """Moves each repair on from the step that it is at."""
 
 from gpupool.control.pool import Pool
-from gpupool.control.repair import evacuation, exams, faults, holding, idle_nodes, remedies, sittings
+from gpupool.control.repair import (
+    evacuation,
+    exams,
+    faults,
+    holding,
+    idle_nodes,
+    remedies,
+    sittings,
+    soperator,
+)
 from gpupool.control.repair.round import Round, amend, enter, save
 from gpupool.domain.health.outage import MAINTENANCE, ROUTINE_TEST
 from gpupool.domain.health.repair import NODE_LOST, Repair, Step
@@ -19,7 +28,10 @@ def advance(this: Round, name: str) -> None:
         if (repair := pool.repairs.get(name)) is None:
             return
         sittings.clear_away(this, name)
-        _take_step(this, name, pool.repairs[name])
+        if soperator.has(pool, name) and repair.step is not Step.RETURN:
+            soperator.stand_by(this, name, pool.repairs[name])
+        else:
+            _take_step(this, name, pool.repairs[name])
         if pool.repairs.get(name) == repair:
             return
     this.due.append(pool.now_ms)

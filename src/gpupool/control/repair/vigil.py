@@ -84,6 +84,7 @@ class Vigil:
             if record.excused_until_ms > pool.now_ms:
                 continue
             is_expected = record.repair is not None and record.repair.step in _EXPECTED_SILENCE
+            is_expected |= name in (pool.soperators_nodes or ())
             if silent_ms >= _UNKNOWN_AFTER_BEATS * beat_ms and not watch.is_silent and not is_expected:
                 watch.is_silent = True
                 why = f"its monitor has been silent for {format_duration(_UNKNOWN_AFTER_BEATS * beat_ms)}"

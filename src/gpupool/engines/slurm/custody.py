@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.protocol import NodeOrder
+from gpupool.engines.slurm import soperator
 from gpupool.engines.slurm.attempts import Attempts
-from gpupool.engines.slurm.commands import Commands
+from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.fences import Fences
-from gpupool.engines.slurm.inventory import NodeRow
+from gpupool.engines.slurm.inventory import NodeRow, read_node_rows
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms
 from gpupool.engines.slurm.orders import Orders
 from gpupool.engines.slurm.passes import Admitted, Passes
@@ -15,18 +16,27 @@ from gpupool.engines.slurm.queue import Job
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.reservations import of_the_site, read_reservations
 from gpupool.engines.slurm.runs import Runs
+from gpupool.engines.slurm.site import Site
 
 Pinned = Mapping[str, tuple[str, ...]]
 
 
 class Custody:
-    def __init__(self, commands: Commands, fences: Fences, requeues: Requeues, runs: Runs) -> None:
+    def __init__(
+        self,
+        commands: Commands,
+        fences: Fences,
+        requeues: Requeues,
+        runs: Runs,
+        operator: soperator.Soperator,
+    ) -> None:
+        self._soperator = operator
         self._commands = commands
         self._fences = fences
         self._requeues = requeues
         self._runs = runs
         self.attempts = Attempts(commands)
-        self.orders = Orders(self.attempts)
+        self.orders = Orders(self.attempts, self._may_update)
         self.passes = Passes(self.attempts)
         self.reserved: Mapping[str, str] = {}
         """The site's own reservation on each node that is in one now."""
@@ -36,7 +46,7 @@ class Custody:
     def has_traces(self) -> bool:
         return bool(self.orders.standing or self.passes.holders)
 
-    def look(self, rows: Sequence[NodeRow], stewardship: Stewardship) -> None:
+    def look(self, rows: Sequence[NodeRow], stewardship: Stewardship, site: Site) -> None:
         # A node shows its reservation only after some seconds.
         has_any = self._fences.nodes or self.has_traces or any(row.is_reserved for row in rows)
         is_due = has_any or self.attempts.is_in_doubt or stewardship != self._read_under
@@ -44,12 +54,14 @@ class Custody:
         self._read_under, self.attempts.is_in_doubt = stewardship, False
         is_steward = stewardship.mode != "read_only"
         self._fences.look(reservations, stewardship.manages)
-        self.orders.look(rows, reservations, is_steward)
-        self.passes.look(reservations, is_steward)
         self.reserved = of_the_site(reservations)
+        self._soperator.look(site, rows, self.reserved)
+        self.orders.look(rows, reservations, is_steward, self._soperator.causes or ())
+        self.passes.look(reservations, is_steward)
 
     def order(self, orders: Sequence[NodeOrder], others: Collection[Job]) -> None:
         """`others` are the jobs that are not the pool's."""
+        others = [job for job in others if not job.reservation.startswith(soperator.RESERVATION_PREFIX)]
         has_down = any(order.kind == "down" for order in orders)
         jobs = (*others, *self._runs.jobs.lines.values()) if has_down else ()
         to_end = self.orders.close(
@@ -58,13 +70,30 @@ class Custody:
         # First, or a gang's sound nodes would go to whatever waits.
         self.orders.reserve()
         if to_end:
-            self._requeues.expect([job for job in _live(others) if job.holds_gpus and _is_on(job, to_end)])
-            self._runs.jobs.give_up(to_end)
-        for node in to_end:
-            self.orders.set_down(node)
+            self._end_jobs(to_end, [job for job in _live(others) if job.holds_gpus and _is_on(job, to_end)])
         self.orders.reopen()
         since_ms = {order.node: order.crashed_since_ms for order in orders if order.crashed_since_ms}
         self._requeues.revive([job for job in others if _has_crashed(job, since_ms)] if since_ms else ())
+
+    def _end_jobs(self, nodes: Collection[str], struck: Collection[Job]) -> None:
+        self._runs.jobs.give_up(nodes)
+        if self._soperator.causes is not None:
+            # Soperator waits for a node to be idle and drained, which one that is down never is.
+            self._requeues.evict(struck)
+            return
+        self._requeues.expect(struck)
+        for node in nodes:
+            self.orders.set_down(node)
+
+    def _may_update(self, node: str) -> bool:
+        """Slurm has no conditional update, so this looks once more, just before."""
+        if self._soperator.causes is None:
+            return True
+        try:
+            rows = read_node_rows(self._commands, only=node)
+        except Refused:
+            return False
+        return not any(soperator.cause_of(row, self.reserved.get(node)) for row in rows)
 
     def admitted(self, pinned: Pinned, jobs: Mapping[str, Job], fenced: Collection[str]) -> Admitted:
         """A pass would also take its job through a fence, and into the site's reservations."""

@@ -42,6 +42,7 @@ from gpupool.engines.slurm.queue import Job, read_jobs, read_tasks
 from gpupool.engines.slurm.requeues import Requeues
 from gpupool.engines.slurm.runs import Runs
 from gpupool.engines.slurm.site import Site, read_site
+from gpupool.engines.slurm.soperator import Soperator
 from gpupool.engines.slurm.terms import Terms, read_terms
 from gpupool.engines.slurm.ticker import Ticker
 from gpupool.runner.loop import now_ms
@@ -64,6 +65,7 @@ class SlurmEngine:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.inbox = Inbox(folder / "inbox")
         self.keyring = Keyring(folder / "sealing-key")
+        self.soperator = Soperator()
         self._commands = commands
         self._service = service
         self._wake: Callable[[], None] = lambda: None
@@ -86,7 +88,7 @@ class SlurmEngine:
         self._requeues = Requeues(commands)
         key, allows = self.keyring.key, self._accounts.allows
         self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, key, self._on_news, allows)
-        self._custody = Custody(commands, self._fences, self._requeues, self._runs)
+        self._custody = Custody(commands, self._fences, self._requeues, self._runs, self.soperator)
         self._side_reader = ThreadPoolExecutor(1, "slurm-nodes")
         self._ticker = Ticker(self._on_news)
         self.inbox.watch(self._on_news)
@@ -138,7 +140,8 @@ class SlurmEngine:
         finally:
             reading_nodes.exception()
         rows = reading_nodes.result()
-        self._custody.look(rows, self._stewardship)
+        assert self._site is not None
+        self._custody.look(rows, self._stewardship, self._site)
         reserved, closed = self._custody.reserved, self._custody.orders.closed
         earlier = self._inventory.layout if self._inventory else None
         inventory = self._inventory = take_inventory(
@@ -165,7 +168,7 @@ class SlurmEngine:
         heard_ms = self.inbox.heard_ms()
         warnings = *self._custody.attempts.warnings(), *self._agent_warnings(inventory, heard_ms, at_ms)
         return Observation(
-            tuple(inventory.nodes.values()),
+            tuple(self.soperator.shown(node, inventory.rows[name]) for name, node in inventory.nodes.items()),
             runs,
             self._watching_since_ms,
             self._watched_until_ms,
@@ -175,6 +178,7 @@ class SlurmEngine:
             self._custody.orders.obeyed(),
             frozenset(name for name in inventory.nodes if inventory.rows[name].is_lost),
             frozenset(name for name in inventory.nodes if inventory.rows[name].is_rebooting),
+            None if self.soperator.causes is None else frozenset(self.soperator.causes),
         )
 
     def _agent_warnings(self, inventory: Inventory, heard_ms: Mapping[str, int], at_ms: int) -> list[str]:
@@ -300,7 +304,9 @@ class SlurmEngine:
         return self.inbox.heard_ms()
 
     def inspect(self) -> list[Finding]:
-        return inspect(self._commands, PROLOG_PATH, "root" if self._service else None)
+        return inspect(
+            self._commands, PROLOG_PATH, "root" if self._service else None, self.soperator.setting()
+        )
 
     def check_names(self, spec: PoolSpec) -> None:
         check_names(spec)

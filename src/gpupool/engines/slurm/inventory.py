@@ -125,10 +125,11 @@ class Inventory:
         return all(_is_loopback(self.rows[name].address) for name in self.nodes)
 
 
-def read_node_rows(commands: Commands) -> list[NodeRow]:
+def read_node_rows(commands: Commands, only: str | None = None) -> list[NodeRow]:
     separator = new_separator()
     fields = ",".join(f"{field}:{separator}" for field in _FIELDS)
-    output = commands.run("sinfo", "--all", "--Node", "--noheader", f"--Format={fields}")
+    which = [] if only is None else [f"--nodes={only}"]
+    output = commands.run("sinfo", "--all", "--Node", "--noheader", *which, f"--Format={fields}")
     return list(map(NodeRow._make, split_records(output, separator, len(_FIELDS))))
 
 

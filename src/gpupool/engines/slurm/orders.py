@@ -1,6 +1,6 @@
 """Drains nodes, sets them down and keeps them back, and undoes that. Slurm alone remembers what was done."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from gpupool.domain.slurm_names import KEEP_PREFIX
@@ -12,8 +12,10 @@ from gpupool.engines.slurm.reservations import FOR_GOOD, Reservation, named
 
 
 class Orders:
-    def __init__(self, attempts: Attempts) -> None:
+    def __init__(self, attempts: Attempts, may_update: Callable[[str], bool]) -> None:
         self._attempts = attempts
+        self._may_update = may_update
+        self._soperators: Collection[str] = ()
         self._rows: Mapping[str, NodeRow] = {}
         self._wanted: Mapping[str, NodeOrder] = {}
         self.closed: set[str] = set()
@@ -29,7 +31,14 @@ class Orders:
         """Those that pinned work may enter."""
         return {node for node, order in self._wanted.items() if order.kind == "keep"} & self.reserved
 
-    def look(self, rows: Iterable[NodeRow], reservations: Iterable[Reservation], is_steward: bool) -> None:
+    def look(
+        self,
+        rows: Iterable[NodeRow],
+        reservations: Iterable[Reservation],
+        is_steward: bool,
+        soperators: Collection[str],
+    ) -> None:
+        self._soperators = soperators
         self._rows = {row.name: row for row in rows}
         closed = {name for name, row in self._rows.items() if row.is_closed_by_a_pool}
         reserved = set(named(reservations, KEEP_PREFIX))
@@ -62,7 +71,7 @@ class Orders:
             row = self._rows[node]
             if order.kind == "keep":
                 continue
-            is_ours = not row.is_closed_by_others
+            is_ours = not row.is_closed_by_others and node not in self._soperators
             # DRAIN also under DOWN, which ReturnToService=2 lifts when slurmd registers.
             is_due = is_ours and (row.reason != order.reason or "drain" not in row.flags)
             if is_due and self._update(node, "DRAIN", order.reason):
@@ -91,13 +100,19 @@ class Orders:
             may_resume = order is None or (order.kind == "keep" and node in self.reserved)
             if row is not None and may_resume and self._awaits_us(row) and self._update(node, "RESUME"):
                 self.closed.discard(node)
-            is_replaced = order is None or (node in self.closed and not self._needs_reservation(node))
+            is_replaced = (
+                order is None
+                or node in self._soperators
+                or (node in self.closed and not self._needs_reservation(node))
+            )
             name = f"ReservationName={KEEP_PREFIX}{node}"
             if node in self.reserved and is_replaced and self._attempts.ask(f"open {node}", "delete", name):
                 self.reserved.remove(node)
 
     def _needs_reservation(self, node: str) -> bool:
         """Whoever else has closed a node may open it at any moment."""
+        if node in self._soperators:  # It would keep Soperator's own checks out.
+            return False
         return self._wanted[node].kind == "keep" or self._rows[node].is_closed_by_others
 
     def _awaits_us(self, row: NodeRow) -> bool:
@@ -108,6 +123,6 @@ class Orders:
     def _update(self, node: str, state: str, reason: str | None = None) -> bool:
         # scontrol takes one pair of quotes off.
         why = [] if reason is None else [f'Reason="{reason}"']
-        return self._attempts.ask(
+        return self._may_update(node) and self._attempts.ask(
             f"set {node} to {state}", "update", f"NodeName={node}", f"State={state}", *why
         )
