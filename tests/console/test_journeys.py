@@ -202,7 +202,9 @@ def test_an_endpoint_is_tried_and_gets_a_key(tab, page, pool):
     expect(page.get_by_label("Path")).to_have_accessible_description(re.compile("a path like"))
 
     page.get_by_label("Whose it is").fill(MARKUP)
+    page.get_by_label("Priority").select_option("low")
     press(page, "Create a key")
+    expect(page.get_by_role("row", name=MARKUP).first).to_contain_text("low priority")
     expect(page.locator("#secret")).to_contain_text("gpupool_key_")
     expect(page).to_have_url(re.compile(r"/endpoints/e-\w+$"))
     page.get_by_role("row", name=MARKUP).get_by_role("button", name="Revoke").click()

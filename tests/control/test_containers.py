@@ -55,6 +55,8 @@ def test_images_as_each_runtime_names_them(image):
         ({"image": None}, "`command` is missing"),
         ({"image": None, "command": []}, "the command is empty"),
         ({"name": None}, "`name` is missing"),
+        ({"setup": "cd /srv"}, "Add a `command`"),
+        ({"ray": True}, "Add a `command`"),
     ],
 )
 def test_what_a_spec_may_not_say(keys, problem):

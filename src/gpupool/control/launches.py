@@ -48,7 +48,7 @@ def _queued(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:
     workload = pool.workloads[workload_id_of(ticket.demand_id)]
     ask = ask_of(workload)
     shape = ask.nodes, ask.gpus, ask.gpu_type, ask.millicpus, ask.memory_mib
-    wish = Wish(workload.project, workload.priority, *shape, pinned=pinned)
+    wish = Wish(workload.project, ticket.priority, *shape, pinned=pinned)
     launch = _launch(pool, workload, ticket.id, ticket.secret, workload.attempts)
     return _wrapped(pool, workload, replace(launch, wish=wish))
 

@@ -56,6 +56,7 @@ class Pool:
         self.is_winding_down = False
         """Nothing of the pool's is to stay in the cluster, not even the jobs that hold its blocks."""
         self.silent_nodes: frozenset[str] = frozenset()
+        self.soperators_nodes: frozenset[str] | None = None
         self.watches: dict[str, Watch] = {}
         self.appearances: dict[str, tuple[Node, NodeRecord, bool, Node]] = {}
         """What each node was last worked out from, and the result."""

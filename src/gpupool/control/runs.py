@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gpupool.control import waiting, whereabouts
+from gpupool.control.demands import guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.history import Loss
@@ -47,8 +48,8 @@ def create(pool: Pool, holding: Holding) -> Run:
         attempt=workload.attempts,
         revision=ticket.revision if ticket else workload.revision,
         team=workload.team,
-        priority=workload.priority,
-        guarantee=workload.spec.guarantee,
+        priority=priority_of(workload, demand_id),
+        guarantee=guarantee_of(workload, demand_id),
         gpu_type=holding.gpu_type,
         placements=holding.placements,
         decided_ms=pool.now_ms,

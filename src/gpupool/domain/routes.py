@@ -34,6 +34,8 @@ class EndpointRoute:
     queue_timeout_ms: int
     max_concurrency: int = DEFAULT_MAX_CONCURRENCY
     """How many requests one replica is given at once."""
+    target_concurrency: int = DEFAULT_MAX_CONCURRENCY
+    """A replica that has so many is given none of low priority."""
 
 
 @dataclass(frozen=True, slots=True)

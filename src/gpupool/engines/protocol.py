@@ -98,6 +98,8 @@ class Observation:
     """The cluster has given them up by itself, since they did not answer."""
     rebooting_nodes: frozenset[str] = frozenset()
     """The cluster reboots them or has powered them down, on purpose."""
+    soperators_nodes: frozenset[str] | None = None
+    """Those that Soperator has taken out of service. None if it does not run the cluster."""
 
 
 OrderKind = Literal["drain", "down", "keep"]

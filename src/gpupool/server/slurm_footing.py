@@ -77,6 +77,7 @@ class SlurmFooting:
         if not pool.is_on_cluster:
             with pool.changing():
                 policy_change.put_in_force(pool, PoolSpec(engine="slurm"), POOL_ACTOR)
+        self._engine.soperator.setting = lambda: pool.spec.slurm.soperator
         if self.settings.groundwork:
             groundwork.lay(pool, Path(self.settings.groundwork))
             stack.enter_context(closing(groundwork.follower(pool, Path(self.settings.groundwork)))).start()

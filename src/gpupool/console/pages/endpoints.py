@@ -88,6 +88,7 @@ def _key_request(endpoint: WorkloadDetail, form: Form) -> credential_routes.KeyR
     for field, text in limits.items():
         if not (text.isascii() and text.isdigit() and len(text) < 14 and 1 <= int(text) <= _LIMITS[field]):
             raise InvalidInput(f"give a whole number from 1 to {_LIMITS[field]:,}, or nothing", (field,))
+    priority = form.choice("priority", ("normal", "low"), "normal")
     return credential_routes.KeyRequest.model_validate(
-        {"endpoint": endpoint.id, "name": name or None, **limits}
+        {"endpoint": endpoint.id, "name": name or None, "priority": priority, **limits}
     )

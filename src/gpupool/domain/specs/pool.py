@@ -176,6 +176,8 @@ class AlertChannel(Section):
 
 class Slurm(Section):
     qos: dict[Annotated[Label, BeforeValidator(lower_case)], AnyCasePriority] = Field(default_factory=dict)
+    soperator: bool | None = None
+    """Whether Soperator runs the cluster. None goes by its configuration."""
 
 
 class PoolSpec(Section):

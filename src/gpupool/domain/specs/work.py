@@ -100,6 +100,9 @@ class WorkSpec(Section):
             if "command" in self.model_fields_set:
                 raise InvalidInput("command: the command is empty", ("command",))
             raise InvalidInput("`command` is missing")
+        for key in ("setup", "ray"):
+            if getattr(self, key, None) and not self.command:
+                raise InvalidInput(f"{key}: an image's entrypoint cannot follow it. Add a `command`", (key,))
         return self
 
     @property
