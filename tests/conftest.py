@@ -1,26 +1,78 @@
-"""The order of files, and the Slurm test cluster. GPUPOOL_TEST_SLURM=22.05 leaves out the other versions."""
+"""What keeps a run short, and the Slurm test cluster. GPUPOOL_TEST_SLURM=22.05 leaves out other versions."""
 
 import contextlib
-from collections import Counter
+import fcntl
+import gc
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
 from tests.support.slurm.lab import VERSIONS, chosen_versions, slurm_lab
 from tests.support.slurm_pool import SlurmPool
 
+_MEASURED_SECONDS = {
+    "cluster/test_on_premises.py": 620,
+    "cluster/test_in_a_cloud.py": 380,
+    "e2e/slurm/test_repair.py": 220,
+    "simulation/test_simulation.py": 180,
+    "clouds/test_offline.py": 170,
+    "slurm/test_engine_orders.py": 170,
+    "e2e/slurm/test_sites.py": 160,
+    "engines/test_conformance_jobs.py": 140,
+    "demo/test_demo.py": 130,
+    "e2e/test_serving.py": 90,
+    "gateway/test_llama_server.py": 80,
+    "console/test_journeys.py": 60,
+    "planner/test_public_data.py": 60,
+    "e2e/test_control_plane_outage.py": 60,
+    "telemetry/test_on_one_machine.py": 50,
+    "e2e/test_gateways.py": 40,
+    "agent/test_local_monitor.py": 35,
+    "simulation/test_cluster_simulation.py": 25,
+    "api/test_bad_requests.py": 20,
+    "api/test_access.py": 20,
+    "ledger/test_sums.py": 9,
+    "policy/test_properties.py": 7,
+}
+"""In a full run, of the files whose marks say least about it."""
+
 
 def pytest_configure(config):
+    # Many container images forbid bytecode, and each process would then compile the same modules again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # As the `gpupool` command does. By default, collecting garbage takes much of an import.
+    gc.set_threshold(50_000)
     # xdist would begin with the files that have most tests, and so end with one worker on a long one.
     config.option.loadscopereorder = False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """One worker compiles a module, and the others load its bytecode."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as source:
+        fcntl.flock(source, fcntl.LOCK_EX)
+        return (yield)
+
+
+def pytest_collection_finish():
+    # Or each full collection of garbage would walk every module and test.
+    gc.freeze()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     """Parallel workers take the longest files first."""
     if hasattr(config, "workerinput"):
-        seconds = Counter()
+        seconds = defaultdict(float)
         for item in items:
             seconds[item.path] += _guessed_seconds(item)
+        seconds |= {Path(__file__).parent / name: known for name, known in _MEASURED_SECONDS.items()}
         items.sort(key=lambda item: (-seconds[item.path], item.path))
 
 
