@@ -23,6 +23,10 @@ _MASKED = """
     nfs-idmapd.service nfs-mountd.service nfsdcld.service rpc-gssd.service rpc-svcgssd.service
     rpc-statd.service rpc-statd-notify.service rpcbind.service rpcbind.socket
 """
+_IDLE_GENERATORS = """
+    cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-local run system-update veritysetup
+"""
+"""They find nothing to do on a host, and systemd would run them at each of its many reloads."""
 _FILES = {
     "etc/nsswitch.conf": "".join(
         f"{database}: files\n" for database in ("passwd", "group", "shadow", "hosts", "services", "protocols")
@@ -54,6 +58,9 @@ def furnish(root, name):
         _write(root / path, text)
     for unit in _MASKED.split():
         (root / "etc/systemd/system" / unit).symlink_to("/dev/null")
+    _make_folder(generators := root / "etc/systemd/system-generators")
+    for kind in _IDLE_GENERATORS.split():
+        (generators / f"systemd-{kind}-generator").symlink_to("/dev/null")
     (helper := root / "usr/sbin/mount.nfs").unlink()
     _write(helper, f"#!/usr/bin/python3 -IS\n{Path(__file__).with_name('mount_nfs.py').read_text()}", 0o755)
     # It needs a capability that a host lacks, if the tests themselves run in a login session.
