@@ -73,10 +73,9 @@ class SimulatedEngine:
             assert launch.run_id not in self.history, f"{launch.run_id} ran twice"
             assert launch.workload_id not in self.finished, f"{launch.name} had finished, and ran again"
             process = Process(launch, TaskReport(started_ms=self.clock()), None)
+            wanted = process.gpus
             for other in self.live:
-                assert not other.gpus & process.gpus, (
-                    f"{launch.name} was put on the GPUs of {other.launch.name}"
-                )
+                assert not other.gpus & wanted, f"{launch.name} was put on the GPUs of {other.launch.name}"
                 assert launch.service or other.launch.workload_id != launch.workload_id, (
                     "a job runs twice at once"
                 )
