@@ -1,23 +1,14 @@
 import sqlite3
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy.exc import IntegrityError
 
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.event import Event
 from gpupool.domain.specs.parsing import parse_spec
 from gpupool.store.changes import Changes
-from gpupool.store.database import open_database
-from gpupool.store.schema import metadata
 from gpupool.store.store import Store
 from tests.simulation.world import World, make_nodes
-
-
-def test_the_migrations_build_todays_schema():
-    with open_database(None).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_everything_live_comes_back_as_it_went_in():

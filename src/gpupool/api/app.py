@@ -1,9 +1,9 @@
 """Puts the API together."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -27,19 +27,35 @@ from gpupool.control.plane import ControlPlane
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION
 
+_FOR_EVERY_ROUTE: dict[str, Any] = {
+    "generate_unique_id_function": lambda route: route.name,
+    "responses": {kind: {"model": ErrorBody, "description": "Refused"} for kind in ("4XX", "5XX")},
+}
+
 
 def create_app(plane: ControlPlane, process: Process) -> FastAPI:
-    app = FastAPI(
-        title="gpupool",
-        version=VERSION,
-        openapi_url=None,
-        generate_unique_id_function=lambda route: route.name,
-        responses={kind: {"model": ErrorBody, "description": "Refused"} for kind in ("4XX", "5XX")},
-    )
+    app = FastAPI(title="gpupool", version=VERSION, openapi_url=None, **_FOR_EVERY_ROUTE)
     app.state.plane, app.state.process = plane, process
     app.add_middleware(Gate, authenticate=partial(authenticate, plane.pool))
     for refusal in (PoolError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(refusal, answer_error)
+    app.router.routes += _router().routes
+
+    @app.get(LIVENESS_PATH, tags=["pool"])
+    async def liveness() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/openapi.json", tags=["pool"])
+    def openapi(_: Anyone) -> dict[str, Any]:
+        return app.openapi()
+
+    return app
+
+
+@cache
+def _router() -> APIRouter:
+    """Apps share it, since FastAPI works out every route again for each router that includes it."""
+    router = APIRouter(**_FOR_EVERY_ROUTE)
     for routes in (
         pool_routes,
         node_routes,
@@ -52,15 +68,6 @@ def create_app(plane: ControlPlane, process: Process) -> FastAPI:
         alert_routes,
         cluster_routes,
     ):
-        app.include_router(routes.router, prefix="/api/v1")
-    app.include_router(telemetry_routes.root_router)
-
-    @app.get(LIVENESS_PATH, tags=["pool"])
-    async def liveness() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @app.get("/openapi.json", tags=["pool"])
-    def openapi(_: Anyone) -> dict[str, Any]:
-        return app.openapi()
-
-    return app
+        router.include_router(routes.router, prefix="/api/v1")
+    router.include_router(telemetry_routes.root_router)
+    return router

@@ -1,5 +1,6 @@
 """`demo`, `up` and `down`."""
 
+import gc
 import os
 import re
 import signal
@@ -93,13 +94,16 @@ def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
         tell("The pool is up. " + ("`gpupool down`" if detach else "Ctrl-C") + " stops its control plane.")
         tell(f"The console is at {status.url}, and `gpupool console` prints a link that signs you in.")
 
-    if detach:
-        from gpupool.server.detach import start_detached
+    # These modules stay for good, and looking for garbage among them would be a tenth of the start.
+    gc.disable()
+    from gpupool.server.detach import start_detached
+    from gpupool.server.process import serve
 
+    gc.freeze()
+    gc.enable()
+    if detach:
         report(*start_detached(Home.from_environment(), request))
     else:
-        from gpupool.server.process import serve
-
         left = serve(Home.from_environment(), request, report)
         _say_what_goes_on(left)
 

@@ -1,6 +1,8 @@
 """Puts the console together."""
 
-from fastapi import FastAPI
+from functools import cache
+
+from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -33,9 +35,17 @@ def create_console(console: Console) -> FastAPI:
     app.add_middleware(Doorkeeper, pool=console.pool)
     for refusal in (PoolError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(refusal, answer_error)
+    app.router.routes += _router().routes
+    return app
+
+
+@cache
+def _router() -> APIRouter:
+    """Apps share it, since FastAPI works out every route again for each router that includes it."""
+    router = APIRouter()
     for pages in (
         *(assets, sign_in, account, overview, submit, jobs, endpoints, workload, nodes),
         *(usage, commitments, plans, reliability, events, policy),
     ):
-        app.include_router(pages.router)
-    return app
+        router.include_router(pages.router)
+    return router

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import suppress
 from typing import Any
 
 from gpupool.domain.errors import PoolError, Unavailable
@@ -18,7 +19,9 @@ def exchange(path: str, question: bytes) -> bytes:
         with socket.socket(socket.AF_UNIX) as link, link.makefile("rb") as replies:
             link.settimeout(_TIMEOUT_S)
             link.connect(path)
-            link.sendall(question.strip() + b"\n")
+            # A stranger is refused before the question is read, and the refusal says more.
+            with suppress(BrokenPipeError):
+                link.sendall(question.strip() + b"\n")
             reply = replies.readline()
     except OSError as error:
         return refusal(Unavailable(f"the service gpupool-cluster does not answer: {error.strerror or error}"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, true
+from sqlalchemy import ColumnElement, Connection, Result, bindparam, delete, insert, select, true
 
 from gpupool.ledger.facts import Entry, Span, derive_spans
 from gpupool.store import pages
@@ -17,6 +17,12 @@ _FOREVER_MS = 2**62
 _Ends = dict[tuple[str, int, str], int | None]
 """By subject, start and fact."""
 
+# Building a statement takes longer than running it, so those of every commit are built once.
+_ADD_ENTRIES, _ADD_SPANS = insert(observations), insert(spans)
+_ENTRIES = select(observations).order_by(observations.c.id)
+_ENTRIES_OF = _ENTRIES.where(observations.c.subject.in_(bindparam("subjects")))
+_TAKE_SPANS_OF = delete(spans).where(spans.c.subject.in_(bindparam("subjects"))).returning(*spans.c)
+
 
 def batches(keys: Iterable[str]) -> Iterator[list[str]]:
     """A query takes only so many values."""
@@ -25,15 +31,14 @@ def batches(keys: Iterable[str]) -> Iterator[list[str]]:
 
 
 def append(connection: Connection, entries: Sequence[Entry]) -> None:
-    connection.execute(insert(observations), _with_encoded_facts(entries))
+    connection.execute(_ADD_ENTRIES, _with_encoded_facts(entries))
     for batch in batches({entry.subject for entry in entries}):
-        gone = connection.execute(delete(spans).where(spans.c.subject.in_(batch)).returning(*spans.c))
-        before = {(row.subject, row.start_ms, row.fact): row.end_ms for row in gone}
-        derived = _with_encoded_facts(
-            derive_spans(read_entries(connection, observations.c.subject.in_(batch)))
-        )
+        gone = connection.execute(_TAKE_SPANS_OF, {"subjects": batch}).all()
+        before = {(subject, start_ms, fact): end_ms for subject, start_ms, end_ms, fact in gone}
+        known = _entries(connection.execute(_ENTRIES_OF, {"subjects": batch}))
+        derived = _with_encoded_facts(derive_spans(known))
         if derived:
-            connection.execute(insert(spans), derived)
+            connection.execute(_ADD_SPANS, derived)
         after = {(row["subject"], row["start_ms"], row["fact"]): row["end_ms"] for row in derived}
         if changed := list(_differences(before, after)):
             pages.discard(connection, min(first for first, _ in changed), max(last for _, last in changed))
@@ -49,11 +54,15 @@ def _differences(before: _Ends, after: _Ends) -> Iterator[tuple[int, int]]:
             yield first_ms, last_ms
 
 
-def read_entries(connection: Connection, where: ColumnElement[bool] | None = None) -> list[Entry]:
-    query = select(observations).where(true() if where is None else where).order_by(observations.c.id)
+def read_entries(connection: Connection) -> list[Entry]:
+    return _entries(connection.execute(_ENTRIES))
+
+
+def _entries(found: Result[*tuple[Any, ...]]) -> list[Entry]:
     return [
-        Entry(row.at_ms, row.subject, row.fact and decode_fact(row.subject, row.fact))
-        for row in connection.execute(query)
+        Entry(at_ms, subject, fact and decode_fact(subject, fact))
+        for rows in found.partitions(_ROWS_A_FETCH)
+        for _, at_ms, subject, fact in rows
     ]
 
 

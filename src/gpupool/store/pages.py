@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from secrets import token_hex
 
 import msgspec
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from gpupool.domain.errors import Unavailable
 from gpupool.ledger.lines import Line
@@ -14,11 +14,14 @@ from gpupool.ledger.sheet import Amounts, Sheet
 from gpupool.store.schema import pages
 
 _DECODER = msgspec.msgpack.Decoder(list[tuple[Line, Amounts]])
+_DISCARD = delete(pages).where(
+    pages.c.end_ms > bindparam("first_ms"), pages.c.start_ms < bindparam("last_ms")
+)
 
 
 def discard(connection: Connection, start_ms: int, end_ms: int) -> None:
     """For whoever changes what is on record of that time, in the same transaction."""
-    connection.execute(delete(pages).where(pages.c.end_ms > start_ms, pages.c.start_ms < end_ms))
+    connection.execute(_DISCARD, {"first_ms": start_ms, "last_ms": end_ms})
 
 
 class PageStore:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from gpupool.ledger.standing import Quotas
 from gpupool.ledger.terms import cost_centers_after
 from gpupool.store.schema import policies
+
+_NEWER = select(policies).where(policies.c.id > bindparam("last_id")).order_by("id")
 
 
 class Policies(NamedTuple):
@@ -25,7 +27,7 @@ class PolicyHistory:
 
     def read(self, connection: Connection) -> Policies:
         known = self._known
-        for row in connection.execute(select(policies).where(policies.c.id > known.last_id).order_by("id")):
+        for row in connection.execute(_NEWER, {"last_id": known.last_id}):
             teams, quotas = row.spec["teams"], known.quotas
             by_team = {name: team["quota"] for name, team in teams.items()}
             if by_team != (quotas[-1].teams if quotas else {}):

@@ -1,10 +1,10 @@
 """Between records and rows. A record's fields are its table's columns."""
 
-from dataclasses import fields, replace
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import RowMapping
+from sqlalchemy import Result, RowMapping
 
 from gpupool.domain.priority import Priority
 from gpupool.domain.rollout import Rollout
@@ -30,17 +30,24 @@ def from_row(row: RowMapping, kind: type[_Record]) -> _Record:
     return msgspec.convert({str(name): value for name, value in row.items()}, kind)
 
 
-def workload_from_row(row: RowMapping) -> Workload:
-    written = Workload(**{field.name: row[field.name] for field in fields(Workload)})
-    lists: dict[str, Any] = {name: tuple(row[name]) for name in _LISTS_OF_A_WORKLOAD}
-    return replace(
-        written,
+def named(result: Result[*tuple[Any, ...]]) -> list[dict[str, Any]]:
+    names = list(map(str, result.keys()))
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
+
+
+def from_rows(result: Result[*tuple[Any, ...]], kind: type[_Record]) -> list[_Record]:
+    return [msgspec.convert(row, kind) for row in named(result)]
+
+
+def workload_from_row(row: Mapping[Any, Any]) -> Workload:
+    parsed = dict(
         spec=(JobSpec if row["spec"]["kind"] == "job" else EndpointSpec).model_validate(row["spec"]),
         priority=Priority(row["priority"]),
-        **lists,
+        **{name: tuple(row[name]) for name in _LISTS_OF_A_WORKLOAD},
         rollout=msgspec.convert(row["rollout"] or {}, Rollout, dec_hook=_spec_from),
         final_state=row["final_state"] and WorkloadState(row["final_state"]),
     )
+    return Workload(**{**row, **parsed})
 
 
 def _spec_from(kind: type[EndpointSpec], document: object) -> EndpointSpec:

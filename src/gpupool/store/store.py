@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Executable, Select, Table, delete, func, insert, or_, select
+from sqlalchemy import Connection, Executable, Select, Table, bindparam, delete, func, insert, or_, select
 from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 from sqlalchemy.exc import OperationalError
 
@@ -34,10 +34,23 @@ from gpupool.store.listings import Listings
 from gpupool.store.pages import PageStore
 from gpupool.store.policies import PolicyHistory
 from gpupool.store.readings import ReadingStore
-from gpupool.store.rows import from_row, to_row, workload_from_row
+from gpupool.store.rows import from_rows, named, to_row, workload_from_row
 from gpupool.store.tallies import TallyStore
 
 _Record = TypeVar("_Record")
+
+# Building a statement takes longer than running it, so those of every commit and load are built once.
+_ADD_EVENTS = insert(schema.events)
+_LIVE_WORKLOADS = (
+    select(schema.workloads)
+    .where(schema.workloads.c.ended_ms.is_(None))
+    .order_by(schema.workloads.c.submitted_ms)
+)
+_LIVE_RUNS = select(schema.runs).where(schema.runs.c.ended_ms.is_(None))
+_RUNS_ENDED_SINCE = select(schema.runs).where(schema.runs.c.ended_ms >= bindparam("at_ms"))
+_OPEN_TICKETS = select(schema.tickets).where(schema.tickets.c.closed_ms.is_(None))
+_STEWARDSHIP = select(schema.stewardships).order_by(schema.stewardships.c.id.desc()).limit(1)
+_NODE_RECORDS = select(schema.node_records.c.record)
 
 
 class Store:
@@ -81,37 +94,27 @@ class Store:
                 ledger.append(connection, changes.entries)
             if changes.events:
                 rows = [to_row(event) for event in changes.events]
-                connection.execute(
-                    insert(schema.events), [{k: v for k, v in row.items() if k != "id"} for row in rows]
-                )
+                connection.execute(_ADD_EVENTS, [{k: v for k, v in row.items() if k != "id"} for row in rows])
 
     def load(self) -> Snapshot:
-        live_workloads = select(schema.workloads).where(schema.workloads.c.ended_ms.is_(None))
-        stewardships = select(schema.stewardships).order_by(schema.stewardships.c.id.desc()).limit(1)
-        open_tickets = select(schema.tickets).where(schema.tickets.c.closed_ms.is_(None))
         with self._transaction() as connection:
-            marks = {row.name: row.at_ms for row in connection.execute(select(schema.marks))}
+            marks = {row.name: row.at_ms for row in connection.execute(_all_of(schema.marks))}
             policies = self._policies.read(connection)
             return Snapshot(
                 policy=PoolSpec.model_validate(policies.latest),
-                stewardship=next(iter(_read(connection, stewardships, Stewardship)), Stewardship()),
+                stewardship=next(iter(_read(connection, _STEWARDSHIP, Stewardship)), Stewardship()),
                 marks=marks,
-                nodes=_read(connection, select(schema.nodes), Node),
-                node_records=[
-                    msgspec.convert(one, NodeRecord)
-                    for one in connection.scalars(select(schema.node_records.c.record))
-                ],
-                treatments=_read(connection, select(schema.treatments), Treatment),
-                workloads=_read_workloads(
-                    connection, live_workloads.order_by(schema.workloads.c.submitted_ms)
-                ),
-                runs=_read(connection, select(schema.runs).where(schema.runs.c.ended_ms.is_(None)), Run),
-                reservations=_read(connection, select(schema.reservations), Reservation),
-                tickets=_read(connection, open_tickets, Ticket),
-                tokens=_read(connection, select(schema.tokens).order_by(schema.tokens.c.created_ms), Token),
-                keys=_read(connection, select(schema.keys).order_by(schema.keys.c.created_ms), Key),
-                secrets=_read(connection, select(schema.secrets), Secret),
-                closed_months=_read(connection, select(schema.closed_months), ClosedMonth),
+                nodes=_read(connection, _all_of(schema.nodes), Node),
+                node_records=[msgspec.convert(one, NodeRecord) for one in connection.scalars(_NODE_RECORDS)],
+                treatments=_read(connection, _all_of(schema.treatments), Treatment),
+                workloads=_read_workloads(connection, _LIVE_WORKLOADS),
+                runs=_read(connection, _LIVE_RUNS, Run),
+                reservations=_read(connection, _all_of(schema.reservations), Reservation),
+                tickets=_read(connection, _OPEN_TICKETS, Ticket),
+                tokens=_read(connection, _all_of(schema.tokens, "created_ms"), Token),
+                keys=_read(connection, _all_of(schema.keys, "created_ms"), Key),
+                secrets=_read(connection, _all_of(schema.secrets), Secret),
+                closed_months=_read(connection, _all_of(schema.closed_months), ClosedMonth),
                 cost_centers=dict(policies.cost_centers),
             )
 
@@ -171,7 +174,7 @@ class Store:
 
     def runs_ended_since(self, at_ms: int) -> list[Run]:
         with self._transaction() as connection:
-            return _read(connection, select(schema.runs).where(schema.runs.c.ended_ms >= at_ms), Run)
+            return from_rows(connection.execute(_RUNS_ENDED_SINCE, {"at_ms": at_ms}), Run)
 
     def events(
         self, after: int | None, limit: int, workload_id: str | None = None, kinds: Collection[str] = ()
@@ -264,6 +267,11 @@ class Store:
 
 
 @cache
+def _all_of(table: Table, *order: str) -> Select[*tuple[object, ...]]:
+    return select(table).order_by(*order)
+
+
+@cache
 def _upsert(table: Table) -> Executable:
     statement = sqlite_insert(table)
     values = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
@@ -271,6 +279,8 @@ def _upsert(table: Table) -> Executable:
 
 
 def _save(connection: Connection, table: Table, records: Mapping[Any, object]) -> None:
+    if not records:
+        return
     if kept := [to_row(record) for record in records.values() if record is not None]:
         connection.execute(_upsert(table), kept)
     (key,) = table.primary_key
@@ -279,8 +289,8 @@ def _save(connection: Connection, table: Table, records: Mapping[Any, object]) -
 
 
 def _read(connection: Connection, query: Select[*tuple[object, ...]], kind: type[_Record]) -> list[_Record]:
-    return [from_row(row, kind) for row in connection.execute(query).mappings()]
+    return from_rows(connection.execute(query), kind)
 
 
 def _read_workloads(connection: Connection, query: Select[*tuple[object, ...]]) -> list[Workload]:
-    return [workload_from_row(row) for row in connection.execute(query).mappings()]
+    return [workload_from_row(row) for row in named(connection.execute(query))]
