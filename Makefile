@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
 
 setup: .venv/.product
 
@@ -13,13 +13,16 @@ demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 # Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
-test: .venv/.programs slurm sshd browser hosts
+test: .venv/.programs slurm kubernetes sshd browser hosts
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 # Where this fails, the tests that need Slurm say so themselves.
 slurm: .venv/.dev
 	-$(BIN)/python -m tests.support.slurm install
+
+kubernetes: .venv/.programs
+	-$(BIN)/python -m tests.support.kubernetes install
 
 sshd: .venv/.dev
 	-$(BIN)/python -m tests.support.sshd
@@ -60,6 +63,9 @@ bench-usage: .venv/.dev
 bench-slurm: slurm
 	$(BIN)/python -m benchmarks.slurm
 
+bench-kubernetes: kubernetes
+	$(BIN)/python -m benchmarks.kubernetes
+
 bench-repair: slurm
 	$(BIN)/python -m benchmarks.repair
 
@@ -79,7 +85,7 @@ $(BIN)/pip:
 
 # Compiling the cloud SDKs would take minutes, and little of them is used.
 .venv/.dev: .venv/.product
-	$(INSTALL) ".[dev,mcp]"
+	$(INSTALL) ".[dev,kubernetes,mcp]"
 	$(INSTALL) ".[aws,azure,digitalocean,gcp,nebius,oci]" --no-compile
 	touch $@
 
