@@ -1,6 +1,8 @@
 """A cgroup below the caller's own in each hierarchy, for the real kubelet to take as its root."""
 
+import contextlib
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -29,6 +31,20 @@ def create(name):
         for setting in ("cpuset.cpus", "cpuset.mems"):
             if (folder / setting).exists():
                 (folder / setting).write_text((folder.parent / setting).read_text())
+
+
+def kill_below(name):
+    """Kills what is in the cgroups below it, which are containers, and says whether there was any."""
+    pids = set()
+    for top in folders(name)[:1]:
+        for folder, _, _ in list(os.walk(top))[1:]:
+            with contextlib.suppress(OSError):
+                pids.update(map(int, Path(folder, "cgroup.procs").read_text().split()))
+    # What this PID namespace cannot see is listed as 0.
+    for pid in pids - {0}:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(pids)
 
 
 def remove(name):

@@ -16,7 +16,10 @@ The stand-in does not imitate:
 - A private or read-only root file system, resource limits, OOM kills, capabilities or GPU devices.
 - Sidecars, postStart hooks, gRPC probes, log rotation, exec, attach and port-forward.
 - Events, but for FailedMount.
-No node has DNS, or addresses for Services.
+
+With `real_kubelet=True` there is also a node "real", on a real kubelet and containerd. It has this host's
+processors and memory, and 8 GPUs that are only counted. There `lab.image` is BusyBox and nothing else, and
+each pod has a network of its own too. No node has DNS, or addresses for Services.
 """
 
 import contextlib
@@ -26,7 +29,7 @@ import sys
 
 import httpx
 
-from tests.support.kubernetes import programs, site
+from tests.support.kubernetes import cgroups, programs, real_kubelet, site
 from tests.support.kubernetes.control_plane import ControlPlane
 from tests.support.kubernetes.network import private_network
 from tests.support.needs import need_root
@@ -55,14 +58,28 @@ class Lab:
         self._plane = ControlPlane(network)
         self.kubeconfig = self._plane.write_kubeconfig("admin", site.ADMIN_TOKEN)
 
-    def boot(self, real_kubelet, run_commands):
+    def boot(self, has_real_node, run_commands):
         self._plane.start()
+        if has_real_node:
+            real_kubelet.start(self.network, self._plane.parts_kubeconfig)
         settings = json.dumps({"folder": str(self.folder), "nodes": self.nodes, "run_commands": run_commands})
         self.network.spawn("stand-in", [sys.executable, "-m", "tests.support.kubernetes.stand_in", settings])
         for path in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
             self._await_object(f"/api/v1/namespaces/default/{path}")
         self.network.await_that((self.folder / "stand-in.socket").exists, "the stand-in kubelet")
+        if has_real_node:
+            self._advertise_real_gpus()
         self._await_nodes()
+
+    def _advertise_real_gpus(self):
+        """They are only counted. The kubelet makes them allocatable once it has seen them."""
+        path = f"/api/v1/nodes/{real_kubelet.NODE}"
+        self._await_object(path)
+        self.api("PATCH", f"{path}/status", {"status": {"capacity": {site.GPU: str(real_kubelet.GPUS)}}})
+        self.network.await_that(
+            lambda: site.GPU in self.api("GET", path)["status"]["allocatable"], "its GPUs"
+        )
+        self.nodes[real_kubelet.NODE] = real_kubelet.GPUS
 
     @contextlib.contextmanager
     def entered(self):
@@ -96,7 +113,7 @@ class Lab:
         return self._plane.write_kubeconfig(name, token["status"]["token"], namespace)
 
     def add_claim(self, namespace, name, folder):
-        """A bound PersistentVolumeClaim for a folder of this host. No pod is scheduled with an unbound one."""
+        """A bound PersistentVolumeClaim for a folder of this host. An unbound one keeps its pods waiting."""
         shared = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         size, volume_name = {"storage": "1Gi"}, f"{namespace}-{name}"
         volume = shared | {"capacity": size, "hostPath": {"path": str(folder)}}
@@ -139,6 +156,7 @@ class Lab:
         """No pods, none of their processes, and nodes that take work. All other objects stay."""
         self.network.await_that(self._delete_pods, "all pods to go")
         self._tell_stand_in("/reset")
+        self.network.await_that(lambda: not cgroups.kill_below(self.folder.name), "real containers to end")
         for node in self.api("GET", "/api/v1/nodes")["items"]:
             if node["spec"].get("unschedulable") or node["spec"].get("taints"):
                 opened = {"spec": {"unschedulable": None, "taints": None}}
