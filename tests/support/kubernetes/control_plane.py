@@ -95,6 +95,7 @@ class ControlPlane:
                 *(f"--service-account-private-key-file={self.key}", f"--root-ca-file={self.certificate}"),
                 f"--flex-volume-plugin-dir={self._folder}/flex",
                 *("--node-monitor-period=2s", "--node-eviction-rate=100"),
+                "--pvclaimbinder-sync-period=1s",
             ],
         )
 
@@ -111,6 +112,7 @@ class ControlPlane:
                 f"--service-account-signing-key-file={self.key}",
                 *(f"--token-auth-file={self._folder}/tokens.csv", "--authorization-mode=RBAC"),
                 *("--kubelet-preferred-address-types=InternalIP", "--allow-privileged"),
+                "--delete-collection-workers=16",
                 # This etcd sends no progress reports, without which a watch from no version fails.
                 "--feature-gates=WatchList=false",
             ],

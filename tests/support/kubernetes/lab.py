@@ -13,6 +13,8 @@ Each pod has an address, a host name and mounts of its own, and finds the lab at
 The stand-in does not imitate:
 - PID namespaces. Process ids are the host's, so a command with no handler dies of SIGTERM, which a real
   container's first process ignores.
+- A flaw of the kubelet's. A second delete with a shorter grace, or with none, does not hurry a real container
+  that is already stopping. Here it does.
 - A private or read-only root file system, resource limits, OOM kills, capabilities or GPU devices.
 - Sidecars, postStart hooks, gRPC probes, log rotation, exec, attach and port-forward.
 - Events, but for FailedMount.

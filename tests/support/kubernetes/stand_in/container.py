@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
+import secrets
 import signal
 import time
-import uuid
 
 from tests.support.kubernetes import site
 from tests.support.kubernetes.stand_in import probes
@@ -110,13 +110,14 @@ class Container:
 
     async def _run(self, variables):
         self._runs += 1
-        self._id, self.log = f"stand-in://{uuid.uuid4().hex}", Log()
+        self._id = f"containerd://{secrets.token_hex(32)}"
+        self.log = Log(self._id)
         try:
             if self.pod.runs_commands:
                 self.process = Process(self.pod, self.spec, variables, self.log)
             else:
                 self.process = NoProcess(self._is_init)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             message = f"unable to start container process: {error}"
             self._end(128, "StartError", message, "1970-01-01T00:00:00Z")
             return

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 
 from tests.support.kubernetes import site
@@ -13,7 +14,7 @@ async def variables_of(pod, container):
     for source in container.get("envFrom", ()):
         kind = "secret" if "secretRef" in source else "configMap"
         for key, value in (await contents(pod, kind, source[f"{kind}Ref"])).items():
-            variables[source.get("prefix", "") + key] = value.decode()
+            variables[source.get("prefix", "") + key] = os.fsdecode(value)
     for entry in container.get("env", ()):
         if "valueFrom" not in entry:
             variables[entry["name"]] = expand(entry.get("value", ""), variables)
@@ -71,5 +72,5 @@ async def _value_from(pod, source):
             if value is None and not reference.get("optional"):
                 holder = f"{kind[0].upper()}{kind[1:]} {pod.namespace}/{reference['name']}"
                 raise Refused(f"couldn't find key {reference['key']} in {holder}")
-            return None if value is None else value.decode()
+            return None if value is None else os.fsdecode(value)
     return field(pod, source)

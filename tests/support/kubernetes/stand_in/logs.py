@@ -11,7 +11,8 @@ from aiohttp import web
 class Log:
     """As with containerd, a line is seen only once it is whole or its stream has ended."""
 
-    def __init__(self):
+    def __init__(self, container_id):
+        self.container_id = container_id
         self.lines = []
         self.open_streams = 0
         self.grew = asyncio.Event()
@@ -43,6 +44,9 @@ class Log:
 async def serve(request, pod):
     query = request.query
     log = _chosen_log(pod, request.match_info["container"], query.get("previous") == "true")
+    if pod.has_ended and pod.is_deleted:
+        # Its containers are removed, whatever keeps its object. A kubelet says so with status 200.
+        return web.Response(text=f"unable to retrieve container logs for {log.container_id}")
     since_ns = _since_s(query) * 10**9
     room = int(query.get("limitBytes", 2**62))
     sent = max(0, len(log.lines) - int(query.get("tailLines", 2**62)))

@@ -43,6 +43,10 @@ class Pod:
         return self.kill_at < math.inf
 
     @property
+    def is_deleted(self):
+        return self._is_gone or "deletionTimestamp" in self.object["metadata"]
+
+    @property
     def holds_resources(self):
         return not (self.has_ended or self._is_gone)
 
@@ -55,7 +59,7 @@ class Pod:
     def discard(self):
         """With no grace at all."""
         self.is_discarded = True
-        self.hear(self.object, is_gone=True)
+        self._stop_within(0)
 
     def report(self):
         self._is_unreported = True
@@ -82,7 +86,7 @@ class Pod:
             if not self.was_refused:
                 group.create_task(self._enforce_deadline())
                 await self._run(group)
-        await self.until(lambda: self._is_gone or "deletionTimestamp" in self.object["metadata"])
+        await self.until(lambda: self.is_deleted)
         if not self._is_gone:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self.uid}}
             await self.api.attempt("DELETE", self.path, options)

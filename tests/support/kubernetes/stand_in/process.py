@@ -34,7 +34,7 @@ class Process:
             with self._mounts.entered():
                 sandbox.Mounts(pod.folder / "staging").furnish(binds, self._options["cwd"])
             self._main = self._start(command or site.IMAGE_COMMAND, stdout, stderr)
-        except OSError:
+        except (OSError, ValueError):
             self._mounts.close()
             raise
         finally:
