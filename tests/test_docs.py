@@ -30,6 +30,8 @@ def page_of(section):
     *_, package, module = section.__module__.split(".")
     if package == "clouds":
         return "clouds/azure.md" if module == "common" else f"clouds/{module}.md"
+    if module == "kubernetes":
+        return "kubernetes.md"
     return "cluster-spec.md" if module.startswith("cluster") else "specs.md"
 
 

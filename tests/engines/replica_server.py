@@ -6,7 +6,8 @@ import time
 
 with open("pids", "a") as pids:
     print(os.getpid(), file=pids)
-with socket.create_server(("127.0.0.1", int(os.environ["PORT"]))) as listener:
+address = os.environ.get("LISTEN_ON", "127.0.0.1"), int(os.environ["PORT"])
+with socket.create_server(address) as listener:
     while not os.path.exists("let-go"):
         connection, _ = listener.accept()
         with connection:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpupool.control import secrets
+from gpupool.control import on_kubernetes, secrets
 from gpupool.control.containers import check_container
 from gpupool.control.demands import ask_of
 from gpupool.control.endpoints.revisions import revision_of
 from gpupool.control.pool import Pool
 from gpupool.control.priorities import admitted_priority
-from gpupool.control.rights import require_project, require_trusted_with_owner, unix_user_for
+from gpupool.control.rights import require_project, require_trusted_with_owner
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.names import DEFAULT_PROJECT
 from gpupool.domain.role import Caller, Role
@@ -35,6 +35,8 @@ def admit(
         raise Conflict(
             "the pool only watches this cluster. An admin lets it run work with `gpupool cluster manage`"
         )
+    if pool.spec.engine == "kubernetes":
+        spec, inherited_env = on_kubernetes.with_image(pool.spec, spec), {}
     if spec.workdir is not None and not posixpath.isabs(spec.workdir):
         raise InvalidInput(f"workdir {spec.workdir!r} must be an absolute path on the server", ("workdir",))
     check_guarantee_exists(pool.spec, spec.guarantee)
@@ -44,7 +46,7 @@ def admit(
     require_project(pool.spec, caller, project, ("project",))
     require_trusted_with_owner(caller, owner)
     secrets.check_named(pool, project, spec)
-    unix_user = unix_user_for(pool.spec, caller.user, spec.guarantee, owner)
+    unix_user = on_kubernetes.runs_as(pool.spec, caller.user, spec.guarantee, owner)
     if unix_user is None:
         raise Forbidden(
             f"{caller.user} has no Unix user to run work as. "

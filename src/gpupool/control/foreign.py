@@ -28,9 +28,9 @@ def take_arrivals(pool: Pool, jobs: Mapping[str, ForeignJob]) -> None:
     for job in sorted(news, key=lambda job: not job.placements):
         known, owner = pool.foreign.get(job.id), owner_of(job.account, job.unix_user)
         foreigner = pool.foreign[job.id] = Foreigner(job, owner, priority_of(pool.spec, owner.team, job.qos))
-        demand = _demand_of(foreigner)
+        demand = demand_of(foreigner)
         if not job.placements:
-            if known is not None and _demand_of(known) != demand:
+            if known is not None and demand_of(known) != demand:
                 claims.drop(pool, job.id)
             claims.qualify(pool, demand, job.needs_only_room, job.is_vetted)
         elif known is None and (node := pool.nodes.get(job.placements[0].node)):
@@ -38,7 +38,7 @@ def take_arrivals(pool: Pool, jobs: Mapping[str, ForeignJob]) -> None:
             claims.seat(pool, Holding(demand, node.gpu_type, job.placements, Phase.RUNNING, since_ms))
     for job_id in (pool.stalls.keys() | pool.vettings.keys()) & pool.foreign.keys():
         if not (job := pool.foreign[job_id].job).placements:
-            claims.qualify(pool, _demand_of(pool.foreign[job_id]), job.needs_only_room, job.is_vetted)
+            claims.qualify(pool, demand_of(pool.foreign[job_id]), job.needs_only_room, job.is_vetted)
 
 
 def forget(pool: Pool, job_id: str) -> None:
@@ -55,7 +55,7 @@ def _run_of(job: ForeignJob) -> object:
     return (job.started_ms, job.placements, job.resistance) if job.placements else None
 
 
-def _demand_of(foreigner: Foreigner) -> Demand:
+def demand_of(foreigner: Foreigner) -> Demand:
     job = foreigner.job
     ask = Ask(
         team=foreigner.owner.team,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
-from gpupool.control import blocks, claims, foreign, launches, nodes, runs, scheduling, tickets, waiting
+from gpupool.control import blocks, claims, foreign, launches, nodes, pods, runs, scheduling, tickets, waiting
 from gpupool.control.endpoints.keeper import ReplicaKeeper
 from gpupool.control.flows import arrays, dependencies
 from gpupool.control.pool import Pool
@@ -16,7 +16,7 @@ from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
-from gpupool.engines.protocol import Engine, Launch, NodeOrder, Observation, Pin
+from gpupool.engines.protocol import Arrangement, Engine, Launch, NodeOrder, Observation, Orchestrator, Pin
 
 MARK_EVERY_MS = MINUTE_MS
 RETRY_AFTER_MS = SECOND_MS
@@ -33,6 +33,7 @@ class _Actions(NamedTuple):
     pins: list[Pin]
     victims: list[ForeignJob]
     orders: list[NodeOrder]
+    arrangement: Arrangement | None
 
 
 class ControlLoop:
@@ -48,6 +49,8 @@ class ControlLoop:
     ) -> None:
         self._pool = pool
         self._engine = engine
+        self._orchestrator = engine if isinstance(engine, Orchestrator) else None
+        self._foreign_pods = pods.ForeignPods(pool)
         self._gateway = gateway
         self._on_decided = on_decided
         self._keeper = ReplicaKeeper()
@@ -78,12 +81,18 @@ class ControlLoop:
     def _observe(self) -> Observation:
         if cluster := self._engine.cluster:
             cluster.steward(Stewardship() if self._pool.is_winding_down else self._pool.stewardship)
+        if self._orchestrator:
+            self._orchestrator.configure(self._pool.spec.kubernetes)
         return self._engine.observe()
 
     def _take(self, observation: Observation) -> None:
         """All that has left before all that has come, which may have the same GPUs."""
         pool = self._pool
         pool.silent_nodes, pool.engine_warnings = observation.silent_nodes, observation.warnings
+        if self._orchestrator:
+            pool.engine_has_work = self._orchestrator.has_traces()
+            self._take_pods(observation)
+            return
         pool.engine_has_work = bool(observation.runs)
         foreign.take_departures(pool, observation.foreign)
         blocks.take_departures(pool, observation.runs)
@@ -93,6 +102,15 @@ class ControlLoop:
             blocks.give_up_useless(pool)
             tickets.take_tickets(pool, observation.runs)
             foreign.take_arrivals(pool, observation.foreign)
+
+    def _take_pods(self, observation: Observation) -> None:
+        pool, last_look_ms = self._pool, self._pool.observed_ms
+        self._foreign_pods.take_departures(observation.foreign)
+        runs.take_reports(pool, observation.runs)
+        nodes.take_nodes(pool, observation)
+        blocks.give_up_useless(pool)
+        self._foreign_pods.take_arrivals(observation.foreign)
+        self._foreign_pods.record(observation.watching_since_ms, last_look_ms)
 
     def _mark(self, observation: Observation) -> None:
         self._pool.save_observed(max(self._pool.now_ms, observation.watching_since_ms))
@@ -162,6 +180,7 @@ class ControlLoop:
             claims.pins(pool) if is_cluster else [],
             foreign.victims(pool),
             appearance.orders(pool) if is_cluster else [],
+            pods.arrangement(pool) if self._orchestrator else None,
         )
 
     def _note_tried(self, tried: list[Launch]) -> None:
@@ -186,6 +205,8 @@ class ControlLoop:
         engine, cluster = self._engine, self._engine.cluster
         if cluster:
             cluster.order(actions.orders)
+        if self._orchestrator and actions.arrangement:
+            self._orchestrator.arrange(actions.arrangement)
         self._repairs.act()
         self._start(actions.launches)
         # A victim lets go of its GPUs here, and a moment later its fence is lifted.

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, closing, containers, foreign, secrets, waiting
+from gpupool.control import admission, blocks, closing, containers, foreign, on_kubernetes, secrets, waiting
 from gpupool.control.alerts.cursors import skip_history
 from gpupool.control.pool import Pool
 from gpupool.control.priorities import capped_priority
-from gpupool.control.rights import unix_user_for
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.specs.pool import PoolSpec
@@ -28,6 +27,8 @@ def check_unix_users(spec: PoolSpec, engine: EngineInfo, check_user: Callable[[s
         ),
     ]
     for field, unix_user in named:
+        if unix_user is None and engine.name == "kubernetes":
+            continue
         if unix_user is None:
             raise InvalidInput(f"in a shared pool, guarantee '{field[1]}' needs `run_as`: a Unix user", field)
         if engine.owner is not None and (field[0] == "users" or unix_user != engine.owner):
@@ -51,6 +52,8 @@ def check_fits(
         raise InvalidInput(
             f"engine '{spec.engine}' is not available: this pool runs on '{engine}'", ("engine",)
         )
+    if engine == "kubernetes":
+        on_kubernetes.check_whole_nodes(spec, nodes)
     _check_guarantee_sizes(spec, _gpus_by_type(nodes))
     return _place_blocks(spec, nodes, staying)
 
@@ -58,6 +61,8 @@ def check_fits(
 def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
     """Raises why the spec cannot be put in force, or returns warnings."""
     containers.check_runtime(spec, engine.owner)
+    if engine.name == "kubernetes":
+        on_kubernetes.check_namespace(pool.spec, spec)
     staying = blocks.survivors(pool, spec)
     usable = [node for node in pool.nodes.values() if node.is_managed or not pool.stewardship.manages]
     trial = check_fits(spec, engine.name, usable, staying)
@@ -69,7 +74,7 @@ def check(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> list[str]:
             containers.check_container(spec, workload.spec, engine.owner)
             if guarantee is not None:
                 admission.check_suits_guarantee(spec, trial, workload, guarantee)
-            if unix_user_for(spec, workload.user, guarantee, engine.owner) != workload.unix_user:
+            if on_kubernetes.runs_as(spec, workload.user, guarantee, engine.owner) != workload.unix_user:
                 raise InvalidInput(f"it would no longer run as Unix user {workload.unix_user}")
         except InvalidInput as refusal:
             raise Conflict(
@@ -107,6 +112,8 @@ def with_kept_settings(pool: Pool, spec: PoolSpec, engine: EngineInfo) -> PoolSp
         section = getattr(spec, key)
         if "mode" not in section.model_fields_set:
             kept[key] = section.model_copy(update={"mode": getattr(pool.spec, key).mode})
+    if "kubernetes" not in spec.model_fields_set:
+        kept["kubernetes"] = pool.spec.kubernetes
     spec = spec.model_copy(update=kept)
     return pool.groundwork.under(spec) if pool.groundwork else spec
 
@@ -204,6 +211,8 @@ def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
             )
     if pool.stewardship.manages and spec.eviction.mode == "observe":
         yield "eviction is in observe mode. `eviction: {mode: enforce}` ends that"
+    if spec.engine == "kubernetes":
+        yield from on_kubernetes.warnings(pool.spec, spec)
     yield from closing.warnings(pool, spec, _moves_hours(pool, spec))
     yield from secrets.missing_for(pool, spec)
     onprem = spec.provider.onprem

@@ -53,9 +53,11 @@ def _unclaim(pool: Pool, step: Unclaim) -> None:
 def _evict(pool: Pool, step: Evict) -> None:
     actor, detail = _blame(pool, step)
     if foreigner := pool.foreign.get(step.victim_id):
-        _record_eviction(pool, step, f"{step.victim_id}-{foreigner.job.started_ms}", foreigner.title)
-        fate = "requeued" if foreigner.job.resistance is Resistance.NONE else "only as the last resort"
-        pool.announce("evicted", foreigner.title, f"{detail}, and {fate}", actor)
+        if pool.is_on_cluster:
+            _record_eviction(pool, step, f"{step.victim_id}-{foreigner.job.started_ms}", foreigner.title)
+            is_requeued = foreigner.job.resistance is Resistance.NONE
+            detail += ", and requeued" if is_requeued else ", and only as the last resort"
+        pool.announce("evicted", foreigner.title, detail, actor)
         return
     run = _run_for(pool, step.victim_id)
     victim = pool.workloads[run.workload_id]

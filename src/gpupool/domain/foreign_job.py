@@ -1,4 +1,4 @@
-"""Work that people gave to the cluster directly, as with plain sbatch."""
+"""Work that people gave to the cluster directly, as with plain sbatch or kubectl."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 from gpupool.domain.node import Placement
 
 FOREIGN_PREFIX = "slurm-"
+POD_PREFIX = "pod-"
+FOREIGN_PREFIXES = (FOREIGN_PREFIX, POD_PREFIX)
 
 
 class Resistance(IntEnum):
@@ -16,6 +18,8 @@ class Resistance(IntEnum):
     """It cannot be requeued, so an eviction ends it."""
     TOTAL = 2
     """It is in a partition that the pool does not manage."""
+    SAVE_GUARANTEES = 3
+    """Another's pod, which gives way to nothing but a guarantee."""
 
 
 class ForeignJob(NamedTuple):
@@ -43,3 +47,5 @@ class ForeignJob(NamedTuple):
     """Nodes that it cannot use."""
     is_vetted: bool = True
     """The cluster has held it against every limit, which it does only at the head of its queue."""
+    project: str = ""
+    """What a pod's label names. Its `account` is its namespace."""

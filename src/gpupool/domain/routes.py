@@ -10,8 +10,10 @@ class ReplicaAddress:
     host: str
     port: int
     """Where the replica's own server listens: its `PORT`."""
-    lifeline_port: int
-    """Where its runner tells gateways whether `port` may be used."""
+    lifeline_port: int | None
+    """Where its runner tells gateways whether `port` may be used. A pod has none, and is probed instead."""
+    ready_path: str | None = None
+    """For that probe."""
 
 
 @dataclass(frozen=True, slots=True)

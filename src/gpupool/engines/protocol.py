@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from gpupool.domain.container import Container
 from gpupool.domain.finding import Finding
@@ -11,6 +11,7 @@ from gpupool.domain.history import History
 from gpupool.domain.node import Node, Placement
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport
+from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
 
@@ -138,6 +139,18 @@ class Charter:
 
 
 @dataclass(frozen=True, slots=True)
+class Arrangement:
+    """All that the pool wants of an orchestrator's nodes. Its earlier orders are undone."""
+
+    guarantees: Mapping[str, str]
+    """By node: the guarantee that has it, or is about to."""
+    cordons: Mapping[str, str]
+    """By node: why it is to take no more work."""
+    victims: frozenset[str]
+    """Foreign jobs that have to leave."""
+
+
+@dataclass(frozen=True, slots=True)
 class LogSource:
     workload_id: str
     run_id: str
@@ -203,6 +216,19 @@ class Cluster(Protocol):
         """The earliest time of which more has become known since the last call."""
 
 
+@runtime_checkable
+class Orchestrator(Protocol):
+    """The further duties of an engine on which the policy places the pool's work, and others run theirs."""
+
+    def configure(self, section: Kubernetes) -> None:
+        """Holds from the next observation on."""
+
+    def arrange(self, arrangement: Arrangement) -> None: ...
+
+    def has_traces(self) -> bool:
+        """Whether any pod or taint of the pool's is left."""
+
+
 class Engine(Protocol):
     """Every action can safely be repeated. Any call may raise `Unavailable`.
 
@@ -214,7 +240,7 @@ class Engine(Protocol):
 
     @property
     def cluster(self) -> Cluster | None:
-        """None if the policy places all work, and there is no other."""
+        """None if the policy places all of the pool's work."""
 
     def watch(self, wake: Callable[[], None]) -> None:
         """Call `wake`, from any thread, whenever `observe` may have news."""

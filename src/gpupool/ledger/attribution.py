@@ -22,6 +22,15 @@ def attribute(spec: PoolSpec, account: str, unix_user: str) -> Owner:
     return Owner(*_project_and_team(spec, account), users[0] if len(users) == 1 else unix_user)
 
 
+def attribute_pod(spec: PoolSpec, namespace: str, project: str, user: str) -> Owner:
+    """`project` and `user` are its labels'. A project that no team has is in the team of the namespace."""
+    for name, team in spec.teams.items():
+        if project in team.projects:
+            return Owner(project, name, user)
+    by_namespace, team_name = _by_account(spec, namespace)
+    return Owner(project or by_namespace, team_name, user)
+
+
 def known_priority(spec: PoolSpec, qos: str) -> Priority | None:
     return spec.slurm.qos.get(qos.lower()) or _BY_NAME.get(qos.lower())
 
@@ -38,6 +47,11 @@ def _project_and_team(spec: PoolSpec, account: str) -> tuple[str, str]:
     if not account or lowered.startswith(PREFIX):
         project = _own_project(spec, lowered)
         return project, spec.team_of(project) or DEFAULT_TEAM
+    return _by_account(spec, account)
+
+
+def _by_account(spec: PoolSpec, account: str) -> tuple[str, str]:
+    lowered = account.lower()
     for name, team in spec.teams.items():
         for project in team.projects:
             if project.lower() == lowered:

@@ -30,6 +30,8 @@ def ground_for(newcomer: Standing, victim: Standing) -> Ground | None:
     ask, other = newcomer.ask, victim.ask
     if other.resistance is Resistance.TOTAL:
         return None
+    if other.resistance is Resistance.SAVE_GUARANTEES and ask.priority != BLOCK:
+        return None
     same_team = ask.team == other.team
     if ask.priority > other.priority:
         if ask.priority == BLOCK:

@@ -147,7 +147,7 @@ def _stop_work(parts: Parts, caller: Caller) -> None:
             parts.plane.stop_all(caller)
         time.sleep(_STOP_POLL_S)
     pool, gives_up_s = parts.plane.pool, time.monotonic() + _HOLDERS_LEAVE_S
-    pool.is_winding_down = pool.is_on_cluster
+    pool.is_winding_down = pool.spec.engine != "local"
     while pool.is_winding_down and time.monotonic() < gives_up_s:
         parts.loop_thread.settle()
         if not pool.engine_has_work:

@@ -64,6 +64,8 @@ class Settings:
     gateway_key: str | None = None
     dcgm_exporter: str | None = None
     groundwork: str | None = None
+    kubernetes: dict[str, str | None] | None = None
+    """How the cluster is reached, which has to be known before the policy is loaded."""
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
@@ -109,6 +111,8 @@ def _engine(request: UpRequest, settings: Settings) -> str:
     spec = request.policy.spec if request.policy else None
     if request.virtual_gpus or (settings.virtual_gpus and not request.joins):
         return "local"
+    if getattr(spec, "engine", None) == "kubernetes" and not request.joins:
+        return "kubernetes"
     is_on_slurm = request.joins or request.groundwork or getattr(spec, "engine", None) == "slurm"
     return "slurm" if is_on_slurm else settings.engine
 
@@ -118,6 +122,8 @@ def _exporter_url(text: str, settings: Settings) -> str | None:
         return None
     if settings.virtual_gpus:
         raise InvalidInput("virtual GPUs have no readings. Leave out --dcgm-exporter")
+    if settings.engine == "kubernetes":
+        raise InvalidInput("a pool on Kubernetes takes no GPU readings. Leave out --dcgm-exporter")
     if settings.engine != "local":
         raise InvalidInput("each node reads its own exporter. Give --dcgm-exporter to `gpupool agent` there")
     return checked_exporter_url(text)

@@ -69,13 +69,14 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     service = occupancy.service_account(home, chosen.service_user) if chosen.service_user else None
     serving = running_gateway(home.gateway)
     tls = None if stop_work else _checked_tls(chosen, request, is_serving=serving is not None)
-    footing = _footing(home, chosen, stack)
+    footing = _footing(home, chosen, request, stack)
     chosen = footing.settings
     with _located(request):
         policy = _policy_of(request, chosen.engine)
         if footing.nodes is not None and policy is not None:
             policy_change.check_fits(policy, chosen.engine, footing.nodes)
-        _check_unix_users(policy or PoolSpec(), owner, chosen.service_user)
+        if chosen.engine != "kubernetes":
+            _check_unix_users(policy or PoolSpec(), owner, chosen.service_user)
     listener = stack.enter_context(listen(chosen.host, 0 if stop_work else chosen.port, "--host or --port"))
 
     occupancy.occupy(home, service)
@@ -110,7 +111,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     machines = home.machines if chosen.virtual_gpus else None
     repairs = Repairs(pool, engine, loop_thread.wake, partial(provider_of, pool, machines))
     loop = ControlLoop(pool, engine, keeper.link, books.notice_changes if books else lambda: None, repairs)
-    with suppress(Unavailable) if books and not is_new else nullcontext():
+    with suppress(Unavailable) if chosen.engine != "local" and not is_new else nullcontext():
         loop.catch_up()
     if stop_work:
         plane.stop_all(owner)
@@ -175,9 +176,13 @@ def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool
     return tls
 
 
-def _footing(home: Home, chosen: settings.Settings, stack: ExitStack) -> Footing:
+def _footing(home: Home, chosen: settings.Settings, request: UpRequest, stack: ExitStack) -> Footing:
     if chosen.engine == "local":
         return LocalFooting(home, chosen)
+    if chosen.engine == "kubernetes":
+        from gpupool.server.kubernetes_footing import KubernetesFooting
+
+        return KubernetesFooting(home, chosen, request)
     from gpupool.server.slurm_footing import SlurmFooting
 
     return SlurmFooting(home, chosen, stack)

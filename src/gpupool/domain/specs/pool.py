@@ -33,6 +33,7 @@ from gpupool.domain.specs.fields import (
     lower_case,
 )
 from gpupool.domain.specs.health import Health
+from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.specs.provider import ProviderSpec
 from gpupool.domain.units import MINUTE_MS
 
@@ -198,6 +199,7 @@ class PoolSpec(Section):
     health: Health = Health()
     provider: ProviderSpec = ProviderSpec()
     slurm: Slurm = Slurm()
+    kubernetes: Kubernetes = Kubernetes.model_validate({})
     alerts: dict[Name, AlertChannel] = Field(default_factory=dict, max_length=MAX_ALERT_CHANNELS)
 
     @field_validator("timezone")

@@ -1,0 +1,1 @@
+"""What admission by the pool costs on Kubernetes, against the bare scheduler."""
