@@ -16,7 +16,7 @@ from gpupool.policy.seating import seat
 from tests.simulation.world import make_nodes
 from tests.support.bench_pool import Bench
 
-NONE, LAST_RESORT, TOTAL = Resistance
+NONE, LAST_RESORT, TOTAL = Resistance.NONE, Resistance.LAST_RESORT, Resistance.TOTAL
 
 
 class ClusterBench(Bench):

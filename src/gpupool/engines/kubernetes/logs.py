@@ -21,6 +21,7 @@ from gpupool.runner.log import KEEP_BYTES, Log
 _FRESH_S = 0.25
 _COPY_EVERY_S = 30.0
 _SILENCE_S = 10
+_OPENING_S = 5
 _NANOSECONDS = 10**9
 
 
@@ -62,7 +63,7 @@ class LogCopy:
         if not self._lock.acquire(timeout=_SILENCE_S):
             raise Unavailable(f"the log of pod {pod.name} is still being copied")
         try:
-            if not self._is_whole:
+            if not self._is_whole and (pod.state.running or pod.state.terminated or pod.last_exit):
                 self._copy(pod, {}, _SILENCE_S, lambda: None)
                 self._is_whole = pod.is_over
         finally:
@@ -72,7 +73,8 @@ class LogCopy:
 
     def follow(self, pod: Pod) -> None:
         """For a pod that is being deleted: its kubelet drops the log soon after its last line."""
-        if self._is_followed or pod.state.running is None:
+        # Also if it does not seem to run yet, since its status lags.
+        if self._is_followed or pod.node is None:
             return
         self._is_followed, is_open = True, threading.Event()
 
@@ -83,7 +85,7 @@ class LogCopy:
             is_open.set()
 
         threading.Thread(target=to_its_end, name="kubernetes-log", daemon=True).start()
-        is_open.wait(1.0)
+        is_open.wait(_OPENING_S)
 
     def note(self, message: str) -> None:
         """For a pod that never ran."""
@@ -98,18 +100,16 @@ class LogCopy:
             self._place_path.unlink(missing_ok=True)
 
     def _copy(self, pod: Pod, query: dict[str, str], silence_s: float, on_open: Callable[[], None]) -> None:
-        if pod.container is None or not (pod.state.running or pod.state.terminated or pod.last_exit):
-            return
-        place = self._read_place()
-        queries = [{"previous": "true"}] * (pod.container.restartCount > place.restarts) + [query]
+        place, restarts = self._read_place(), pod.container.restartCount if pod.container else 0
+        queries = [{"previous": "true"}] * (restarts > place.restarts) + [query]
         for one in queries:
             since = datetime.fromtimestamp(place.stamp_ns // _NANOSECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             asked = {"container": marks.CONTAINER, "timestamps": "true", "sinceTime": since, **one}
             path = f"api/v1/namespaces/{pod.namespace}/pods/{pod.name}/log"
-            # It is refused once the container or the pod has gone.
+            # It is refused before the container has started, and once the pod has gone.
             with suppress(Refused), self._api.stream(path, asked, silence_s) as lines:
                 if one is query:
-                    place.restarts = pod.container.restartCount
+                    place.restarts = restarts
                     on_open()
                 self._append(lines, place)
 

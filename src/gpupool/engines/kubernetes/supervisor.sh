@@ -39,10 +39,14 @@ dismiss() {
         case $gp_told in *" $gp_one "*) continue ;; esac
         read -r gp_stat <"/proc/$gp_one/stat" || continue
         set -- ${gp_stat##*") "}
-        case $gp_members in *" $2 "*) [ "$3" = "$gp_group" ] || continue ;; esac
-        kill -TERM "$gp_one"
+        if [ "$3" != "$gp_group" ]; then
+            case $gp_members in *" $2 "*) continue ;; esac
+            kill -TERM "$gp_one"
+        fi
         gp_told="$gp_told$gp_one "
     done
+    # All at once, or a shell could see its child die, and finish, before its own signal comes.
+    [ -z "$gp_group" ] || kill -TERM 0
     gp_group=
     [ "$gp_members" != ' ' ] || is_alive
 }
