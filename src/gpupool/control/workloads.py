@@ -123,6 +123,8 @@ def find(pool: Pool, caller: Caller, reference: str, project: str | None = None)
         choices = ", ".join(f"{one.id} in {one.project}" for one in named)
         raise InvalidInput(f"several projects have a '{reference}': {choices}. Give the id, or --project")
     if not named and (foreigner := find_foreign(pool, reference)):
+        if pool.spec.engine == "kubernetes":
+            raise InvalidInput(f"{foreigner.title} is a pod that the pool did not make. Use kubectl for it")
         number = foreigner.job.id.removeprefix(FOREIGN_PREFIX)
         raise InvalidInput(
             f"{foreigner.title} was submitted straight to Slurm. `scancel {number}` stops it, "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
+from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu
 from gpupool.reports.tables import printable
 from gpupool.reports.wording import UNKNOWN, counted
@@ -101,7 +101,7 @@ def _state(gpu: LiveGpu) -> str:
 
 
 def _holder(gpu: LiveGpu) -> str:
-    if gpu.workload_id and gpu.workload_id.startswith(FOREIGN_PREFIX):
+    if gpu.workload_id and gpu.workload_id.startswith(FOREIGN_PREFIXES):
         return f"{gpu.workload_id} {gpu.workload}"
     return gpu.workload or "-"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
+from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.views import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.reports.tables import cell, facts, printable, state_cell, table
 from gpupool.reports.traffic import traffic_facts
@@ -96,7 +96,7 @@ def efficiency_facts(efficiency: Efficiency) -> list[tuple[str, str]]:
 
 
 def _note(workload: WorkloadInfo) -> str:
-    if workload.id.startswith(FOREIGN_PREFIX):  # its name need not be unique, so commands take only its id
+    if workload.id.startswith(FOREIGN_PREFIXES):  # its name need not be unique, so commands take only its id
         return ": ".join(filter(None, [workload.id, workload.reason]))
     if workload.estimated_start_at:
         return f"{workload.reason}; {expected_start(workload.estimated_start_at)}"

@@ -15,7 +15,7 @@ from gpupool.console.visit import MemberVisit, Values, Visit
 from gpupool.control import keys, listing, restarts
 from gpupool.control.log_tail import LogFollower
 from gpupool.domain.errors import Conflict, InvalidInput
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
+from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.selection import EventSelection, Window, WorkSelection
 from gpupool.domain.views import LogPage, WorkloadDetail
 from gpupool.reports.traffic import traffic_facts
@@ -49,7 +49,7 @@ def workload_page(visit: Visit, name: str) -> Response:
     plane, caller = visit.plane, visit.caller
     first = plane.show(caller, name)
     unused = [first]
-    is_own = visit.may_act_on(first.project) and not first.id.startswith(FOREIGN_PREFIX)
+    is_own = visit.may_act_on(first.project) and not first.id.startswith(FOREIGN_PREFIXES)
 
     def gather() -> Values:
         work = unused.pop() if unused else plane.show(caller, first.id)
