@@ -191,3 +191,16 @@ def test_a_toleration_cannot_be_added_later(rig):
 def test_the_api_server_accepts_the_control_planes_manifest(rig):
     made = rig.lab.kubectl("apply", "--dry-run=server", "-o", "name", "-f", MANIFESTS / "control-plane.yaml")
     assert made.split() == ["configmap/gpupool", "service/gpupool", "statefulset.apps/gpupool"]
+
+
+def test_an_array_with_a_setup_runs_in_turns_before_the_job_that_waits_for_it(rig, tmp_path):
+    marks = "export MARK=$(echo task)-$GPUPOOL_ARRAY_INDEX"
+    with rig.pool(tmp_path) as pool:
+        job(pool, "many", "echo $MARK", array=3, max_parallel=2, setup=marks)
+        job(pool, "last", "true", after="many")
+        pool.until("last", 120, state="succeeded")
+        assert [pool.log(f"many+{index}") for index in range(3)] == [f"task-{index}\n" for index in range(3)]
+        course = [(one.kind, one.subject) for one in pool.client.events(after=0)]
+        ends = [course.index(("succeeded", f"many+{index}")) for index in range(3)]
+        assert min(ends[:2]) < course.index(("started", "many+2"))
+        assert max(ends) < course.index(("started", "last"))

@@ -93,6 +93,17 @@ def test_a_reboot_stands_in_for_a_reset_that_cannot_be_had(local):
     assert world.provider.deeds == [("reboot", "n1")]
 
 
+def test_a_reboot_that_is_over_before_its_provider_answers_is_on_record(local):
+    world = local()
+    world.repairs._errands._spawn = lambda call: None
+    world.fail("n1", "xid-79")
+    world.advance(MINUTE_MS)
+    world.power_off("n1")
+    world.machines["n1"].boots_ms = world.now_ms + BOOT_MS
+    world.advance(BOOT_MS + MINUTE_MS)
+    assert "rebooted before its provider had answered" in said(world, "repair", "n1")
+
+
 def test_a_machine_that_does_not_boot_is_replaced(fleet):
     world = fleet()
     world.machines["n1"].can_boot = False

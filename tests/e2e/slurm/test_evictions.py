@@ -75,8 +75,10 @@ def test_a_replica_takes_the_cheapest_plain_job_whose_dependent_stays_waiting(sl
 @only_22
 @nodes(1, 3)
 def test_jobs_that_an_eviction_would_end_are_the_last_resort(slurm_pool):
-    pool, lab = slurm_pool.up({"teams": TEAMS}), slurm_pool.lab
-    fragile = lab.sbatch("alice", "--gres=gpu:1", "-q", "low", "--no-requeue")
+    # Bob's are within quota, or the sturdy one would evict them as soon as it could start again.
+    teams = {"product": TEAMS["product"], "owners": {"accounts": ["vision"], "quota": 2}}
+    pool, lab = slurm_pool.up({"teams": teams}), slurm_pool.lab
+    fragile = lab.sbatch("bob", "--gres=gpu:1", "-q", "low", "--no-requeue")
     sturdy = lab.sbatch("alice", "--gres=gpu:1", "-q", "high")
     salloc = [*lab.prefix("bob"), "salloc", "--gres=gpu:1", "-q", "normal", "-J", "shell", "sleep", "600"]
     with subprocess.Popen(salloc, stdin=subprocess.DEVNULL) as shell:

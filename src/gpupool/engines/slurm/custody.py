@@ -49,6 +49,8 @@ class Custody:
     def look(self, rows: Sequence[NodeRow], stewardship: Stewardship, site: Site) -> None:
         # A node shows its reservation only after some seconds.
         has_any = self._fences.nodes or self.has_traces or any(row.is_reserved for row in rows)
+        # Soperator undrains a node into a reservation.
+        has_any = has_any or bool(self._soperator.causes)
         is_due = has_any or self.attempts.is_in_doubt or stewardship != self._read_under
         reservations = read_reservations(self._commands) if is_due else []
         self._read_under, self.attempts.is_in_doubt = stewardship, False
