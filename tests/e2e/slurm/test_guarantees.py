@@ -114,6 +114,8 @@ def test_a_flood_never_lands_on_a_guaranteed_gpu(slurm_pool):
             eventually(lambda: _standings(pool) == ["guaranteed"] * 2, "both replicas in the guarantee", 60)
             flood.goes_on()
             caller.goes_on()
+            # How many have run by now depends on the machine's pace.
+            eventually(lambda: pool.client.verify().checks[0].examined > 20, "more of the flood to run", 60)
     finally:
         flood.is_done.set()
         flood.join()

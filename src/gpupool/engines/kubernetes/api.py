@@ -12,7 +12,7 @@ from lightkube import ApiError, Client, ConfigError, KubeConfig
 from lightkube.config import client_adapter
 from lightkube.config.kubeconfig import SingleConfig
 
-from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
+from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.printable import printable
 
 _TIMEOUT_S = 15.0
@@ -21,7 +21,7 @@ _LEAVING_S = 2.0
 _LACKS_RIGHTS = re.compile("cannot [a-z]+ resource|looking up service account|not yet ready")
 
 
-class Refused(PoolError):
+class Refused(Conflict):
     """The API server has understood, and would say the same again."""
 
     def __init__(self, status: int, message: str) -> None:
