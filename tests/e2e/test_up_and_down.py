@@ -55,6 +55,7 @@ def test_the_examples_on_a_server_that_nvml_describes(fresh):
 def test_in_the_foreground_ctrl_c_stops_only_the_control_plane(fresh):
     with fresh.started("up", "--virtual-gpus", "1x2", *FREE_PORTS, "--json") as up:
         assert "Ctrl-C stops its control plane" in up.stderr.readline()
+        assert up.stderr.readline().startswith("The console is at http:")
         hold(fresh, "goes-on")
         printed, said = press_ctrl_c(up)
     assert (up.returncode, json.loads(printed)["pid"]) == (0, up.pid)
