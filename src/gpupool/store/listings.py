@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, or_, select
 from gpupool.domain.event import Event
 from gpupool.domain.selection import EventSelection, Window, WorkSelection
 from gpupool.domain.workload import Workload
-from gpupool.store.rows import from_row, workload_from_row
+from gpupool.store.rows import from_rows, workload_from_row
 from gpupool.store.schema import events, workloads
 
 
@@ -53,7 +53,7 @@ class Listings:
             query = query.where(columns.id < wanted.before)
         with self._transaction() as connection:
             rows = connection.execute(query.order_by(columns.id.desc()).limit(count))
-            return [from_row(row, Event) for row in rows.mappings()]
+            return from_rows(rows, Event)
 
     def event_kinds(self) -> list[str]:
         """By stepping through the index, where DISTINCT would read all of it."""

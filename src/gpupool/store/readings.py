@@ -20,7 +20,7 @@ from gpupool.ledger.facts import Span
 from gpupool.ledger.node_clock import NodeClock
 from gpupool.ledger.samples import GpuSample, Sample
 from gpupool.store import ledger, pages
-from gpupool.store.rows import from_row
+from gpupool.store.rows import from_rows
 from gpupool.store.schema import activity, node_clocks, runs, samples, spans, tickets
 
 _AMOUNTS = (*PEAKS, *SUMS)
@@ -138,13 +138,13 @@ class ReadingStore:
 
     def run(self, run_id: str) -> Run | None:
         with self._transaction() as connection:
-            row = connection.execute(select(runs).where(runs.c.id == run_id)).mappings().first()
-            return None if row is None else from_row(row, Run)
+            found = from_rows(connection.execute(select(runs).where(runs.c.id == run_id)), Run)
+            return found[0] if found else None
 
     def tickets(self, ids: Collection[str]) -> list[Ticket]:
         with self._transaction() as connection:
             queries = (select(tickets).where(tickets.c.id.in_(batch)) for batch in ledger.batches(ids))
-            return [from_row(row, Ticket) for one in queries for row in connection.execute(one).mappings()]
+            return [ticket for one in queries for ticket in from_rows(connection.execute(one), Ticket)]
 
 
 def _effort(amounts: Sequence[int]) -> Effort:

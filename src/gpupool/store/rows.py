@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Result, RowMapping
+from sqlalchemy import Result
 
 from gpupool.domain.priority import Priority
 from gpupool.domain.rollout import Rollout
@@ -25,12 +25,8 @@ def to_row(record: object) -> dict[str, Any]:
     return row
 
 
-def from_row(row: RowMapping, kind: type[_Record]) -> _Record:
-    # Column names are a subclass of str, which msgspec refuses as keys.
-    return msgspec.convert({str(name): value for name, value in row.items()}, kind)
-
-
 def named(result: Result[*tuple[Any, ...]]) -> list[dict[str, Any]]:
+    # Column names are a subclass of str, which msgspec refuses as keys.
     names = list(map(str, result.keys()))
     return [dict(zip(names, row, strict=True)) for row in result.all()]
 
