@@ -85,7 +85,7 @@ $(BIN)/pip:
 
 # Compiling the cloud SDKs would take minutes, and little of them is used.
 .venv/.dev: .venv/.product
-	$(INSTALL) ".[dev,kubernetes,mcp]"
+	$(INSTALL) ".[dev,kubernetes,mcp,postgresql]"
 	$(INSTALL) ".[aws,azure,digitalocean,gcp,nebius,oci]" --no-compile
 	touch $@
 
