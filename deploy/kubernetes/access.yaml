@@ -25,6 +25,8 @@ metadata: {name: gpupool, namespace: gpupool-work}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # Uploads, `shell`, `exec` and `forward`.
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 ---

@@ -89,6 +89,10 @@ class Home:
         return self.control / "plans"
 
     @property
+    def uploads(self) -> Path:
+        return self.control / "uploads"
+
+    @property
     def health(self) -> Path:
         """How far the kernel log of each node of a local pool has been reported."""
         return self.control / "health"

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.e2e.work import Caller
+from tests.support.laptop import Laptop, work_a_day
 from tests.support.live_pool import FREE_PORTS, LivePool
 from tests.support.podman import IMAGE, podman_host
 from tests.support.unix_users import SHARED_GID, UIDS
@@ -103,3 +104,8 @@ def test_a_link_does_not_lead_out_of_what_is_allowed(pool, host, ana):
     (host.world.home("alice") / "link").symlink_to("/etc")
     done = ana("run", "--image", IMAGE, "--mount", "link:/x:ro", "--", "true", status=126)
     assert "do not let /etc, where it leads, be read" in done.stdout
+
+
+def test_an_upload_a_shell_and_a_port_are_inside_the_container(pool, host):
+    laptop = Laptop(pool, host.world.scratch / "laptop", "ana", "member")
+    work_a_day(laptop, pool, "httpd -f -p", "--image", IMAGE, "--upload")

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gpupool.client.streams import follow
 from gpupool.domain.container import Allowance, Container, Mount
+from gpupool.domain.visit import Wanted
 from gpupool.engines.local.inventory import GpuDevice, virtual_nodes
 from gpupool.engines.local.start_request import container_spec
 from gpupool.runner.command import CannotStart
@@ -63,6 +65,23 @@ def told(tmp_path):
 
     yield run
     bench.clean_up()
+
+
+def test_a_visit_enters_a_container_that_has_no_exec_of_its_own(local, enroot):
+    launch = local.start(
+        "echo up; sleep 600", container=enroot, secrets=SECRETS, env={"LD_PRELOAD": "/image.so"}
+    )
+    local.until(launch, lambda _: "up\n" in local.log(launch))
+    said, wanted = (
+        [],
+        Wanted(("sh", "-c", 'echo "$TOKEN $LD_PRELOAD"; pwd; ls /work/root/etc/rc /usr; exit 4')),
+    )
+    with local.engine.visit(local.source(launch), wanted) as stream:
+        assert follow(stream, lambda _, data: said.append(data)) == 4
+    assert set(b"".join(said).decode().splitlines()) == {
+        *f"{SECRETS['TOKEN']} /image.so".splitlines(),
+        *("/srv", "/work/root/etc/rc", "ls: /usr: No such file or directory"),
+    }
 
 
 def test_enroot_imports_starts_stops_and_removes(local, enroot):

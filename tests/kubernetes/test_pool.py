@@ -55,7 +55,7 @@ def test_jobs_run_give_way_and_outlast_the_control_plane(rig, tmp_path):
     with rig.pool(tmp_path) as pool:
         status = pool.client.status()
         assert (status.engine, status.gpus, status.shared, status.warnings) == ("kubernetes", 12, True, [])
-        done = pool.gpupool("run", "--", "sh", "-c", "id -u; exit 3", status=3)
+        done = pool.gpupool("run", "--no-upload", "--", "sh", "-c", "id -u; exit 3", status=3)
         assert done.stdout == "1000\n"
 
         job(pool, "typo", "true", image="localhost/none:1")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from gpupool.agent.kept_key import KeptKey
 from gpupool.engines.slurm.seal import NotTheirs, OtherKey, unseal
-from gpupool.runner.slurm.peers import peer_uid
+from gpupool.runner.peers import peer_uid
 from gpupool.runner.slurm.unsealing import NOT_YET, OPENED, REFUSED
 
 MOST_CALLS_OF_A_USER = 4

@@ -50,7 +50,10 @@ class Gate:
         headers = Headers(scope=scope)
         try:
             scope["caller"] = self._authenticate(bearer_token(headers))
-            unread = [{"type": "http.request", "body": await read_body(headers, receive)}]
+            is_streamed = scope["type"] == "websocket" or _is_an_upload(scope)
+            unread = (
+                [] if is_streamed else [{"type": "http.request", "body": await read_body(headers, receive)}]
+            )
         except PoolError as error:
             return await refusal_of(error)(scope, receive, send)
 
@@ -58,6 +61,11 @@ class Gate:
             return unread.pop() if unread else await receive()
 
         return await self._app(scope, replay, send)
+
+
+def _is_an_upload(scope: Scope) -> bool:
+    """Its route reads the body itself, up to a limit of its own."""
+    return bool(scope["method"] == "PUT" and scope["path"].startswith("/api/v1/uploads/"))
 
 
 def bearer_token(headers: Headers) -> str:

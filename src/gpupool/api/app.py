@@ -16,7 +16,9 @@ from gpupool.api import (
     reliability_routes,
     secret_routes,
     telemetry_routes,
+    upload_routes,
     usage_routes,
+    visit_routes,
     workload_routes,
 )
 from gpupool.api.access import LIVENESS_PATH, Anyone, Gate
@@ -60,6 +62,8 @@ def _router() -> APIRouter:
         pool_routes,
         node_routes,
         workload_routes,
+        upload_routes,
+        visit_routes,
         usage_routes,
         reliability_routes,
         telemetry_routes,

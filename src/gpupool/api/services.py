@@ -6,12 +6,15 @@ from fastapi import Depends, Request
 
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool_views import Whereabouts
+from gpupool.control.remote.service import Remote
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Caller
 
 
 class Process(Protocol):
     """The process that the API is served by."""
+
+    remote: Remote
 
     def whereabouts(self) -> Whereabouts: ...
 

@@ -20,7 +20,7 @@ _WORDS = {
 }
 _SAFE = re.compile(r"[\w.+-]+")
 """The shell reads whatever is offered as a word of the command."""
-_OF_WORKLOADS = ("show", "logs", "wait", "stop", "restart", "rollback")
+_OF_WORKLOADS = ("show", "logs", "wait", "stop", "restart", "rollback", "exec", "forward")
 
 _Offer = Callable[[click.Context], Iterable[str]]
 
@@ -61,7 +61,9 @@ def _offer_for(path: tuple[str, ...], parameter: click.Parameter) -> _Offer | No
     name, is_argument = parameter.name or "", isinstance(parameter, click.Argument)
     if name == "pool" or (is_argument and path in (("login",), ("logout",))):
         return _logins
-    if name in ("after", "after_any", "endpoint") or (is_argument and path[0] in _OF_WORKLOADS):
+    if name in ("after", "after_any", "endpoint") or (
+        name == "name" and is_argument and path[0] in _OF_WORKLOADS
+    ):
         return _workloads
     if name == "node" or (is_argument and path[0] == "node"):
         return lambda _: (node.name for node in _client().nodes())

@@ -26,17 +26,27 @@ def print_log(
         sys.stderr if to_stderr else sys.stdout, detail, is_of_one_node=node is not None and node.isdigit()
     )
     workload: WorkloadInfo = detail
-    said = None
+    teller = Teller()
     for page in client.logs(workload.id, follow=follow, node=node, attempt=attempt):
         workload = page.workload
         for chunk in page.chunks:
             printer.write(chunk)
-        is_news = workload.reason_code != said and workload.reason_code not in _NOT_WORTH_SAYING
-        if follow and is_news and workload.ended_at is None:
-            tell(f"gpupool: {workload.name} is {workload.state}: {workload.reason}{_estimate(workload)}")
-        said = workload.reason_code
+        if follow:
+            teller.tell_news(workload)
     printer.finish()
     return workload
+
+
+class Teller:
+    """Says why a workload waits or stops, each time that changes."""
+
+    def __init__(self) -> None:
+        self._said: str | None = None
+
+    def tell_news(self, workload: WorkloadInfo) -> None:
+        if workload.reason_code not in (self._said, *_NOT_WORTH_SAYING) and workload.ended_at is None:
+            tell(f"gpupool: {workload.name} is {workload.state}: {workload.reason}{_estimate(workload)}")
+        self._said = workload.reason_code
 
 
 def _estimate(workload: WorkloadInfo) -> str:

@@ -25,6 +25,7 @@ from gpupool.cli import (
     submit,
     top,
     usage,
+    visits,
     workloads,
 )
 from gpupool.domain.errors import InvalidInput, PoolError
@@ -83,6 +84,7 @@ for _command in (
         submit.apply,
         submit.run,
     ),
+    *(visits.shell, visits.execute, visits.forward),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
     *(pool.nodes, node.node, top.top, pool.events, alerts.alerts, diagnose.diagnose),

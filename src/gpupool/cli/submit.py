@@ -1,22 +1,20 @@
 """`apply` and `run`."""
 
-import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpupool.cli.terminal import connect, json_option, print_json, tell, warn
+from gpupool.cli.job_options import as_written, job_options, submit_job
+from gpupool.cli.places import Places, Written
+from gpupool.cli.terminal import connect, json_option, print_json, tell, transport, warn
 from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
     from gpupool.domain.views import Applied
     from gpupool.readers.spec_file import WrittenSpec
-
-_INHERITED = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
-"""So that `python` means in a run what it means in the shell that submits it."""
 
 
 @click.command()
@@ -42,13 +40,14 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
     _refuse_company_for_a_pool(specs)
     _refuse_repeats(specs)
     client, specs = connect(), in_order_of_dependencies(specs)
+    places = Places(transport(), is_a_trial=dry_run)
     names = [written.spec.name for written in specs if written.spec.name] if len(specs) > 1 else []
     if len(specs) > 1 and not dry_run:
         for written in specs:
-            _apply(client, written, True, again, names)
+            _apply(client, places, written, True, again, names)
     results = []
     for written in specs:
-        results.append(result := _apply(client, written, dry_run, again, names))
+        results.append(result := _apply(client, places, written, dry_run, again, names))
         warn(result.warnings)
         if not as_json:
             print(_describe(result), flush=True)
@@ -59,54 +58,28 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- CMD...", nargs=-1)
 @click.option("--name", help="Default: made from the program's name.")
-@click.option("--gpus", metavar="[TYPE:]N", help="On each node. Default: 1.")
+@job_options
 @click.option("--nodes", type=int, metavar="N", help="Default: 1.")
-@click.option("--cpus", metavar="N", help="On each node. Default: the GPUs' share.")
-@click.option("--memory", metavar="64G", help="Default: the GPUs' share.")
-@click.option("--project", help="Default: your only one.")
-@click.option("--priority", help="low, normal (the default), high or serving.")
-@click.option("--guarantee", help="Run in this guarantee while it has room.")
-@click.option("--grace", metavar="30s", help="Time to save after SIGTERM.")
-@click.option("--time-limit", metavar="3d", help="For each run. Default: none.")
 @click.option("--progress-timeout", metavar="30m", help="Restart it after so long with no output or save.")
+@click.option("--idle-timeout", metavar="1h", help="Stop it after so long with no visit and no busy GPU.")
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
 @click.option("--array", metavar="N|A-B", help="Run so many tasks, each with its GPUPOOL_ARRAY_INDEX.")
 @click.option("--max-parallel", type=int, metavar="N", help="Of an array's tasks. Default: all.")
 @click.option("--after", metavar="NAME", multiple=True, help="Wait until this has succeeded, or is ready.")
 @click.option("--after-any", metavar="NAME", multiple=True, help="Wait until this has ended, however.")
-@click.option("--setup", metavar="CMD", help="Run this under sh -c first, on each node.")
 @click.option("--ray", is_flag=True, default=None, help="Run it against a Ray cluster of the job's nodes.")
-@click.option("--image", help="Run in a container of this image.")
-@click.option("--mount", "mounts", metavar="SOURCE[:TARGET][:ro]", multiple=True, help="Show it a folder.")
-@click.option("--workdir", metavar="FOLDER", help="Default: this one, or the image's own.")
-@click.option("--env", "-e", metavar="NAME[=VALUE]", multiple=True, help="Set a variable, or pass yours on.")
 @click.option("--detach", "-d", is_flag=True, help="Print the job's id and return.")
 @click.option("--json", "as_json", is_flag=True, help="Print the job as JSON; its log goes to stderr.")
-def run(
-    command: tuple[str, ...],
-    image: str | None,
-    mounts: tuple[str, ...],
-    workdir: str | None,
-    env: tuple[str, ...],
-    detach: bool,
-    as_json: bool,
-    **keys: object,
-) -> None:
+def run(command: tuple[str, ...], detach: bool, as_json: bool, **options: Any) -> None:
     """Run a job, follow its log, and exit with its status.
 
     Ctrl-C detaches, and the job goes on.
     """
-    if not command and image is None:
+    if not command and options["image"] is None:
         raise click.UsageError("Missing argument '-- CMD...'.")
-    is_a_line = len(command) == 1 and " " in command[0] and not os.path.exists(command[0])
-    spec = {key: value for key, value in keys.items() if value not in (None, ())} | {
-        "command": command[0] if is_a_line else command,
-        **_places(image, mounts, workdir, None),
-        "env": dict(map(_variable, env)),
-    }
     client = connect()
-    job = client.submit(spec, inherited_env=_inherited_env(image))
+    job = submit_job(client, options | {"command": as_written(command)})
     if detach:
         tell(f"job {job.name} is submitted. Follow it with: gpupool logs -f {job.name}")
         print_json(job) if as_json else print(job.id)
@@ -152,21 +125,21 @@ def _refuse_repeats(specs: list["WrittenSpec"]) -> None:
 
 
 def _apply(
-    client: "Client", written: "WrittenSpec", dry_run: bool, again: bool, names: list[str]
+    client: "Client", places: Places, written: "WrittenSpec", dry_run: bool, again: bool, names: list[str]
 ) -> "Applied":
     from gpupool.readers.spec_order import prerequisites
 
     spec = written.spec
-    if spec.kind == "pool":
-        # The pool keeps some settings that a file does not mention.
-        document = spec.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"kind": "pool"}
-        inherited_env = {}
-    else:
-        document = spec.document() | _places(spec.image, spec.mounts, spec.workdir, written.folder)
-        inherited_env = _inherited_env(spec.image)
     with written.located():
         if spec.name is None:
             raise InvalidInput("`name` is missing. Applying a job twice does nothing, so it needs one")
+        if spec.kind == "pool":
+            # The pool keeps some settings that a file does not mention.
+            document = spec.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"kind": "pool"}
+            inherited_env = {}
+        else:
+            where = Written(spec.image, spec.mounts, spec.workdir, spec.upload, written.folder)
+            document, inherited_env = spec.document() | places.keys(where), places.inherited_env(where)
         alongside = [name for name in prerequisites(spec) if name in names]
         return client.apply(
             document, dry_run=dry_run, again=again, alongside=alongside, inherited_env=inherited_env
@@ -181,33 +154,3 @@ def _describe(result: "Applied") -> str:
     if workload is not None and workload.state == "waiting" and workload.reason_code != "starting":
         return f"{line}; it waits: {workload.reason}"
     return line
-
-
-def _places(
-    image: str | None, mounts: tuple[str, ...], workdir: str | None, base: Path | None
-) -> dict[str, object]:
-    """The host's paths are made absolute. A container's working folder is none of them."""
-    parted = (mount.partition(":") for mount in mounts)
-    return {
-        "image": image,
-        "mounts": [(source and _absolute(source, base)) + colon + rest for source, colon, rest in parted],
-        "workdir": workdir if image else _absolute(workdir or ".", base),
-    }
-
-
-def _absolute(path: str, base: Path | None) -> str:
-    try:
-        return os.path.abspath(os.path.join(base or "", os.path.expanduser(path)))
-    except FileNotFoundError:
-        raise InvalidInput("the current folder no longer exists. Change to one that does") from None
-
-
-def _variable(written: str) -> tuple[str, str]:
-    name, has_value, value = written.partition("=")
-    if not has_value and name not in os.environ:
-        raise InvalidInput(f"--env {name}: it is not set in this shell. Write --env {name}=VALUE")
-    return name, value if has_value else os.environ[name]
-
-
-def _inherited_env(image: str | None) -> dict[str, str]:
-    return {} if image else {name: os.environ[name] for name in _INHERITED if name in os.environ}

@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from gpupool.client.client import Client
+    from gpupool.client.transport import Transport
     from gpupool.domain.errors import Unavailable
 
 _UNLIMITED_WIDTH = 10_000
+_TIMEOUT_S = 120.0
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 name_argument = click.argument("name")
@@ -22,6 +24,12 @@ def connect() -> "Client":
     from gpupool.client.client import Client
 
     return Client(on_outage=say_outage)
+
+
+def transport() -> "Transport":
+    from gpupool.client.transport import Transport
+
+    return Transport(None, None, None, _TIMEOUT_S)
 
 
 def say_outage(error: "Unavailable") -> None:

@@ -7,14 +7,13 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import quote
 
 import msgspec
 
-from gpupool.client.transport import Transport
+from gpupool.client.transport import Transport, segment
 from gpupool.domain import views
 from gpupool.domain.alert_views import AlertDelivery
-from gpupool.domain.errors import NotFound, PoolError, Unavailable
+from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.finding import Finding
 from gpupool.home import Home
 
@@ -85,7 +84,7 @@ class Client:
     ) -> "NodeDetail":
         from gpupool.domain.node_views import NodeDetail
 
-        return self._call(NodeDetail, method, f"/nodes/{_segment(name)}{action}", body=body)
+        return self._call(NodeDetail, method, f"/nodes/{segment(name)}{action}", body=body)
 
     def gpus(self, *, idle: bool = False, limit: int | None = None) -> "GpuSnapshot":
         """Every GPU now, or only those that are held and idle. Past `limit`: breaches, then the idlest."""
@@ -122,27 +121,36 @@ class Client:
         body = {"spec": {"kind": "job", **spec}, "inherited_env": dict(inherited_env or {})}
         return self._call(views.WorkloadInfo, "POST", "/jobs", body=body)
 
+    def upload(self, folder: str | os.PathLike[str]) -> str:
+        """Sends a folder, less what git would ignore. Work with the answer as its `upload` runs in a copy."""
+        from gpupool.client import packing, remote
+
+        with packing.packed(Path(folder)) as archive:
+            if not remote.pool_has(self._transport, archive):
+                remote.send(self._transport, archive)
+        return archive.id
+
     def workloads(self, *, ended: int = 0, project: str | None = None) -> list[views.WorkloadInfo]:
         """The live ones, and this many of those that ended last."""
         return self._call(list[views.WorkloadInfo], "GET", "/workloads", {"ended": ended, "project": project})
 
     def show(self, name: str, *, project: str | None = None) -> views.WorkloadDetail:
-        return self._call(views.WorkloadDetail, "GET", f"/workloads/{_segment(name)}", {"project": project})
+        return self._call(views.WorkloadDetail, "GET", f"/workloads/{segment(name)}", {"project": project})
 
     def stop(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
         """Returns while its runs may still be using their grace."""
         return self._call(
-            views.WorkloadInfo, "POST", f"/workloads/{_segment(name)}/stop", {"project": project}
+            views.WorkloadInfo, "POST", f"/workloads/{segment(name)}/stop", {"project": project}
         )
 
     def restart(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
         """Replaces an endpoint's replicas one by one, requeues a running job, or starts what has ended."""
-        path = f"/workloads/{_segment(name)}/restart"
+        path = f"/workloads/{segment(name)}/restart"
         return self._call(views.WorkloadInfo, "POST", path, {"project": project})
 
     def rollback(self, name: str, *, project: str | None = None) -> views.WorkloadInfo:
         """Undoes an endpoint's update that is under way, or else goes back to the version before."""
-        path = f"/workloads/{_segment(name)}/rollback"
+        path = f"/workloads/{segment(name)}/rollback"
         return self._call(views.WorkloadInfo, "POST", path, {"project": project})
 
     def wait(
@@ -173,7 +181,7 @@ class Client:
     ) -> views.LogPage:
         """`node` is a name or a rank. `attempt` counts runs from 1, or back from -1."""
         query = {"project": project, "cursor": cursor, "node": node, "attempt": attempt}
-        return self._call(views.LogPage, "GET", f"/workloads/{_segment(name)}/logs", query)
+        return self._call(views.LogPage, "GET", f"/workloads/{segment(name)}/logs", query)
 
     def logs(
         self,
@@ -273,7 +281,7 @@ class Client:
         return self._call(list[views.TokenInfo], "GET", "/tokens")
 
     def revoke_token(self, token_id: str) -> views.TokenInfo:
-        return self._call(views.TokenInfo, "DELETE", f"/tokens/{_segment(token_id)}")
+        return self._call(views.TokenInfo, "DELETE", f"/tokens/{segment(token_id)}")
 
     def sign_in_link(self) -> str:
         """It signs one browser in to the console with this client's rights, within ten minutes."""
@@ -300,14 +308,14 @@ class Client:
         return self._call(list[views.KeyInfo], "GET", "/keys")
 
     def revoke_key(self, key_id: str) -> views.KeyInfo:
-        return self._call(views.KeyInfo, "DELETE", f"/keys/{_segment(key_id)}")
+        return self._call(views.KeyInfo, "DELETE", f"/keys/{segment(key_id)}")
 
     def set_secret(
         self, name: str, value: str, *, project: str | None = None, control_plane: bool = False
     ) -> views.SecretInfo:
         """Runs that start from now on get this value. No method gives it back."""
         body = {"value": value, "project": project, "control_plane": control_plane}
-        return self._call(views.SecretInfo, "PUT", f"/secrets/{_segment(name)}", body=body)
+        return self._call(views.SecretInfo, "PUT", f"/secrets/{segment(name)}", body=body)
 
     def secrets(self, *, project: str | None = None) -> list[views.SecretInfo]:
         return self._call(list[views.SecretInfo], "GET", "/secrets", {"project": project})
@@ -316,7 +324,7 @@ class Client:
         self, name: str, *, project: str | None = None, control_plane: bool = False
     ) -> views.SecretInfo:
         query = {"project": project, "control_plane": control_plane}
-        return self._call(views.SecretInfo, "DELETE", f"/secrets/{_segment(name)}", query)
+        return self._call(views.SecretInfo, "DELETE", f"/secrets/{segment(name)}", query)
 
     def send_test_alert(self, channel: str | None = None) -> list[AlertDelivery]:
         """To every channel, unless one is named."""
@@ -366,9 +374,3 @@ class Client:
             return msgspec.json.decode(answer, type=kind)
         except msgspec.DecodeError as error:
             raise PoolError(f"the answer is not one that a pool of this version gives: {error}") from None
-
-
-def _segment(name: str) -> str:
-    if not name.strip(".") or "/" in name:
-        raise NotFound(f"nothing is called {name!r}")
-    return quote(name, safe="", errors="replace")

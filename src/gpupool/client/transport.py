@@ -1,15 +1,18 @@
 """One HTTP request to a pool. It uses the standard library, since importing more would slow every command."""
 
 import http.client
+import io
 import json
 import os
 import re
+import socket
 import ssl
-from collections.abc import Mapping
-from urllib.parse import urlencode, urlsplit
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from urllib.parse import quote, urlencode, urlsplit
 
 from gpupool.client.logins import LOCAL, Login, chosen_login
-from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated, Unavailable
+from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
 from gpupool.home import Home
 
 
@@ -43,32 +46,70 @@ class Transport:
     def request(
         self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
     ) -> bytes:
+        """`body` is sent as JSON, unless it is an open file of gzip."""
+        url, target, headers = self._prepare(path, query)
+        payload: io.BufferedIOBase | str | None
+        if isinstance(body, io.BufferedIOBase):
+            size = os.fstat(body.fileno()).st_size
+            payload, headers = (
+                body,
+                headers | {"Content-Type": "application/gzip", "Content-Length": str(size)},
+            )
+        else:
+            payload = None if body is None else json.dumps(body, default=str)
+            headers |= {"Content-Type": "application/json"}
+        with closing(self._connection(url)) as connection, _reaching(url):
+            connection.connect()
+            # A refusal can come before the body has gone.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                connection.request(method, target, payload, headers)
+            response = connection.getresponse()
+            answer = response.read()
+        if response.status >= 300:
+            raise self._refusal(url, response.status, answer)
+        return answer
+
+    def stream(self, path: str, query: Mapping[str, object]) -> socket.socket:
+        """A WebSocket, as a stream of `domain.frames`."""
+        from gpupool.client import websocket
+
+        url, target, headers = self._prepare(path, query)
+        with ExitStack() as on_failure, _reaching(url):
+            connection = on_failure.enter_context(closing(self._connection(url)))
+            connection.request("GET", target, headers=headers | websocket.upgrade_headers())
+            # Unbuffered, so that what follows the head stays in the socket.
+            response = http.client.HTTPResponse(connection.sock)
+            response.fp.close()
+            response.fp = connection.sock.makefile("rb", buffering=0)  # type: ignore[assignment]
+            with closing(response):
+                response.begin()
+                if response.status != http.client.SWITCHING_PROTOCOLS:
+                    answer = b"".join(iter(lambda: response.read(65536), b""))
+                    raise self._refusal(url, response.status, answer)
+            close = on_failure.pop_all().close
+            return websocket.carry(
+                connection.sock,
+                b"",
+                lambda kind, data: [kind + data],
+                lambda one: [(one[:1], one[1:])],
+                close,
+            )
+
+    def _prepare(self, path: str, query: Mapping[str, object] | None) -> tuple[str, str, dict[str, str]]:
         url, token = self.locate()
         given = urlencode(
             {key: value for key, value in (query or {}).items() if value is not None}, errors="replace"
         )
         target = f"{urlsplit(url).path.rstrip('/')}/api/v1{path}" + (f"?{given}" if given else "")
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        connection = self._connection(url)
-        try:
-            connection.request(
-                method, target, None if body is None else json.dumps(body, default=str), headers
-            )
-            response = connection.getresponse()
-            answer = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise Unavailable(f"cannot reach the pool at {url}: {cause}") from None
-        finally:
-            connection.close()
-        if response.status == Unauthenticated.http_status and self._token is None:
-            raise Unauthenticated(
+        return url, target, {"Authorization": f"Bearer {token}"}
+
+    def _refusal(self, url: str, status: int, answer: bytes) -> PoolError:
+        if status == Unauthenticated.http_status and self._token is None:
+            return Unauthenticated(
                 f"the pool no longer takes the token in {self.home.admin_token}. "
                 "`gpupool down` and then `gpupool up` make a new one, and work goes on meanwhile"
             )
-        if response.status >= 300:
-            raise _refusal(url, response.status, answer)
-        return answer
+        return _refusal(url, status, answer)
 
     def locate(self) -> tuple[str, str]:
         """Looked up for each request, so that a client follows its pool through a restart."""
@@ -122,6 +163,21 @@ class Transport:
         except ValueError:
             pass
         raise InvalidInput(f"{url!r} is not a pool's address. Write it like http://127.0.0.1:8470")
+
+
+def segment(name: str) -> str:
+    if not name.strip(".") or "/" in name:
+        raise NotFound(f"nothing is called {name!r}")
+    return quote(name, safe="", errors="replace")
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, http.client.HTTPException) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise Unavailable(f"cannot reach the pool at {url}: {cause}") from None
 
 
 def _trust(authority: str | None) -> ssl.SSLContext:

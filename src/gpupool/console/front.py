@@ -31,10 +31,10 @@ class Front:
             if path != LIVENESS_PATH:
                 headers = Headers(scope=scope)
                 self._check_host(headers.get("host", ""))
-                self._check_site(scope["method"], headers)
+                self._check_site(scope.get("method", "GET"), headers)
         except Forbidden as error:
             return await refusal_of(error)(scope, receive, send)
-        is_api = path in _API_PATHS or f"{path}/".startswith("/api/")
+        is_api = scope["type"] == "websocket" or path in _API_PATHS or f"{path}/".startswith("/api/")
         return await (self._api if is_api else self._console)(scope, receive, send)
 
     def _check_host(self, host: str) -> None:

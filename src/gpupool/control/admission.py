@@ -37,6 +37,10 @@ def admit(
         )
     if pool.spec.engine == "kubernetes":
         spec, inherited_env = on_kubernetes.with_image(pool.spec, spec), {}
+    if spec.upload is True:
+        raise InvalidInput(
+            "upload: only `gpupool run` and `apply` have a folder to send. Give an id", ("upload",)
+        )
     if spec.workdir is not None and not posixpath.isabs(spec.workdir):
         raise InvalidInput(f"workdir {spec.workdir!r} must be an absolute path on the server", ("workdir",))
     check_guarantee_exists(pool.spec, spec.guarantee)

@@ -7,7 +7,7 @@ from gpupool.control import runs, secrets
 from gpupool.control.containers import container_of
 from gpupool.control.demands import ask_of
 from gpupool.control.pool import Pool
-from gpupool.control.wrappers.wrapping import with_ray, with_setup
+from gpupool.control.wrappers.wrapping import with_ray, with_setup, with_upload
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.specs.work import JobSpec
@@ -58,7 +58,8 @@ def _wrapped(pool: Pool, workload: Workload, launch: Launch) -> Launch:
     spec = workload.spec
     if isinstance(spec, JobSpec) and spec.ray:
         launch = with_ray(launch, spec.gpus.gpus, pool.random_hex(32))
-    return with_setup(launch, spec.setup) if spec.setup else launch
+    launch = with_setup(launch, spec.setup) if spec.setup else launch
+    return with_upload(launch, spec.upload_id, workload.array_id or workload.id) if spec.upload_id else launch
 
 
 def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:

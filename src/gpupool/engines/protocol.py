@@ -1,5 +1,6 @@
 """The one contract between the control loop and whatever runs the work."""
 
+import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
@@ -14,6 +15,7 @@ from gpupool.domain.report import RunReport
 from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.visit import Wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,8 @@ class Launch:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Variables that win over `env`. No file, command line or record of the engine's may show them."""
     container: Container | None = None
+    uploads_id: str | None = None
+    """Its tasks get a folder for uploads, which all launches with this id share where they can."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,7 +238,7 @@ class Orchestrator(Protocol):
 class Engine(Protocol):
     """Every action can safely be repeated. Any call may raise `Unavailable`.
 
-    `read_log` and `check_user` may be called from any thread; the rest from one thread at a time.
+    `read_log`, `visit` and `check_user` may be called from any thread; the rest from one thread at a time.
     """
 
     @property
@@ -269,6 +273,12 @@ class Engine(Protocol):
 
     def read_log(self, source: LogSource, offset: int, limit: int) -> LogPiece:
         """At most `limit` bytes. A log that does not exist yet is empty."""
+
+    def visit(self, task: LogSource, wanted: Wanted) -> socket.socket:
+        """A stream of `domain.frames`, after the request. Closing it hangs up.
+
+        The command has the task's user, GPUs, variables, folder and container, and ends with the task.
+        """
 
     def close(self) -> None:
         """Let go of the engine. Work goes on."""

@@ -44,6 +44,7 @@ class Command:
         on_gone: Callable[[], None],
     ) -> None:
         self._pid = _spawn(spec, log_fd)
+        self._spec = spec
         self._on_exit = on_exit
         self._on_gone = on_gone
         self._sweep_timer = loop.timer(self._sweep)
@@ -52,6 +53,13 @@ class Command:
         self._is_killing = False
         self._terminated: set[tuple[int, int]] = set()
         self.has_exited = False
+
+    @property
+    def is_running(self) -> bool:
+        return not self._is_terminating
+
+    def beside(self, command: list[str], terminal: str | None) -> tuple[list[str], dict[str, str], str]:
+        return command, self._spec["env"] | ({"TERM": terminal} if terminal else {}), self._spec["workdir"]
 
     def processes(self) -> list[Process]:
         return own_descendants()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpupool.domain.upload import FOLDER_VARIABLE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -64,5 +66,6 @@ def master_variables(address: str, port: int, is_here: bool) -> dict[str, str]:
     }
 
 
-def task_variables(workdir: str, checkpoint_dir: str, marker: str) -> dict[str, str]:
-    return {"PWD": workdir, "GPUPOOL_CHECKPOINT_DIR": checkpoint_dir, MARKER_VARIABLE: marker}
+def task_variables(workdir: str, checkpoint_dir: str, uploads_dir: str | None, marker: str) -> dict[str, str]:
+    uploads = {FOLDER_VARIABLE: uploads_dir} if uploads_dir else {}
+    return {"PWD": workdir, "GPUPOOL_CHECKPOINT_DIR": checkpoint_dir, **uploads, MARKER_VARIABLE: marker}

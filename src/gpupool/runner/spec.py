@@ -3,7 +3,18 @@
 The runner imports this module only for type checking: `typing` alone would double its start time.
 """
 
+from collections.abc import Callable
 from typing import NotRequired, TypedDict
+
+Setting = Callable[[list[str], str | None], tuple[list[str], dict[str, str], str]]
+"""From a command and its kind of terminal: the words, variables and folder that run it beside a task's."""
+
+
+class DoorSpec(TypedDict):
+    fd: int
+    """Already listening."""
+    key: str | None
+    """Where anyone could connect, a visitor must be the task's user, and send this first."""
 
 
 class ServiceSpec(TypedDict):
@@ -51,3 +62,5 @@ class TaskSpec(TypedDict):
     is_subreaper: bool
     """The parent set it before exec, which spares the runner loading ctypes."""
     container: NotRequired[ContainerSpec | None]
+    door: NotRequired[DoorSpec | None]
+    uploads_dir: NotRequired[str | None]

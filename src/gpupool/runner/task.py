@@ -9,6 +9,7 @@ import marshal
 import os
 
 from gpupool.runner.command import CANNOT_RUN, CannotStart, Command
+from gpupool.runner.door import Door
 from gpupool.runner.log import Log
 from gpupool.runner.loop import Loop, now_ms
 from gpupool.runner.spool import Spool
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpupool.runner.containers.command import ContainerCommand
-    from gpupool.runner.spec import TaskSpec
+    from gpupool.runner.spec import Setting, TaskSpec
 else:
     import _signal as signal
 
@@ -44,6 +45,7 @@ class Task:
         self._ticks = 0
         self._saved_mtime_ns = 0
         self._tick_timer = self._loop.timer(self._tick)
+        self._door = Door(loop, door, self._setting) if (door := spec.get("door")) else None
 
     def start(self) -> None:
         if self._is_stopping:
@@ -66,6 +68,10 @@ class Task:
         else:
             self._command = Command(self._loop, self._spec, self._log.fd, self._on_exit, self._on_gone)
             self._on_start()
+
+    def _setting(self) -> Setting | None:
+        command = self._command
+        return command.beside if command and command.is_running and not self._is_stopping else None
 
     def _on_start(self) -> None:
         if "started_ms" not in self._spool.status:
@@ -126,6 +132,9 @@ class Task:
         self._look_for_checkpoint()
         self._log.trim()
         self._tick_timer.cancel()
+        if self._door:
+            self._door.close()
+            self._door = None
         self._spool.finish()
         self._on_finished()
 
@@ -162,6 +171,11 @@ def new_task(loop: Loop, spec: TaskSpec, spool: Spool, log: Log, on_finished: Ca
     return Task(loop, spec, spool, log, on_finished)
 
 
+def create_folders(spec: TaskSpec) -> None:
+    for folder in filter(None, (spec["checkpoint_dir"], spec.get("uploads_dir"))):
+        os.makedirs(folder, 0o700, exist_ok=True)
+
+
 def main(spec_fd: int) -> None:
     with open(spec_fd, "rb") as file:
         spec: TaskSpec = marshal.loads(file.read())
@@ -169,7 +183,7 @@ def main(spec_fd: int) -> None:
     spool = Spool(spec["spool_fd"])
     try:
         log = Log(spec["log_path"], spec["log_keep_bytes"])
-        os.makedirs(spec["checkpoint_dir"], 0o700, exist_ok=True)
+        create_folders(spec)
     except OSError as error:
         spool.finish(exit_code=CANNOT_RUN, problem=f"cannot create {error.filename}: {error.strerror}")
         return

@@ -17,8 +17,10 @@ from gpupool.console.front import Front, own_names
 from gpupool.console.services import Console
 from gpupool.control import credentials, secrets
 from gpupool.control.pool_views import Whereabouts, pool_status
+from gpupool.control.remote.service import Remote
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated
+from gpupool.domain.frames import MAX_FRAME_BYTES
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.views import PoolStatus
 from gpupool.gateway.process import RunningGateway
@@ -40,6 +42,8 @@ def serve(home: Home, request: UpRequest, on_ready: Callable[[PoolStatus, list[s
         parts = start(home, request, stack)
         process = _Process(parts, home)
         stack.callback(process.console.close)
+        stack.callback(process.remote.close)
+        process.remote.start()
         _leave_admin_token(home, parts)
         write_private(home.address, f"{process.url}\n".encode())
         stack.callback(home.address.unlink, missing_ok=True)
@@ -61,6 +65,8 @@ class _Process:
         host, port = parts.listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        plane, wake = parts.plane, parts.loop_thread.wake
+        self.remote = Remote(plane.pool, plane.engine, plane.telemetry.sink.latest, home.uploads, wake)
         self.console = Console(parts.plane, self, home.plans)
         apps = create_app(parts.plane, self), create_console(self.console)
         config = uvicorn.Config(
@@ -69,7 +75,11 @@ class _Process:
             log_level="warning",
             access_log=False,
             lifespan="off",
-            ws="none",
+            ws="wsproto",
+            ws_max_size=MAX_FRAME_BYTES,
+            # A visitor whose output is held up, as by a pager, answers no ping.
+            ws_ping_timeout=None,
+            ws_per_message_deflate=False,
             proxy_headers=False,
             timeout_graceful_shutdown=5,
         )
@@ -112,6 +122,7 @@ class _Process:
             *plane.traffic.warnings(),
             *secrets.warnings(plane.pool),
             *self._parts.alerts.warnings(),
+            *self.remote.warnings(),
         ]
 
     def agent_contact(self) -> AgentContact | None:

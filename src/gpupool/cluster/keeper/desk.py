@@ -24,7 +24,7 @@ from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, PoolError
 from gpupool.providers.keeper_link import refusal
 from gpupool.providers.protocol import Request
-from gpupool.runner.slurm.peers import peer_uid
+from gpupool.runner.peers import peer_uid
 
 _LONGEST_QUESTION_BYTES = 16 << 20
 _HELD_FOR_S = 10.0

@@ -1,4 +1,4 @@
-"""A launch with its `setup` and its Ray cluster. What users wrote is only ever an argument."""
+"""The scripts around a launch's command, and around a visit's. What users wrote is only ever an argument."""
 
 from dataclasses import replace
 from functools import cache
@@ -6,6 +6,30 @@ from pathlib import Path
 
 from gpupool.engines.protocol import Launch
 from gpupool.runner.environment import SHARES_VARIABLE
+
+_FOLDER_NAME_CHARS = 16
+_TELL_FAILURE = 'printf %s "$2" >"$GPUPOOL_UPLOADS/.failed-$1-$GPUPOOL_NODE_RANK"'
+
+
+def with_upload(launch: Launch, upload_id: str, uploads_id: str) -> Launch:
+    command = visiting(launch.command, upload_id, launch.run_id)
+    return replace(launch, command=command, uploads_id=uploads_id)
+
+
+def visiting(command: tuple[str, ...], upload_id: str | None, run_id: str) -> tuple[str, ...]:
+    if upload_id is None:
+        return "/bin/sh", "-c", _text("run_program.sh"), "gpupool", *command
+    script = _text("enter_upload.sh") + _text("run_program.sh")
+    return "/bin/sh", "-c", script, "gpupool", upload_id[:_FOLDER_NAME_CHARS], run_id, *command
+
+
+def receiving(upload_id: str) -> tuple[str, ...]:
+    return "/bin/sh", "-c", _text("receive_upload.sh"), "gpupool", upload_id[:_FOLDER_NAME_CHARS]
+
+
+def giving_up(run_id: str, problem: str) -> tuple[str, ...]:
+    """Ends a task's wait for its upload."""
+    return "/bin/sh", "-c", _TELL_FAILURE, "gpupool", run_id, problem
 
 
 def with_setup(launch: Launch, setup: str) -> Launch:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gpupool.domain import upload
 from gpupool.domain.container import CHECKPOINT_FOLDER, Allowance, Mount, is_within, unsafe_character
 from gpupool.domain.specs.fields import OneOrMany, Section, lower_case
 
@@ -13,7 +14,7 @@ _IMAGE_NAME = re.compile(
     r"(docker://)?([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?[/#])?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*"
     r"(:[A-Za-z0-9_][A-Za-z0-9._-]{0,127})?(@sha256:[0-9a-f]{64})?"
 )
-_RESERVED_TARGETS = (CHECKPOINT_FOLDER, "/proc", "/sys")
+_RESERVED_TARGETS = (CHECKPOINT_FOLDER, upload.CONTAINER_FOLDER, "/proc", "/sys")
 _Path = Annotated[str, Field(max_length=4096)]
 
 

@@ -1,9 +1,11 @@
 """Jobs, and what they share with endpoints."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
+from gpupool.domain import upload
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.containers import Image, Mounts
 from gpupool.domain.specs.fields import (
@@ -31,7 +33,7 @@ _SET_BY_THE_POOL = {
             *("CUDA_DEVICE_ORDER", "MASTER_ADDR", "MASTER_PORT"),
             *("GPUPOOL_ID", "GPUPOOL_NAME", "GPUPOOL_NODE", "GPUPOOL_NODE_RANK", "GPUPOOL_NNODES"),
             *("GPUPOOL_RESTARTS", "GPUPOOL_CHECKPOINT_DIR", "GPUPOOL_TASK", "GPUPOOL_REPLICA_KEY"),
-            *("GPUPOOL_ARRAY_ID", "GPUPOOL_ARRAY_INDEX", "GPUPOOL_ARRAY_SIZE"),
+            *("GPUPOOL_ARRAY_ID", "GPUPOOL_ARRAY_INDEX", "GPUPOOL_ARRAY_SIZE", upload.FOLDER_VARIABLE),
             *("PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE"),
             *("PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_LOCAL_ADDR"),
         ),
@@ -39,7 +41,7 @@ _SET_BY_THE_POOL = {
     ),
 }
 
-
+_FLAG = TypeAdapter(bool)
 _Others = Annotated[tuple[Label, ...], OneOrMany, Field(max_length=1000)]
 
 
@@ -57,6 +59,8 @@ class WorkSpec(Section):
     """Empty only with an image, whose entrypoint then runs."""
     setup: Text | None = None
     workdir: Text | None = None
+    upload: bool | str | None = None
+    """An upload's id. In a file it is true or false, and the command puts the id in its place."""
     env: dict[Variable, Text] = Field({}, max_length=1000)
     secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
     grace_ms: DurationMs = Field(30 * SECOND_MS, alias="grace")
@@ -71,6 +75,16 @@ class WorkSpec(Section):
         if words and not str(words[0]).strip():
             raise ValueError("the command is empty")
         return command
+
+    @field_validator("upload", mode="before")
+    @classmethod
+    def _check_upload(cls, written: object) -> object:
+        if isinstance(written, str) and re.fullmatch(upload.ID_PATTERN, written):
+            return written
+        try:
+            return _FLAG.validate_python(written)
+        except ValidationError:
+            raise ValueError("expected true or false. `workdir` says which folder it is") from None
 
     @field_validator("secrets")
     @classmethod
@@ -100,10 +114,16 @@ class WorkSpec(Section):
             if "command" in self.model_fields_set:
                 raise InvalidInput("command: the command is empty", ("command",))
             raise InvalidInput("`command` is missing")
-        for key in ("setup", "ray"):
+        for key in ("setup", "ray", "upload"):
             if getattr(self, key, None) and not self.command:
                 raise InvalidInput(f"{key}: an image's entrypoint cannot follow it. Add a `command`", (key,))
+        if self.upload and self.workdir is not None and (self.image or self.upload_id):
+            raise InvalidInput("workdir: it runs in its upload. Leave one of the two out", ("workdir",))
         return self
+
+    @property
+    def upload_id(self) -> str | None:
+        return self.upload if isinstance(self.upload, str) else None
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -117,6 +137,7 @@ class JobSpec(WorkSpec):
     on_eviction: Annotated[Literal["requeue", "stop"], BeforeValidator(lower_case)] = "requeue"
     time_limit_ms: DurationMs | None = Field(None, alias="time_limit")
     progress_timeout_ms: DurationMs | None = Field(None, alias="progress_timeout")
+    idle_timeout_ms: DurationMs | None = Field(None, alias="idle_timeout")
     retries: int = Field(0, ge=0, le=1000)
     ray: bool = False
     array: Indices | None = None
@@ -131,9 +152,9 @@ class JobSpec(WorkSpec):
             raise ValueError("a limit of 0 would end the job at once. For no limit, leave it out")
         return limit_ms
 
-    @field_validator("progress_timeout_ms")
+    @field_validator("progress_timeout_ms", "idle_timeout_ms")
     @classmethod
-    def _check_progress_timeout(cls, timeout_ms: int | None) -> int | None:
+    def _check_quiet_time(cls, timeout_ms: int | None) -> int | None:
         if timeout_ms is not None and timeout_ms < SECOND_MS:
             raise ValueError("it takes 1s or more. To let the job be quiet for ever, leave it out")
         return timeout_ms

@@ -4,14 +4,16 @@ import re
 import socket
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
+import httpcore2
 import httpx2
 import yaml
 from lightkube import ApiError, Client, ConfigError, KubeConfig
 from lightkube.config import client_adapter
 from lightkube.config.kubeconfig import SingleConfig
 
+from gpupool.client.websocket import Decoder, Encoder, carry, upgrade_headers
 from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.printable import printable
 
@@ -43,6 +45,7 @@ class Api:
                 f"cannot use the kubeconfig: {printable(str(error), ' ')[:300]}. "
                 "Name a file and a context under `kubernetes: {kubeconfig: FILE, context: NAME}`"
             ) from None
+        self._config = config
         self.server = config.cluster.server
         self._lock = threading.Condition()
         self._readers: dict[object, socket.socket | None] = {}
@@ -82,6 +85,27 @@ class Api:
             with self._lock:
                 self._readers.pop(reader, None)
                 self._lock.notify_all()
+
+    def upgrade(
+        self, path: str, query: list[tuple[str, str]], protocol: str, encode: Encoder, decode: Decoder
+    ) -> socket.socket:
+        """A WebSocket, as a stream of frames. It has a client of its own, and so takes no watch's place."""
+        headers = upgrade_headers() | {"Sec-WebSocket-Protocol": protocol}
+        with ExitStack() as stack, self.calling():
+            params = client_adapter.ConnectionParams(httpx2.Timeout(_TIMEOUT_S), http2=False)
+            client = stack.enter_context(client_adapter.Client(self._config, params))
+            if auth := self._streams.auth:  # which may hold a token that took a program to get
+                client.auth = auth
+            response = stack.enter_context(client.stream("GET", path, params=tuple(query), headers=headers))
+            if response.status_code != httpx2.codes.SWITCHING_PROTOCOLS:
+                response.read()
+                if "json" not in response.headers.get("content-type", ""):
+                    raise Refused(response.status_code, printable(response.text, " ")[:600])
+                raise ApiError(response.request, response)
+            stream, unread = response.extensions["network_stream"], b""
+            with suppress(httpcore2.ReadTimeout):
+                unread = stream.read(1 << 20, timeout=0.001)  # what came with the head
+            return carry(stream.get_extra_info("socket"), unread, encode, decode, stack.pop_all().close)
 
     def close(self) -> None:
         """Streams are ended first: a thread on a closed socket would read from whatever gets its number."""

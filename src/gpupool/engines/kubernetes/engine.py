@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,8 @@ from lightkube.models import core_v1
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.specs.kubernetes import Kubernetes
-from gpupool.engines.kubernetes import manifest
+from gpupool.domain.visit import Wanted
+from gpupool.engines.kubernetes import manifest, visits
 from gpupool.engines.kubernetes.actions import Actions, now_ms
 from gpupool.engines.kubernetes.api import Api
 from gpupool.engines.kubernetes.inventory import Inventory
@@ -139,6 +141,15 @@ class KubernetesEngine:
             with suppress(*() if pod.is_over else (Unavailable,)):
                 run.logs[source.rank].update(pod)
         return self._logs.read(source, offset, limit)
+
+    def visit(self, task: LogSource, wanted: Wanted) -> socket.socket:
+        with self._roster.lock:
+            run = self._roster.runs.get(task.run_id)
+            pod = run.pods.get(task.rank) if run else None
+            if run is None or pod is None or pod.is_over:
+                raise Unavailable("it has no pod")
+            workdir = run.tasks[task.rank].workdir
+        return visits.visit(self._api, pod.name, workdir, wanted)
 
     def close(self) -> None:
         if not self._is_closed:

@@ -12,6 +12,7 @@ from lightkube.models import core_v1 as v1
 from lightkube.models.meta_v1 import ObjectMeta
 from lightkube.resources.core_v1 import Pod, Secret
 
+from gpupool.domain import upload
 from gpupool.domain.container import CHECKPOINT_FOLDER, Container
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.kubernetes import LARGEST_UID, Kubernetes
@@ -55,6 +56,7 @@ def task_of(launch: Launch, rank: int, accepted_ms: int) -> Task:
         keeps_room=bool(service and service.keeps_room),
         has_secret=bool(_secrets_of(launch)),
         can_be_asked=service is None and launch.grace_ms > LONGEST_DELETION_MS,
+        workdir=launch.workdir,
     )
 
 
@@ -83,7 +85,7 @@ def pod_for(launch: Launch, task: Task, room: Room, section: Kubernetes, pool_id
         ),
         spec=v1.PodSpec(
             containers=[_container(launch, launch.container, task, room, [mount for _, mount in volumes])],
-            volumes=[volume for volume, _ in volumes],
+            volumes=list({volume.name: volume for volume, _ in volumes}.values()),
             affinity=v1.Affinity(
                 nodeAffinity=v1.NodeAffinity(requiredDuringSchedulingIgnoredDuringExecution=pin)
             ),
@@ -167,6 +169,7 @@ def _variables(launch: Launch, task: Task) -> Iterator[v1.EnvVar]:
         # The supervisor of a gang's pod puts the real address here.
         **master_variables("127.0.0.1", _MASTER_PORT, is_here=task.size == 1),
         "GPUPOOL_CHECKPOINT_DIR": CHECKPOINT_FOLDER,
+        **({upload.FOLDER_VARIABLE: upload.CONTAINER_FOLDER} if launch.uploads_id else {}),
         **({"PORT": str(task.port), "GPUPOOL_REPLICA_KEY": "\0"} if task.port else {}),
     }
     # The device plugin chooses the GPUs. Without any, an image's own `all` would be given every one.
@@ -197,8 +200,14 @@ def _volumes(
         claim = v1.PersistentVolumeClaimVolumeSource(claimName=section.checkpoint_claim)
         kept = v1.Volume(name="checkpoints", persistentVolumeClaim=claim)
         yield mounted(kept, CHECKPOINT_FOLDER, launch.workload_id)
+        if launch.uploads_id:
+            yield mounted(kept, upload.CONTAINER_FOLDER, f"{launch.uploads_id}.uploads")
     else:
         yield mounted(v1.Volume(name="checkpoints", emptyDir=v1.EmptyDirVolumeSource()), CHECKPOINT_FOLDER)
+        if launch.uploads_id:
+            yield mounted(
+                v1.Volume(name="uploads", emptyDir=v1.EmptyDirVolumeSource()), upload.CONTAINER_FOLDER
+            )
     if orders := [marks.MASTER] * (task.size > 1) + [marks.STOP] * task.can_be_asked:
         news = v1.DownwardAPIVolumeSource(items=[_file_with(annotation) for annotation in orders])
         yield mounted(v1.Volume(name="orders", downwardAPI=news), "/gpupool/orders")

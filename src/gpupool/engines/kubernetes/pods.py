@@ -37,6 +37,7 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True):
     has_secret: bool = False
     can_be_asked: bool = False
     """To stop."""
+    workdir: str | None = None
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -8,10 +8,12 @@ import threading
 from collections.abc import Callable
 
 from gpupool.domain.errors import InvalidInput, Unavailable
+from gpupool.domain.visit import Wanted
 from gpupool.engines.local.inventory import Machine
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.accounts import own_account
 from gpupool.engines.local.launcher.messages import Attachment
+from gpupool.engines.local.launcher.sockets import connect_to
 from gpupool.engines.local.launcher_client import LauncherGone, ask, connect, exchange
 from gpupool.engines.local.launcher_process import ensure_launcher
 from gpupool.engines.local.logs import LogReader
@@ -22,6 +24,7 @@ from gpupool.home import Home
 from gpupool.runner.syscalls import open_pidfd
 
 _RETIRE_TIMEOUT_MS = 10_000
+_DOOR_TIMEOUT_S = 10.0
 # Bounds what a job that floods its spool can cost the control plane.
 _WAKE_PAUSE_S = 0.01
 
@@ -93,6 +96,17 @@ class LocalEngine:
         if offset < 0 or limit < 0:
             raise InvalidInput("A log's offset and limit cannot be negative.")
         return self._logs.read(source, offset, limit)
+
+    def visit(self, task: LogSource, wanted: Wanted) -> socket.socket:
+        door = names.door_name(task.run_id, task.rank)
+        try:
+            stream = connect_to(self._home.launcher / names.SPOOL_FOLDER, door, _DOOR_TIMEOUT_S)
+        except OSError as error:
+            raise Unavailable(f"its runner does not answer: {error.strerror or error}") from None
+        # A runner that turns it away has left its reason in the stream.
+        with contextlib.suppress(OSError):
+            stream.sendall(wanted.line())
+        return stream
 
     def close(self) -> None:
         if self._is_closed.is_set():

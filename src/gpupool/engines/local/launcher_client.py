@@ -10,6 +10,7 @@ from typing import Any
 from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.messages import MAX_REQUEST_BYTES
+from gpupool.engines.local.launcher.sockets import connect_to
 from gpupool.home import Home
 
 _TIMEOUT_S = 30.0
@@ -32,17 +33,8 @@ def _explained(home: Home) -> Iterator[None]:
 
 
 def connect(home: Home) -> socket.socket:
-    with _explained(home), contextlib.ExitStack() as on_failure:
-        connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-        connection.settimeout(_TIMEOUT_S)
-        # A socket's path may have only 107 bytes, and the home's may be longer.
-        folder_fd = os.open(home.launcher, os.O_PATH | os.O_DIRECTORY)
-        try:
-            connection.connect(f"/proc/self/fd/{folder_fd}/{names.SOCKET}")
-        finally:
-            os.close(folder_fd)
-        on_failure.pop_all()
-        return connection
+    with _explained(home):
+        return connect_to(home.launcher, names.SOCKET, _TIMEOUT_S)
 
 
 def exchange(home: Home, connection: socket.socket, op: str, **arguments: object) -> tuple[Any, list[int]]:

@@ -37,6 +37,7 @@ def start_request(
         time_limit_ms=launch.time_limit_ms,
         service=service_spec(launch.service) if launch.service else None,
         container=container,
+        uploads_id=launch.uploads_id,
         tasks=[
             _task_request(rank, placement, devices, is_confined)
             for rank, placement in enumerate(launch.placements)

@@ -5,14 +5,20 @@ import pwd
 import re
 import secrets
 import shutil
+import socket
 import subprocess
+import threading
+from collections import deque
 from collections.abc import Sequence
-from typing import Protocol
+from contextlib import suppress
+from typing import Any, Protocol
 
 from gpupool.domain.errors import Unavailable
+from gpupool.runner.slurm.srun import HARMLESS_COMPLAINT
 
 DEADLINE_S = 20.0
 
+_KEPT_COMPLAINTS = 4
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # What finds the cluster and its libraries. SBATCH_*, SQUEUE_* and the like would change what commands do.
 _KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH")
@@ -49,6 +55,9 @@ class Commands(Protocol):
         Raises `Refused`, or `Unavailable` when nobody answered: then it may or may not have taken effect.
         """
 
+    def converse(self, program: str, *arguments: str, user: str) -> socket.socket:
+        """Starts it, and gives the other end of its stdin and stdout. If it fails, a last line says why."""
+
 
 class DirectCommands:
     """As this process's user, or if that is root, as any."""
@@ -66,6 +75,38 @@ class DirectCommands:
         user: str | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> str:
+        daemon = "slurmdbd" if program in _ASKS_THE_DATABASE else "slurmctld"
+        call = self._call(program, arguments, user)
+        try:
+            done: subprocess.CompletedProcess[bytes] = subprocess.run(
+                **call, input=stdin.encode(), capture_output=True, timeout=deadline_s, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise Unavailable(f"{daemon} does not answer: {program} took over {deadline_s:g} s") from None
+        except OSError as error:
+            raise Unavailable(f"cannot run {program}: {error.strerror}") from None
+        output, complaints = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        # Some commands complain of a lost connection and still exit with 0.
+        if (done.returncode or not output) and _NO_ANSWER.search(complaints):
+            raise Unavailable(f"{daemon} does not answer: {_gist(complaints)}")
+        if done.returncode:
+            raise Refused(_gist(complaints or output) or f"{program} exited with {done.returncode}", output)
+        return output
+
+    def converse(self, program: str, *arguments: str, user: str) -> socket.socket:
+        call, (ours, theirs) = self._call(program, arguments, user), socket.socketpair()
+        try:
+            # Slurm 22.05 reads from a socket that it is to log to, and so would swallow input.
+            fds: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+            process = subprocess.Popen(**call, **fds)
+        except OSError as error:
+            ours.close()
+            theirs.close()
+            raise Unavailable(f"cannot run {program}: {error.strerror}") from None
+        threading.Thread(target=_pass_on_complaints, args=(process, theirs), daemon=True).start()
+        return ours
+
+    def _call(self, program: str, arguments: Sequence[str], user: str | None) -> dict[str, Any]:
         if (path := shutil.which(program, path=self._path)) is None:
             raise Unavailable(f"Slurm's command {program} is not on PATH. Run gpupool where it is")
         if any("\0" in argument for argument in arguments):
@@ -74,35 +115,22 @@ class DirectCommands:
             account = pwd.getpwnam(user) if user else None
         except KeyError:
             raise Refused(f"there is no Unix user {user!r} on this machine") from None
-        switch = account if account and account.pw_uid != os.geteuid() else None
-        daemon = "slurmdbd" if program in _ASKS_THE_DATABASE else "slurmctld"
-        try:
-            done = subprocess.run(
-                [path, *arguments],
-                input=stdin.encode(),
-                capture_output=True,
-                timeout=deadline_s,
-                env=self._env,
-                cwd="/",
-                # Ctrl-C at the control plane's terminal must not cut a submission short.
-                start_new_session=True,
-                user=switch.pw_uid if switch else None,
-                group=switch.pw_gid if switch else None,
-                extra_groups=os.getgrouplist(switch.pw_name, switch.pw_gid) if switch else None,
-                umask=0o022,
-                check=False,
+        # In a session of its own, or Ctrl-C at the control plane's terminal could cut a submission short.
+        call = {"args": [path, *arguments], "env": self._env, "cwd": "/", "start_new_session": True}
+        if account and account.pw_uid != os.geteuid():
+            groups = os.getgrouplist(account.pw_name, account.pw_gid)
+            call |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+        return call | {"umask": 0o022}
+
+
+def _pass_on_complaints(process: "subprocess.Popen[bytes]", stream: socket.socket) -> None:
+    with stream, process, suppress(OSError):
+        lines = deque(process.stderr or (), _KEPT_COMPLAINTS)
+        if process.wait():
+            kept = (
+                line.decode(errors="replace") for line in lines if HARMLESS_COMPLAINT.encode() not in line
             )
-        except subprocess.TimeoutExpired:
-            raise Unavailable(f"{daemon} does not answer: {program} took over {deadline_s:g} s") from None
-        except OSError as error:
-            raise Unavailable(f"cannot run {path}: {error.strerror}") from None
-        output, complaints = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
-        # Some commands complain of a lost connection and still exit with 0.
-        if (done.returncode or not output) and _NO_ANSWER.search(complaints):
-            raise Unavailable(f"{daemon} does not answer: {_gist(complaints)}")
-        if done.returncode:
-            raise Refused(_gist(complaints or output) or f"{program} exited with {done.returncode}", output)
-        return output
+            stream.sendall(f"\n{_gist(''.join(kept))}\n".encode())
 
 
 def new_separator() -> str:

@@ -1,11 +1,13 @@
 """The Slurm engine. Slurm orders and places the work; the policy chooses who gives way."""
 
+import socket
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from gpupool.domain import visit
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.finding import Finding
 from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob
@@ -24,7 +26,7 @@ from gpupool.engines.protocol import (
     Observation,
     Pin,
 )
-from gpupool.engines.slurm import history, leaks
+from gpupool.engines.slurm import history, leaks, visits
 from gpupool.engines.slurm.accounts.keeper import AccountKeeper, Wanted, check_names
 from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.custody import Custody
@@ -225,6 +227,9 @@ class SlurmEngine:
         if offset < 0 or limit < 0:
             raise InvalidInput("A log's offset and limit cannot be negative.")
         return self.inbox.read_log(source, offset, limit)
+
+    def visit(self, task: LogSource, wanted: visit.Wanted) -> socket.socket:
+        return visits.visit(self._commands, self._runs.entries, self.keyring.key, task, wanted)
 
     def close(self) -> None:
         self._wake = lambda: None

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.engines.local.launcher.accounts import Account, named_account
@@ -41,13 +41,21 @@ class LauncherCommands:
         user: str | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> str:
+        return self._ask([program, arguments, stdin, user, deadline_s], deadline_s)[0]
+
+    def converse(self, program: str, *arguments: str, user: str) -> socket.socket:
+        return socket.socket(fileno=self._ask([program, arguments, "", user, None], 0)[1][0])
+
+    def _ask(self, request: list[object], deadline_s: float) -> tuple[str, list[int]]:
+        """A command without a deadline is only started, and its stream comes with the answer."""
         ours, theirs = socket.socketpair()
         try:
             with ours, ours.makefile("rb") as reply:
                 with theirs:
                     socket.send_fds(self._link, [b"."], [theirs.fileno()])
                 ours.settimeout(deadline_s + _SLACK_S)
-                ours.sendall(json.dumps([program, arguments, stdin, user, deadline_s]).encode() + b"\n")
+                ours.sendall(json.dumps(request).encode() + b"\n")
+                fds = socket.recv_fds(ours, 1, 1)[1]
                 kind, message = json.loads(reply.readline())
                 output = reply.read().decode()
         except (OSError, ValueError) as error:
@@ -59,7 +67,7 @@ class LauncherCommands:
             raise Unavailable(message)
         if kind == "refused":
             raise Refused(message, output)
-        return output
+        return output, fds
 
     def close(self) -> None:
         self._link.close()
@@ -68,18 +76,31 @@ class LauncherCommands:
 
 
 def _answer(connection: socket.socket, commands: DirectCommands, service: Account) -> None:
-    with connection, suppress(OSError, ValueError), connection.makefile("rb") as requests:
+    with (
+        connection,
+        suppress(OSError, ValueError),
+        connection.makefile("rb") as requests,
+        ExitStack() as stack,
+    ):
         program, arguments, stdin, user, deadline_s = json.loads(requests.readline(_MAX_REQUEST_BYTES))
         kind = message = output = ""
+        fds = []
         try:
             check_command(program, arguments, stdin, user, service)
-            output = commands.run(program, *arguments, stdin=stdin, user=user, deadline_s=deadline_s)
+            if deadline_s is not None:
+                output = commands.run(program, *arguments, stdin=stdin, user=user, deadline_s=deadline_s)
+            elif program == "srun":
+                fds = [stack.enter_context(commands.converse(program, *arguments, user=user)).fileno()]
+            else:
+                # What root's scontrol reads from its stdin, no rule would see.
+                raise InvalidInput(f"gpupool's launcher leaves no `{program}` running")
         except Unavailable as error:
             kind, message = "unavailable", error.message
         except InvalidInput as refusal:
             kind, message = "refused", refusal.message
         except Refused as refusal:
             kind, message, output = "refused", refusal.message, refusal.output
+        socket.send_fds(connection, [b"."], fds)
         connection.sendall(f"{json.dumps([kind, message])}\n{output}".encode())
 
 

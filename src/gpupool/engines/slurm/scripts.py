@@ -1,5 +1,6 @@
 """The batch scripts that Slurm runs, and the orders that a holder takes. A user's text is always encoded."""
 
+import hmac
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ from gpupool.engines.slurm.seal import seal
 from gpupool.runner.environment import run_variables
 
 # Importing the runner here also compiles it, which its users may have no right to do.
-from gpupool.runner.slurm import courier, holder, job, leader, step, work  # noqa: F401
+from gpupool.runner.slurm import courier, holder, job, leader, porter, step, work  # noqa: F401
 from gpupool.runner.slurm.interpreter import PROGRAM
 from gpupool.runner.slurm.orders import Start, Stop
 
@@ -25,7 +26,12 @@ UNSEAL_PATIENCE_MS = 45_000
 
 COURIER: tuple[str, ...] = (*PROGRAM, "courier")
 COURIER_OPTIONS: tuple[str, ...] = ("--overlap", "--gres=none", "-N1", "-n1", "--mem=0", "--quiet")
-"""For `srun --jobid=HOLDER`, as the holder's user, with an order on stdin."""
+"""For `srun --jobid=HOLDER`, as the holder's user, with an order on stdin. A porter has the same."""
+PORTER: tuple[str, ...] = (*PROGRAM, "porter")
+
+
+def door_key(key: bytes, run_id: str) -> str:
+    return hmac.new(key, f"door {run_id}".encode(), "sha256").hexdigest()
 
 
 def has_secrets(launch: Launch) -> bool:
@@ -87,6 +93,8 @@ def _encoded(launch: Launch, key: bytes, nodes: int, gpus: int, listens_everywhe
             "listens_everywhere": listens_everywhere,
             "container": container_spec(launch.container) if launch.container else None,
             "sealed": _sealed(launch, key, secret_env) if has_secrets(launch) else None,
+            "door_key": door_key(key, launch.run_id),
+            "uploads_id": launch.uploads_id and checked_id(launch.uploads_id),
         }
     )
 

@@ -43,7 +43,7 @@ class ContainerCommand:
         on_failure: Callable[[CannotStart], None],
     ) -> None:
         kind, program = choose(container)
-        self._mounts = partial(resolved_mounts, container, spec["checkpoint_dir"])
+        self._mounts = partial(resolved_mounts, container, spec["checkpoint_dir"], spec.get("uploads_dir"))
         self._mounts()  # so that a wrong one costs no pull
         try:
             os.chdir("/")  # Runtimes read files in their working folder.
@@ -72,6 +72,15 @@ class ContainerCommand:
     def has_exited(self) -> bool:
         """A runtime takes a moment to say so, and a stop in that moment must not have the job run again."""
         return self._has_status or (self._occupants is not None and not self._occupants.has_main)
+
+    @property
+    def is_running(self) -> bool:
+        return self._occupants is not None and not self._is_terminating
+
+    def beside(self, command: list[str], terminal: str | None) -> tuple[list[str], dict[str, str], str]:
+        assert self._occupants is not None
+        words, variables = self._runtime.enter(self._occupants.main_pid, command, terminal)
+        return words, variables | {MARKER_VARIABLE: self._marker}, "/"
 
     def processes(self) -> list[Process]:
         return self._occupants.alive() if self._occupants else []

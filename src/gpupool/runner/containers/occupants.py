@@ -34,6 +34,10 @@ class Occupants:
         return [process for process in with_descendants(children, processes) if not process.is_dead]
 
     @property
+    def main_pid(self) -> int:
+        return self._main.pid
+
+    @property
     def has_main(self) -> bool:
         return _lives(self._main)
 

@@ -47,6 +47,14 @@ class OciRuntime(Runtime):
         ]
         return Call(arguments, secret_file=lines, env=by_name)
 
+    def enter(self, pid: int, command: list[str], terminal: str | None) -> tuple[list[str], dict[str, str]]:
+        options = (
+            "--interactive",
+            *(("--tty", "--detach-keys=", f"--env=TERM={terminal}") if terminal else ()),
+        )
+        words = [self.program, *self._global_options(), "exec", *options, self._scratch.name, *command]
+        return words, self.client_variables()
+
     def _global_options(self) -> list[str]:
         return []
 

@@ -3,10 +3,12 @@
 import os
 import pwd
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping
 from typing import ClassVar, NamedTuple
 
+from gpupool.domain import upload
 from gpupool.domain.container import CHECKPOINT_FOLDER, Mount
 from gpupool.runner.command import CANNOT_RUN, NOT_FOUND, CannotStart
 from gpupool.runner.containers.scratch import Scratch
@@ -18,6 +20,8 @@ INFINIBAND = "/dev/infiniband"
 # They describe the host's files. The image has its own.
 _HOST_VARIABLES = {"HOME", "SHELL", "PATH", "PWD", "SLURM_CONF", "LC_ALL"}
 _HOST_VARIABLES |= {"VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH"}
+_NAMESPACES = {"user": "--user", "mnt": "--mount", "pid": "--pid", "ipc": "--ipc", "uts": "--uts"}
+_READ_BY_THE_LOADER = ("LD_", "GCONV_", "LOCPATH", "GLIBC_")
 # In the words of catatonit and tini, and then of Apptainer.
 _MISSING_PROGRAM = re.compile(
     r'(failed to exec pid1|exec .* failed): No such file|^"[^"]*": executable file not found'
@@ -64,6 +68,26 @@ class Runtime(ABC):
     def removal(self) -> list[str]:
         """A whole command, or none if nothing outlasts the processes."""
 
+    def enter(self, pid: int, command: list[str], terminal: str | None) -> tuple[list[str], dict[str, str]]:
+        """The words and variables that run a command in the container whose own command has this pid."""
+        program = shutil.which("nsenter", path=own_variables()["PATH"])
+        if program is None:
+            raise CannotStart(NOT_FOUND, f"entering a container of {self.name} needs nsenter, of util-linux")
+        try:
+            own = [kind for kind in _NAMESPACES if not _shares(pid, kind)]
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                pairs = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
+        except OSError as error:
+            raise CannotStart(CANNOT_RUN, f"cannot enter its container: {error.strerror}") from None
+        options = f"--target={pid}", *map(_NAMESPACES.__getitem__, own), "--preserve-credentials"
+        # The image's variables must not choose what nsenter itself loads, so `env` sets those inside.
+        loading = [f"{name}={value}" for name, _, value in pairs if name.startswith(_READ_BY_THE_LOADER)]
+        variables = {
+            name: value for name, _, value in pairs if name and not name.startswith(_READ_BY_THE_LOADER)
+        }
+        words = [program, *options, "--root", "--wd", "--", *(["env", *loading] if loading else []), *command]
+        return words, variables | ({"TERM": terminal} if terminal else {})
+
     def client_variables(self) -> dict[str, str]:
         """None of them is the run's to choose, so a run cannot redirect the runtime."""
         variables = own_variables()
@@ -84,6 +108,7 @@ class Runtime(ABC):
             **{name: value for name, value in self._task["env"].items() if name not in outside},
             **({} if "LANG" in chosen else {"LANG": "C.UTF-8"}),
             "GPUPOOL_CHECKPOINT_DIR": CHECKPOINT_FOLDER,
+            **({upload.FOLDER_VARIABLE: upload.CONTAINER_FOLDER} if self._task.get("uploads_dir") else {}),
         }
 
     def _has_gpus(self) -> bool:
@@ -106,6 +131,10 @@ class Runtime(ABC):
     def _image_name(self) -> str:
         """As Docker spells it."""
         return self._image.removeprefix("docker://").replace("#", "/")
+
+
+def _shares(pid: int, kind: str) -> bool:
+    return os.path.samefile(f"/proc/{pid}/ns/{kind}", f"/proc/self/ns/{kind}")
 
 
 def own_variables() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Run as `interpreter.PROGRAM` and then `job SCRIPT`, `holder GPUS`, `step` or `courier`."""
+"""Run as `interpreter.PROGRAM` with `job SCRIPT`, `holder GPUS`, `step`, `courier` or `porter RUN RANK`."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ else:
 
 if __name__ == "__main__":
     role, *arguments = sys.argv[1:]
-    if role != "courier":
+    if role not in ("courier", "porter"):
         # They wait for their handlers, so that no stop is lost.
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGURG, signal.SIGWINCH))
     # Without `site`, nothing else says where gpupool is.

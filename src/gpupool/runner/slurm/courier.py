@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
 import sys
 import time
 
@@ -18,7 +17,7 @@ def main() -> None:
     if not order.endswith(b"\n"):
         sys.exit("the order is empty, or was cut short")
     deadline = time.monotonic() + _HOLDER_STARTS_WITHIN_S
-    while not (connection := _connect()):
+    while not (connection := mailbox.connect(mailbox.holder_prefix())):
         if time.monotonic() > deadline:
             sys.exit("no holder takes orders in this job")
         time.sleep(_RETRY_INTERVAL_S)
@@ -30,14 +29,3 @@ def main() -> None:
         sys.exit(f"the holder does not answer: {error}")
     if answer != mailbox.ACCEPTED:
         sys.exit(f"the holder refused the order: {answer or 'it hung up'}")
-
-
-def _connect() -> _socket.socket | None:
-    for address in mailbox.find_addresses():
-        connection = _socket.socket(_socket.AF_UNIX)
-        # A stranger's socket with a full backlog must not hold this up.
-        connection.setblocking(False)
-        if connection.connect_ex(address) == 0 and mailbox.is_own_user(connection):
-            return connection
-        connection.close()
-    return None

@@ -25,7 +25,7 @@ class Holder:
         self._runs: dict[str, HeldRun] = {}
         self._is_leaving = False
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(mailbox.new_address())
+        self._listener.bind(mailbox.new_address(mailbox.holder_prefix()))
         self._listener.listen()
         self._listener.setblocking(False)
 

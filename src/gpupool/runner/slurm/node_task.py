@@ -11,13 +11,13 @@ from gpupool.runner import environment
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.log import KEEP_BYTES, Log
 from gpupool.runner.ports import bind_port, claim_until_exit, pick_port
-from gpupool.runner.slurm import allocation
+from gpupool.runner.slurm import allocation, mailbox
 from gpupool.runner.slurm.files import open_spool
 from gpupool.runner.slurm.outcome import outcome_of
 from gpupool.runner.slurm.unsealing import Unsealing
 from gpupool.runner.slurm_spool import LOG_SUFFIX
 from gpupool.runner.spool import Spool
-from gpupool.runner.task import Task, new_task
+from gpupool.runner.task import Task, create_folders, new_task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from gpupool.runner.loop import Loop
     from gpupool.runner.slurm.work import Secrets, Work
-    from gpupool.runner.spec import ReplicaSpec, TaskSpec
+    from gpupool.runner.spec import DoorSpec, ReplicaSpec, TaskSpec
 
 _AGENT_PATIENCE_S = 2.0
 _AGENT_POLL_S = 0.005
@@ -76,7 +76,8 @@ class NodeTask:
             if self._spool_fd is None:
                 os.makedirs(os.path.dirname(spec["log_path"]), 0o700, exist_ok=True)
             log = Log(spec["log_path"], KEEP_BYTES)
-            os.makedirs(spec["checkpoint_dir"], 0o700, exist_ok=True)
+            create_folders(spec)
+            spec["door"] = self._door()
         except OSError as error:
             action = f"create {error.filename}" if error.filename else "start"
             self._give_up(log, f"cannot {action}: {error.strerror}", exit_code=CANNOT_RUN)
@@ -134,6 +135,8 @@ class NodeTask:
         name, home, shell = _account()
         folder = os.path.join(home, ".gpupool", work["workload_id"])
         workdir, checkpoint_dir = work["workdir"] or home, os.path.join(folder, "checkpoints")
+        uploads_id = work.get("uploads_id")
+        uploads_dir = os.path.join(home, ".gpupool", uploads_id, "uploads") if uploads_id else None
         marker = os.environ.get(environment.MARKER_VARIABLE) or os.urandom(12).hex()
         is_master_here = rank == 0 or master_address == environment.LOOPBACK
         env = {
@@ -143,7 +146,7 @@ class NodeTask:
             **allocation.inherited("SLURM_JOB_ID", "SLURM_CONF"),
             **environment.node_variables(allocation.node(), rank, allocation.visible_gpus()),
             **environment.master_variables(master_address, master_port, is_master_here),
-            **environment.task_variables(workdir, checkpoint_dir, marker),
+            **environment.task_variables(workdir, checkpoint_dir, uploads_dir, marker),
         }
         if env.get(environment.SHARES_VARIABLE) == "":
             env[environment.SHARES_VARIABLE] = allocation.share()
@@ -162,7 +165,16 @@ class NodeTask:
             "spool_fd": -1 if self._spool_fd is None else self._spool_fd,
             "is_subreaper": False,
             "container": work.get("container"),
+            "uploads_dir": uploads_dir,
         }
+
+    def _door(self) -> DoorSpec | None:
+        if (key := self._work.get("door_key")) is None:
+            return None
+        listener = _socket.socket(_socket.AF_UNIX)
+        listener.bind(mailbox.new_address(mailbox.door_prefix(self._work["run_id"], self._rank)))
+        listener.listen()
+        return {"fd": listener.detach(), "key": key}
 
     def _replica(self, secret: str) -> ReplicaSpec | None:
         # The first node of a replica is the one that serves.

@@ -22,7 +22,7 @@ _KEPT_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LC_ALL", "SLURM_CONF", "SLURM_CON
 # Said outright, since a site's defaults may differ.
 _OPTIONS = ("--quiet", "--mpi=none", "--cpu-bind=none", "--chdir=/", "--wait=0", "--kill-on-bad-exit=1")
 _KEPT_COMPLAINTS = 3
-_HARMLESS_COMPLAINT = "cluster configuration lacks support for cpu binding"
+HARMLESS_COMPLAINT = "cluster configuration lacks support for cpu binding"
 
 
 class Arrival:
@@ -110,5 +110,5 @@ class Srun:
 
     def _complain(self, line: str) -> None:
         complaint = line.removeprefix("srun: ").removeprefix("error: ").strip()
-        if complaint != _HARMLESS_COMPLAINT:
+        if complaint != HARMLESS_COMPLAINT:
             self._complaints = [*self._complaints, complaint][-_KEPT_COMPLAINTS:]

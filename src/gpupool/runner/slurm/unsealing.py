@@ -14,8 +14,8 @@ import os
 import time
 
 from gpupool.runner import slurm_spool
+from gpupool.runner.peers import peer_uid
 from gpupool.runner.slurm import allocation
-from gpupool.runner.slurm.peers import peer_uid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

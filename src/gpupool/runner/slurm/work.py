@@ -35,8 +35,10 @@ if TYPE_CHECKING:
         service: ServiceSpec | None
         listens_everywhere: bool
         container: NotRequired[ContainerSpec | None]
-        """Absent from work that an older version queued, as is the next."""
+        """Absent from work that an older version queued, as are the next."""
         sealed: NotRequired[Sealed | None]
+        door_key: NotRequired[str]
+        uploads_id: NotRequired[str | None]
 
 
 # Fixed, since a job may wait in the queue across an upgrade of Python.

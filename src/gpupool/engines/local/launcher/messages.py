@@ -41,4 +41,5 @@ class StartRequest(TypedDict):
     time_limit_ms: int | None
     service: ServiceSpec | None
     container: ContainerSpec | None
+    uploads_id: str | None
     tasks: list[TaskRequest]

@@ -1,5 +1,6 @@
 """Every name under the launcher's and the workloads' folders. Ids become paths only here."""
 
+import hashlib
 import re
 
 from gpupool.domain.errors import InvalidInput
@@ -11,6 +12,7 @@ HEARTBEAT = "heartbeat"
 WATCH_END = "watch-end"
 SPOOL_FOLDER = "spool"
 CHECKPOINT_FOLDER = "checkpoints"
+UPLOADS_FOLDER = "uploads"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
@@ -30,6 +32,11 @@ def record_name(run_id: str) -> str:
 
 def spool_name(run_id: str, rank: int) -> str:
     return f"{checked_id(run_id)}.{rank:d}.spool"
+
+
+def door_name(run_id: str, rank: int) -> str:
+    """In the spool folder, and short enough for a socket."""
+    return f"{hashlib.sha256(run_id.encode()).hexdigest()[:32]}.{rank:d}.door"
 
 
 def log_name(run_id: str, rank: int) -> str:

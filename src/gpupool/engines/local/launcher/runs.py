@@ -19,6 +19,7 @@ from gpupool.engines.local.launcher.record import (
     create_record,
     read_record,
 )
+from gpupool.engines.local.launcher.sockets import listen
 from gpupool.engines.local.launcher.spawn import held_runner, task_spec
 from gpupool.engines.local.launcher.supervisor import Supervisor
 from gpupool.runner.loop import now_ms
@@ -56,6 +57,7 @@ class Runs:
             try:
                 account = account_for_work(request["unix_user"], self._service)
                 folder = self._folders.create_workload_folder(request["workload_id"], account)
+                uploads_dir = self._uploads_dir(request, account)
                 lifeline = self._assign_ports(record, request["service"] is not None)
             except (InvalidInput, OSError) as error:
                 for task in record.tasks:
@@ -71,7 +73,7 @@ class Runs:
                 # The first node of a replica is the one that serves.
                 lifeline_fd = lifeline.fileno() if lifeline and rank == 0 else None
                 try:
-                    self._spawn(request, record, rank, account, folder, lifeline_fd)
+                    self._spawn(request, record, rank, account, folder, uploads_dir, lifeline_fd)
                 except OSError as error:
                     with contextlib.suppress(OSError):
                         amend_record(self._folders.spool_fd, record, rank=rank, was_refused=True)
@@ -82,9 +84,11 @@ class Runs:
         record = read_record(self._folders.spool_fd, run_id)
         if record is None or not record.has_ended:
             return
-        spools = [names.spool_name(run_id, rank) for rank in range(len(record.tasks))]
-        # The record goes first: without its spools it would read as lost.
-        for name in (names.record_name(run_id), *spools):
+        ranks = range(len(record.tasks))
+        doors = [names.door_name(run_id, rank) for rank in ranks]
+        spools = [names.spool_name(run_id, rank) for rank in ranks]
+        # The record goes before its spools: without them it would read as lost.
+        for name in (*doors, names.record_name(run_id), *spools):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=self._folders.spool_fd)
 
@@ -107,6 +111,11 @@ class Runs:
             has_container=bool(request.get("container")),
         )
 
+    def _uploads_dir(self, request: StartRequest, account: Account) -> str | None:
+        if (uploads_id := request.get("uploads_id")) is None:
+            return None
+        return str(self._folders.create_workload_folder(uploads_id, account) / names.UPLOADS_FOLDER)
+
     def _assign_ports(self, record: RunRecord, is_replica: bool) -> socket.socket | None:
         """Returns a replica's lifeline, listening."""
         promised = {port for run in self._supervisor.live_runs.values() for port in run.ports.values()}
@@ -126,13 +135,16 @@ class Runs:
         rank: int,
         account: Account,
         folder: Path,
+        uploads_dir: str | None,
         lifeline_fd: int | None,
     ) -> None:
         name = names.spool_name(record.run_id, rank)
         spool_fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640, dir_fd=self._folders.spool_fd)
         try:
-            spec = task_spec(request, record, rank, account, folder, spool_fd, lifeline_fd)
-            with held_runner(spec, account, f"{record.run_id}/{rank}") as pid:
+            door = listen(self._folders.spool_fd, names.door_name(record.run_id, rank), self._service)
+            fds = spool_fd, door.fileno(), lifeline_fd
+            spec = task_spec(request, record, rank, account, folder, uploads_dir, *fds)
+            with door, held_runner(spec, account, f"{record.run_id}/{rank}") as pid:
                 if cgroup := record.cgroup(rank):
                     cgroups.confine(cgroup, pid, request["tasks"][rank]["device_minors"] or ())
                 process = read_process(pid)

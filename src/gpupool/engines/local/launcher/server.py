@@ -21,6 +21,7 @@ from gpupool.engines.local.launcher.folders import Folders, open_folders
 from gpupool.engines.local.launcher.log_access import send_log
 from gpupool.engines.local.launcher.messages import MAX_REQUEST_BYTES, Attachment, Greeting
 from gpupool.engines.local.launcher.runs import Runs
+from gpupool.engines.local.launcher.sockets import listen
 from gpupool.engines.local.launcher.supervisor import Supervisor
 from gpupool.home import Home
 from gpupool.runner.loop import Loop, now_ms
@@ -42,7 +43,7 @@ class Server:
         self._loop = Loop()
         self._supervisor = Supervisor(self._loop, folders, self._consider_leaving)
         self._runs = Runs(folders, service, self._supervisor)
-        self._listener = _listen(folders, service)
+        self._listener = listen(folders.launcher_fd, names.SOCKET, service)
         self._attached: set[socket.socket] = set()
         self._was_attached = False
         self._stay_until = time.monotonic() + _ATTACH_WAIT_S
@@ -169,20 +170,6 @@ class Server:
         if live := self._supervisor.live_runs:
             raise Conflict(f"The launcher stays, since {len(live)} of its runs have not ended.")
         self._loop.stop()
-
-
-def _listen(folders: Folders, service: Account | None) -> socket.socket:
-    # A socket's path may have only 107 bytes, and the home's may be longer.
-    path = f"/proc/self/fd/{folders.launcher_fd}/{names.SOCKET}"
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    listener.bind(path)
-    os.chmod(path, 0o600)
-    if service:
-        os.chown(path, service.uid, service.gid)
-    listener.listen(socket.SOMAXCONN)
-    return listener
 
 
 def _read_watch_end(folders: Folders) -> int | None:

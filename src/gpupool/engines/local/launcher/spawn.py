@@ -16,7 +16,7 @@ from gpupool.engines.local.launcher.messages import StartRequest
 from gpupool.engines.local.launcher.record import RunRecord
 
 # Importing the runner here also compiles it, which its users may have no right to do.
-from gpupool.runner import environment, log, replica
+from gpupool.runner import environment, log, replica, visit  # noqa: F401
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.spec import ReplicaSpec, TaskSpec
 from gpupool.runner.spool import Spool
@@ -41,7 +41,9 @@ def task_spec(
     rank: int,
     account: Account,
     folder: Path,
+    uploads_dir: str | None,
     spool_fd: int,
+    door_fd: int,
     lifeline_fd: int | None,
 ) -> TaskSpec:
     workdir = request["workdir"] or account.home
@@ -51,7 +53,7 @@ def task_spec(
         **request["env"],
         **request["tasks"][rank]["env"],
         **environment.master_variables(environment.LOOPBACK, record.ports["master"], is_here=True),
-        **environment.task_variables(workdir, checkpoint_dir, record.marker(rank)),
+        **environment.task_variables(workdir, checkpoint_dir, uploads_dir, record.marker(rank)),
     }
     replica_spec: ReplicaSpec | None = None
     if request["service"] and lifeline_fd is not None:
@@ -77,6 +79,8 @@ def task_spec(
         spool_fd=spool_fd,
         is_subreaper=True,
         container=container,
+        door={"fd": door_fd, "key": None},
+        uploads_dir=uploads_dir,
     )
 
 
@@ -94,6 +98,8 @@ def held_runner(spec: TaskSpec, account: Account, label: str) -> Iterator[int]:
         stack.callback(os.close, gate_reader)
         stack.callback(os.close, gate_writer)
         passed_fds = [spec_file.fileno(), spec["spool_fd"]]
+        if door := spec.get("door"):
+            passed_fds.append(door["fd"])
         if spec["replica"]:
             passed_fds.append(spec["replica"]["lifeline_fd"])
 

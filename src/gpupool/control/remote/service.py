@@ -1,0 +1,129 @@
+"""Uploads and visits, as the API and the control plane's process use them."""
+
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from gpupool.control import workloads
+from gpupool.control.chore import Chore
+from gpupool.control.pool import Pool
+from gpupool.control.remote import tasks
+from gpupool.control.remote.courier import Courier
+from gpupool.control.remote.idleness import Idleness
+from gpupool.control.remote.shelf import Shelf
+from gpupool.control.telemetry.board import Latest
+from gpupool.control.wrappers import wrapping
+from gpupool.domain.errors import Conflict, Unavailable
+from gpupool.domain.role import Caller
+from gpupool.domain.visit import Wanted
+from gpupool.engines.protocol import Engine
+
+MAX_VISITS = 256
+MAX_VISITS_OF_A_USER = 64
+MAX_UPLOADS = 16
+MAX_UPLOADS_OF_A_USER = 4
+
+_TEND_EVERY_S = 0.2
+_TIDY_EVERY_S = 3600.0
+_RETOLD_AFTER_S = 60.0
+
+
+class Seats:
+    """How many may be under way at a time."""
+
+    def __init__(self, what: str, in_all: int, for_each_user: int) -> None:
+        self._what, self._in_all, self._for_each_user = what, in_all, for_each_user
+        self._taken: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def taken_by(self, caller: Caller) -> Iterator[None]:
+        with self._lock:
+            if self._taken[caller.user] >= self._for_each_user:
+                raise Conflict(f"a user may have {self._for_each_user} {self._what} at a time")
+            if self._taken.total() >= self._in_all:
+                raise Unavailable(f"the pool has its limit of {self._in_all} {self._what} at a time")
+            self._taken[caller.user] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._taken -= Counter([caller.user])
+
+
+class Remote:
+    def __init__(
+        self, pool: Pool, engine: Engine, latest: Mapping[str, Latest], folder: Path, wake: Callable[[], None]
+    ) -> None:
+        self._pool = pool
+        self._engine = engine
+        self.shelf = Shelf(folder)
+        self.idleness = Idleness(pool, latest, wake)
+        self.visits = Seats("shells, commands and forwarded connections", MAX_VISITS, MAX_VISITS_OF_A_USER)
+        self.uploads = Seats("uploads under way", MAX_UPLOADS, MAX_UPLOADS_OF_A_USER)
+        self._courier = Courier(pool, engine, self.shelf)
+        self._chore = Chore("tending uploads and idle shells", self._tend, _TEND_EVERY_S)
+        self._tidy_at = 0.0
+        self._told_at: dict[tuple[str, str, str], float] = {}
+
+    def start(self) -> None:
+        self._chore.start()
+
+    def close(self) -> None:
+        self._chore.close()
+        self._courier.close()
+
+    def warnings(self) -> list[str]:
+        return self._chore.problems
+
+    def uploads_in_use(self) -> set[str]:
+        with self._pool.reading():
+            live = list(self._pool.workloads.values())
+        older = (version for one in live for version in (one.rollout.good, one.rollout.earlier) if version)
+        specs = [*(one.spec for one in live), *(version.spec for version in older)]
+        return {spec.upload_id for spec in specs if spec.upload_id}
+
+    def destination(
+        self, caller: Caller, reference: str, project: str | None, node: str | None
+    ) -> tasks.Destination:
+        pool = self._pool
+        with pool.reading():
+            workload = workloads.find(pool, caller, reference, project)
+            tasks.require_entry(pool, caller, workload)
+            return tasks.destination(pool, workload, node)
+
+    def check_again(self, caller: Caller, where: tasks.Destination) -> None:
+        """The policy may have changed since the visit began."""
+        with self._pool.reading():
+            if workload := self._pool.workloads.get(where.task.workload_id):
+                tasks.require_entry(self._pool, caller, workload)
+
+    def visit(self, caller: Caller, where: tasks.Destination, wanted: Wanted) -> socket.socket:
+        what = f"forwarded port {wanted.port}" if wanted.port else "ran a command" if wanted.command else None
+        self._announce(caller, where, f"{what or 'opened a shell'} on {where.task.node}")
+        command = () if wanted.port else wrapping.visiting(wanted.command, where.upload_id, where.task.run_id)
+        self.idleness.note_use(where.task.run_id)
+        return self._engine.visit(where.task, msgspec.structs.replace(wanted, command=command))
+
+    def _announce(self, caller: Caller, where: tasks.Destination, what: str) -> None:
+        """A browser opens many connections, and a script may run many commands."""
+        pool, now, key = self._pool, time.monotonic(), (caller.user, where.task.run_id, what)
+        with pool.changing():
+            self._told_at = {one: at for one, at in self._told_at.items() if at > now - _RETOLD_AFTER_S}
+            if key not in self._told_at and (workload := pool.workloads.get(where.task.workload_id)):
+                pool.announce("visited", workload, what, caller.user)
+                self._told_at[key] = now
+
+    def _tend(self) -> list[str]:
+        problems = self._courier.tend()
+        self.idleness.watch()
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + _TIDY_EVERY_S
+            self.shelf.tidy(self.uploads_in_use())
+        return problems

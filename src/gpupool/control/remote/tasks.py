@@ -1,0 +1,91 @@
+"""Which task a visit goes to, and who may make one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpupool.control import on_kubernetes
+from gpupool.control.pool import Pool
+from gpupool.control.rights import require_project, require_trusted_with_owner
+from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
+from gpupool.domain.role import Caller, Role
+from gpupool.domain.run import Run
+from gpupool.domain.specs.work import WorkSpec
+from gpupool.domain.workload import Workload
+from gpupool.engines.protocol import LogSource
+
+
+class Destination(NamedTuple):
+    task: LogSource
+    upload_id: str | None
+
+
+def require_entry(pool: Pool, caller: Caller, workload: Workload) -> None:
+    """A visit runs code as the work's Unix user, so it is for those whose own work would run as that user."""
+    require_project(pool.spec, caller, workload.project)
+    require_trusted_with_owner(caller, pool.owner)
+    guarantee = workload.spec.guarantee if workload.spec.guarantee in pool.spec.guarantees else None
+    own = on_kubernetes.runs_as(pool.spec, caller.user, guarantee, pool.owner)
+    if caller.role is not Role.ADMIN and own != workload.unix_user:
+        raise Forbidden(f"'{workload.name}' runs as Unix user {workload.unix_user}, and your work does not")
+
+
+def destination(pool: Pool, workload: Workload, node: str | None) -> Destination:
+    """`node` is a name, a job's rank or a replica's number. Default: rank 0, or the newest replica."""
+    runs = sorted(filter(is_open, pool.runs_of(workload.id)), key=lambda run: -run.attempt)
+    if not runs:
+        raise Conflict(_why_closed(pool, workload))
+    seats = [(run, rank, place.node) for run in runs for rank, place in enumerate(run.placements)]
+    for run, rank, name in seats:
+        if node in (None, name, str(rank if workload.kind == "job" else run.attempt)):
+            return destination_in(workload, run, rank)
+    hint = did_you_mean(node or "", {name for _, _, name in seats})
+    raise InvalidInput(f"'{workload.name}' is not running on a node, rank or replica '{node!s:.80}'.{hint}")
+
+
+def destination_in(workload: Workload, run: Run, rank: int) -> Destination:
+    task = LogSource(workload.id, run.id, rank, workload.unix_user, run.placements[rank].node)
+    return Destination(task, spec_of(workload, run).upload_id)
+
+
+def spec_of(workload: Workload, run: Run) -> WorkSpec:
+    """During an update, a replica may be of the version before."""
+    versions = filter(None, (workload.rollout.good, workload.rollout.earlier))
+    older = (one.spec for one in versions if one.revision == run.revision != workload.revision)
+    return next(older, workload.spec)
+
+
+def is_open(run: Run) -> bool:
+    return run.started_ms is not None and run.stop_cause is None and not run.is_vacated
+
+
+def _why_closed(pool: Pool, workload: Workload) -> str:
+    if workload.ended_ms is not None:
+        return f"'{workload.name}' has {workload.final_state}, so there is nothing to run beside"
+    if workload.indices:
+        first = f"{workload.name}+{workload.indices[0]}"
+        return f"'{workload.name}' is an array. Name one of its tasks, like {first}"
+    if any(run.stop_cause for run in pool.runs_of(workload.id)):
+        return f"'{workload.name}' is stopping"
+    return f"'{workload.name}' is not running yet. `gpupool show {workload.name}` says why"
+
+
+class ChosenRuns:
+    """The open runs whose spec passes a test. Each is tested once, so a look costs little in a large pool."""
+
+    def __init__(self, pool: Pool, is_chosen: Callable[[WorkSpec], object]) -> None:
+        self._pool = pool
+        self._is_chosen = is_chosen
+        self._tested: set[str] = set()
+        self._chosen: set[str] = set()
+
+    def now(self) -> list[tuple[Workload, Run]]:
+        pool = self._pool
+        with pool.reading():
+            if pool.runs.keys() != self._tested:
+                new = (pool.runs[one] for one in pool.runs.keys() - self._tested)
+                chosen = {
+                    run.id for run in new if self._is_chosen(spec_of(pool.workloads[run.workload_id], run))
+                }
+                self._chosen, self._tested = (self._chosen | chosen) & pool.runs.keys(), set(pool.runs)
+            runs = filter(is_open, map(pool.runs.__getitem__, self._chosen))
+            return [(pool.workloads[run.workload_id], run) for run in runs]
