@@ -11,6 +11,7 @@ from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
 from gpupool.control.pool_views import Whereabouts
+from gpupool.control.remote.service import Remote
 from gpupool.domain.role import Role
 from gpupool.domain.traffic import ReplicaHealth
 from gpupool.engines.local.inventory import virtual_nodes
@@ -53,6 +54,7 @@ class Api:
         loop = ControlLoop(self._pool, engine, gateway)
         loop.cycle()
         self.plane, self.process = ControlPlane(self._pool, engine, gateway, loop.cycle), process
+        process.remote = Remote(self._pool, engine, {}, folder / "uploads", loop.cycle)
         self.app = create_app(self.plane, process)
         self.http = TestClient(self.app, raise_server_exceptions=False)
         self.secrets = {role.value: self.token(role.value, role).secret for role in Role}

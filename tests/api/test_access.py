@@ -36,6 +36,9 @@ ACCESS = {
     "POST /api/v1/workloads/{name}/stop": MEMBERS,
     "POST /api/v1/workloads/{name}/restart": MEMBERS,
     "POST /api/v1/workloads/{name}/rollback": MEMBERS,
+    "POST /api/v1/folders/compare": MEMBERS,
+    "PUT /api/v1/uploads/{upload_id}": MEMBERS,
+    "GET /api/v1/uploads/{upload_id}": MEMBERS,
     "PUT /api/v1/secrets/{name}": MEMBERS,
     "GET /api/v1/secrets": MEMBERS,
     "DELETE /api/v1/secrets/{name}": MEMBERS,
@@ -51,7 +54,10 @@ ACCESS = {
     "POST /api/v1/cluster/manage": ADMINS,
     "POST /api/v1/cluster/leave": ADMINS,
 }
+SOCKETS = {"ANY /api/v1/workloads/{name}/visit": MEMBERS}
+"""tests/remote calls these with each role."""
 BODIES = {
+    "POST /api/v1/folders/compare": {"path": "/", "inodes": []},
     **{f"POST /api/v1/nodes/{{name}}/{deed}": {} for deed in NODE_DEEDS},
     "POST /api/v1/reprice": {"months": None},
     "POST /api/v1/cluster/manage": {},
@@ -65,6 +71,8 @@ BODIES = {
 }
 # Past the rule, these find nothing to act on in this pool.
 REFUSED_FOR = {
+    "PUT /api/v1/uploads": "not the SHA-256",
+    "GET /api/v1/uploads": "has no upload",
     "/cluster/": "runs on one machine",
     "{name}/test": "needs a Unix user",
     "/proceed": "has no repair",
@@ -93,12 +101,12 @@ def _roles(dependant):
 
 
 def faults(app):
-    rules = declared_rules(app)
+    rules, table = declared_rules(app), ACCESS | SOCKETS
     del rules[LIVENESS]
     return {
         *(f"{route} declares no rule" for route, roles in rules.items() if roles is None),
-        *(f"{route} is not in the table" for route in rules.keys() - ACCESS.keys()),
-        *(f"{route} differs from the table" for route in ACCESS if rules.get(route) != ACCESS[route]),
+        *(f"{route} is not in the table" for route in rules.keys() - table.keys()),
+        *(f"{route} differs from the table" for route in table if rules.get(route) != table[route]),
     }
 
 
@@ -109,7 +117,7 @@ def test_every_route_declares_the_rule_that_the_table_expects(api):
 def test_the_walk_finds_what_openapi_describes(api):
     paths = api.app.openapi()["paths"]
     described = {f"{verb.upper()} {path}": one for path in paths for verb, one in paths[path].items()}
-    assert set(declared_rules(api.app)) == set(described)
+    assert set(declared_rules(api.app)) == {*described, *SOCKETS}
     assert [route for route, operation in described.items() if not operation.get("security")] == [LIVENESS]
 
 
@@ -146,7 +154,9 @@ def test_a_route_serves_only_its_roles(api, route):
     api.now_ms += 3_600_000
     method, template = route.split()
     name = "virtual-1" if "/nodes/" in route else "train"
-    path = template.format(name=name, token_id=api.token("member", Role.MEMBER).id, key_id=key["id"])
+    path = template.format(
+        name=name, token_id=api.token("member", Role.MEMBER).id, key_id=key["id"], upload_id="0" * 64
+    )
 
     def ask(authorization):
         headers = {"Authorization": authorization} if authorization else {}

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gpupool.client import remote
+from gpupool.client.streams import follow
+from gpupool.domain.visit import Wanted
 from gpupool.version import VERSION
 from tests.e2e.streaming import Load, stream
 from tests.support.hosts.site import EXPORT, Site
@@ -158,6 +161,18 @@ def test_a_user_runs_a_job_on_two_nodes_and_plain_slurm_over_ssh(operator):
         'echo \'{"verb": "access", "arguments": 0}\' | /opt/gpupool/bin/python -m gpupool.cluster.keeper'
     )
     assert "only root" in ssh(operator, "head", question).stdout
+
+
+def test_a_user_uploads_a_folder_and_enters_its_job_through_the_proxy(operator, tmp_path):
+    ana = operator.client_of("ana")
+    (tmp_path / "note").write_text("uploaded\n")
+    job = ana.submit({"project": "llm", "command": "cat note; sleep 600", "upload": ana.upload(tmp_path)})
+    eventually(lambda: ana.log_page(job.id).chunks, "it to read its upload", 60)
+    said, script = [], 'cat note; cat /dev/nvidia[01] 2>&1 | grep -c "not permitted"'
+    with remote.visit(ana._transport, job.id, None, Wanted(("sh", "-c", script))) as visit:
+        assert follow(visit, lambda _, data: said.append(data)) == 0
+    assert b"".join(said) == b"uploaded\n1\n"
+    ana.wait(ana.stop(job.id).id, timeout_s=60)
 
 
 def test_an_endpoint_serves_over_tls_on_both_controllers(operator):
