@@ -1,7 +1,6 @@
 """The reference pages name all that the product has."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,7 @@ from gpupool.domain.specs import cluster, parsing  # noqa: F401 - they define ev
 from gpupool.domain.specs.fields import Section
 from gpupool.policy.plan import Obstacle
 from gpupool.readers.cluster_file import read_cluster
-
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+from tests.docs.pages import PAGES, ROOT
 
 
 def words_in_code(page):
@@ -77,3 +74,8 @@ def test_a_clusters_example_is_a_valid_spec(page, tmp_path):
         re.search(r"```yaml\n(kind: cluster.*?)```", page.read_text(), re.DOTALL)[1]
     )
     assert read_cluster(tmp_path / "cluster.yaml").spec.provider == page.stem.replace("cluster", "onprem")
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([^)#]+)", PAGES[0].read_text()))
+    assert {page.name for page in (ROOT / "docs").glob("*.md")} - linked == set()
