@@ -23,7 +23,7 @@ WHOLE_SPECS = {
     "setup": {"kind": "job"},
     "teams": {"kind": "pool"},
 }
-"""What a fragment lacks, by its first key. test_reference has the clusters, and a `title` is of a cloud's own."""
+"""What a fragment lacks, by its first key. test_reference has clusters, and a `title` is a cloud's own."""
 
 
 def parse_command(words):
@@ -42,7 +42,7 @@ def test_commands_and_specs_are_valid(page, tmp_path, monkeypatch):
         monkeypatch.setattr(kind, "convert", lambda self, value, *_: value)
     for _, text in blocks(page, "sh", "ini"):
         for line in re.findall(
-            r"(?:^|[\s(/])gpupool ([^#|>)&\n]+)", re.sub(r"(?m)#.*|^Desc.*|.*useradd.*", "", text)
+            r"(?:^|[\s(]|bin/)gpupool ([^#|>)&\n]+)", re.sub(r"(?m)#.*|^Desc.*|.*useradd.*", "", text)
         ):
             parse_command(shlex.split(line))
     for _, text in blocks(page, "json"):
