@@ -75,9 +75,4 @@ class Console:
 
     async def download(self, make: Callable[[], _Report]) -> _Report:
         """One at a time, and those that wait hold no thread."""
-
-        def in_a_lull() -> _Report:
-            self.host.wait_for_lull()
-            return make()
-
-        return await anyio.to_thread.run_sync(in_a_lull, limiter=self._downloading)
+        return await self.streams.in_turn(self._downloading, make)

@@ -167,12 +167,17 @@ def test_blocks_follow_the_policy_and_the_pool(slurm_pool):
     users = {"users": {"carol": {"unix_user": "carol"}}}
     pool.client.apply({"kind": "pool", "teams": TEAMS, "guarantees": guarantee(1), **users})
     eventually(lambda: len(holders()) == 1, "one holder to go")
+    lab.run(["scontrol", "update", "node=n2", "state=resume"])
+    pool.client.drain_node("n2", reason="bad fan")
+    drains = ["sinfo", "--noheader", "--nodes=n2", "--format=%T %E"]
+    eventually(lambda: "bad fan" in lab.run(drains).stdout, "the drain")
     kept = holders()
     pool.gpupool("down")
     time.sleep(1)
     assert holders() == kept
     pool.gpupool("down", "--stop-work")
     assert holders() == []
+    assert lab.run(drains).stdout.startswith("drained gpupool")
 
 
 def _standings(pool):

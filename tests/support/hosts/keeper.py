@@ -4,14 +4,19 @@ Its arguments are MAKER_PID FOLDER CGROUP... It leaves when the maker dies, or o
 """
 
 import os
-import select
 import shutil
-import signal
 import subprocess
 import sys
 
 from tests.support.hosts import cgroups
-from tests.support.slurm.keeper import CLONE_NEWNET, CLONE_NEWNS, READY, kill_all, members, system_call
+from tests.support.slurm.keeper import (
+    CLONE_NEWNET,
+    CLONE_NEWNS,
+    kill_all,
+    members,
+    stay_while_wanted,
+    system_call,
+)
 
 
 def _keep(maker_pid, folder, subtrees):
@@ -20,12 +25,8 @@ def _keep(maker_pid, folder, subtrees):
     system_call("unshare", CLONE_NEWNS | CLONE_NEWNET)
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     network = os.stat("/proc/self/ns/net").st_ino
-    terminated, wake = os.pipe2(os.O_NONBLOCK)
-    signal.set_wakeup_fd(wake)
-    signal.signal(signal.SIGTERM, lambda *_: None)
     try:
-        print(READY, flush=True)
-        select.select([maker, terminated], [], [])
+        stay_while_wanted(maker)
     finally:
         kill_all(lambda: members("net", network, but=(os.getpid(), maker_pid)))
         try:

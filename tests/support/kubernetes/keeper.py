@@ -4,14 +4,19 @@ Run as a module, with MAKER_PID and FOLDER. It leaves when the maker dies, or on
 """
 
 import os
-import select
 import shutil
-import signal
 import sys
 from pathlib import Path
 
 from tests.support.kubernetes import cgroups
-from tests.support.slurm.keeper import CLONE_NEWNET, READY, kill_all, members, namespace_of, system_call
+from tests.support.slurm.keeper import (
+    CLONE_NEWNET,
+    kill_all,
+    members,
+    namespace_of,
+    stay_while_wanted,
+    system_call,
+)
 
 CLONE_NEWIPC = 0x8000000
 
@@ -22,12 +27,8 @@ def _keep(maker_pid, folder):
     system_call("unshare", CLONE_NEWNET | CLONE_NEWIPC)
     marks = {kind: namespace_of("self", kind) for kind in ("net", "ipc")}
     spared = (os.getpid(), maker_pid)
-    terminated, wake = os.pipe2(os.O_NONBLOCK)
-    signal.set_wakeup_fd(wake)
-    signal.signal(signal.SIGTERM, lambda *_: None)
     try:
-        print(READY, flush=True)
-        select.select([maker, terminated], [], [])
+        stay_while_wanted(maker)
     finally:
         kill_all(lambda: [one for kind, mark in marks.items() for one in members(kind, mark, spared)])
         shutil.rmtree(folder, ignore_errors=True)

@@ -52,16 +52,21 @@ def kill_all(find):
         time.sleep(0.01)
 
 
+def stay_while_wanted(maker):
+    """Says that it is ready, and returns on SIGTERM or when the process of this pidfd has died."""
+    terminated, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    print(READY, flush=True)
+    select.select([maker, terminated], [], [])
+
+
 def _keep(maker_pid, folder):
     maker = os.pidfd_open(maker_pid)
     system_call("unshare", CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWNET)
     network = os.stat("/proc/self/ns/net").st_ino
-    terminated, wake = os.pipe2(os.O_NONBLOCK)
-    signal.set_wakeup_fd(wake)
-    signal.signal(signal.SIGTERM, lambda *_: None)
     try:
-        print(READY, flush=True)
-        select.select([maker, terminated], [], [])
+        stay_while_wanted(maker)
     finally:
         kill_all(lambda: members("net", network, but=(os.getpid(), maker_pid)))
         shutil.rmtree(folder, ignore_errors=True)

@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import anyio
 import anyio.to_thread
@@ -16,6 +16,8 @@ from gpupool.console.live.glances import Glances
 from gpupool.console.live.patches import patch_between
 from gpupool.control.log_tail import LogFollower
 from gpupool.domain.errors import PoolError, Unavailable
+
+_Made = TypeVar("_Made")
 
 MOST_STREAMS = 200
 MOST_STREAMS_OF_A_USER = 64
@@ -85,11 +87,11 @@ class Streams:
                 # All streams tick together, and so share their looks at the pool.
                 next_tick_s = (time.monotonic() // TICK_S + 1) * TICK_S
                 if subject.log and reading is None:
-                    reading = asyncio.ensure_future(self._in_turn(self._reading, _log_event, subject.log))
+                    reading = asyncio.ensure_future(self.in_turn(self._reading, _log_event, subject.log))
                 news = ""
                 if view.due_s <= time.monotonic():
                     rest = _SEARCH_REST_FOR_COST if subject.is_search else _REST_FOR_COST * self._open.total()
-                    news = await self._in_turn(self._drawing, view.changes, rest)
+                    news = await self.in_turn(self._drawing, view.changes, rest)
                 if subject.awaits_report() and time.monotonic() < eager_until_s:
                     next_tick_s = time.monotonic() + _EAGER_TICK_S
                 quiet_ticks = 0 if news else quiet_ticks + 1
@@ -104,8 +106,10 @@ class Streams:
             if reading:
                 reading.cancel()
 
-    async def _in_turn(self, limiter: anyio.CapacityLimiter, work: Callable[..., str], *given: object) -> str:
-        def in_a_lull() -> str:
+    async def in_turn(
+        self, limiter: anyio.CapacityLimiter, work: Callable[..., _Made], *given: object
+    ) -> _Made:
+        def in_a_lull() -> _Made:
             self._wait_for_lull()
             return work(*given)
 
