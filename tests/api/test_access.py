@@ -57,7 +57,7 @@ ACCESS = {
 SOCKETS = {"ANY /api/v1/workloads/{name}/visit": MEMBERS}
 """tests/remote calls these with each role."""
 BODIES = {
-    "POST /api/v1/folders/compare": {"path": "/", "inodes": []},
+    "POST /api/v1/folders/compare": {"path": "/", "marks": []},
     **{f"POST /api/v1/nodes/{{name}}/{deed}": {} for deed in NODE_DEEDS},
     "POST /api/v1/reprice": {"months": None},
     "POST /api/v1/cluster/manage": {},

@@ -4,10 +4,11 @@ import contextlib
 import json
 import shutil
 import sys
+import tarfile
 
 import pytest
 
-from tests.support.laptop import Laptop, work_a_day
+from tests.support.laptop import Laptop, be_evicted, leave_while_flooding, work_a_day
 from tests.support.live_pool import is_alive
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
@@ -90,16 +91,26 @@ def test_a_shell_lasts_while_it_is_used_and_ends_when_it_is_not(laptop, pool):
 
 
 def test_what_runs_in_an_evicted_shell_gets_its_grace_and_nothing_is_left(laptop, pool):
-    with shell_on(laptop, "--gpus", 4, "--priority", "low", "--grace", "10m") as shell:
-        pid = shell.ask("$(setsid sleep 600 >/dev/null & echo $!)")
-        shell.type("sh -c 'trap \"sleep 1; echo saved$((1 + 1)); exit\" TERM; echo up$$; sleep 600 & wait'\n")
-        shell.expect(r"up\d")
-        pool.client.submit({"name": "urgent", "command": "true", "gpus": 4, "nodes": 2, "priority": "high"})
-        shell.expect("saved2")
-        shell.expect("evicted")
-        assert shell.status() != 0
-    pool.until("urgent", state="succeeded")
+    pid = be_evicted(laptop, pool, {"gpus": 4, "nodes": 2})
     assert not is_alive(pid)
+
+
+def test_a_visitor_who_leaves_with_input_backed_up_is_noticed(laptop, pool):
+    pool.submit("train", "sleep 600")
+    pool.until("train", state="running")
+    leave_while_flooding(laptop, "train")
+
+
+def test_a_pipeline_passes_files_on_and_they_can_be_fetched_afterwards(laptop, pool):
+    laptop.gpupool("run", "--name", "first", "--", "mkdir out; echo 1 > out/one")
+    laptop.gpupool("run", "--name", "second", "--after", "first", "--", "cp out/one out/two")
+    assert "none: Cannot stat" in laptop.gpupool("fetch", "second", "none", status=1).stderr
+    assert list(laptop.folder.iterdir()) == []
+    laptop.gpupool("fetch", "second", "out")
+    with tarfile.open(laptop.folder / "second.tar.gz") as saved:
+        assert saved.extractfile("out/two").read() == b"1\n"
+    assert "exists" in laptop.gpupool("fetch", "second", "out", status=2).stderr
+    eventually(lambda: not pool.client.workloads(), "the jobs that fetched to end")
 
 
 def test_a_command_is_hung_up_on_when_its_visitor_leaves_or_loses_their_token(laptop, pool):

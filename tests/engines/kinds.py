@@ -33,4 +33,4 @@ NOT_FOR_PODS = {
     "test_a_replica_that_misses_its_ready_timeout_is_restarted": _KUBELETS_WAY,
     "test_a_probe_that_hangs_does_not_delay_a_stop": "a drain cannot tell the kubelet's probe from a request",
 }
-"""tests/kubernetes has what holds in their place."""
+"""tests/kubernetes has what holds in their place, and docs/kubernetes.md what does not."""

@@ -1,6 +1,7 @@
 """What the engine does with pods, beyond the conformance suite. The kubelet is the stand-in."""
 
 import json
+import socket
 
 import psutil
 import pytest
@@ -153,6 +154,44 @@ def test_a_replica_that_misses_its_ready_timeout_is_restarted(bench):
     assert "ready_timeout" in bench.until(launch, lambda task: task.crashes).problem
     assert not is_alive(bench.pids(2)[0])
     eventually(lambda: bench.log(launch).startswith("up\nup\n"), "the logs of both starts")
+
+
+def test_a_job_that_has_exited_succeeds_despite_a_stop_and_leaves_no_child(bench):
+    stubborn = 'sh -c "trap \\"echo >> told\\" TERM; echo \\$\\$ >> pids; while :; do sleep 0.05; done"'
+    launch = bench.start(f"(setsid {stubborn} &); until [ -s pids ]; do sleep 0.02; done")
+    bench.lines("told")  # which comes only once the command has exited
+    bench.stop(launch)
+    task = bench.ended(launch)
+    assert (task.exit_code, task.signalled_ms, task.lost) == (0, None, False)
+    assert not is_alive(bench.pids()[0])
+
+
+def test_one_failed_probe_is_forgiven_and_a_caller_cannot_hold_a_replica_past_its_drain(bench):
+    launch = bench.start(SERVER, service=service(drain_timeout_ms=3000), env={"LISTEN_ON": "0.0.0.0"})
+    bench.until(launch, lambda task: task.ready)
+    (bench.folder / "fail-once").touch()
+    eventually(lambda: not bench.task(launch).ready or "500 200 200" in " ".join(bench.lines("answers")))
+    assert (bench.task(launch).ready, bench.task(launch).crashes) == (True, 0)
+    address = bench.address(launch)
+    with bench.lab.entered(), socket.create_connection((address.host, address.port)):
+        bench.stop(launch)
+        task = bench.ended(launch)
+    assert task.exit_code == 143
+    assert task.exited_ms >= task.signalled_ms + 3000
+
+
+def test_a_replica_can_be_stopped_in_a_crash_loop(bench):
+    launch = bench.start("exit 1", service=service())
+    bench.until(launch, lambda task: task.crashes >= 2)
+    bench.stop(launch)
+    task = bench.ended(launch)
+    assert (bool(task.signalled_ms), task.lost) == (True, False)
+
+
+def test_a_command_begins_with_sigint_and_sigquit_heard(bench):
+    launch = bench.start("grep SigIgn /proc/self/status")
+    bench.ended(launch)
+    assert int(bench.log(launch).split()[1], 16) & 0b110 == 0
 
 
 def test_nodes_that_others_have_closed_are_not_used_and_not_opened(bench):

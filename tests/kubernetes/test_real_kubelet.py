@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.kubernetes.rig import kubernetes_rig
-from tests.support.laptop import Laptop, work_a_day
+from tests.support.laptop import Laptop, be_evicted, work_a_day
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -83,4 +83,6 @@ def test_a_newcomer_cuts_short_the_grace_of_a_job_that_is_already_stopping(pool)
 
 
 def test_a_folder_is_submitted_and_a_shell_opened_from_a_laptop(pool, tmp_path):
-    work_a_day(Laptop(pool, tmp_path, role="member"), pool, "httpd -f -p")
+    pool.client.apply(pool.rig.policy())
+    work_a_day(laptop := Laptop(pool, tmp_path, role="member"), pool, "httpd -f -p")
+    be_evicted(laptop, pool, {"gpus": 8})

@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from gpupool.client import packing
-from gpupool.control.remote.folders import is_same_folder
+from gpupool.client.folder_marks import is_same_folder, marks_of
 from gpupool.domain.errors import InvalidInput
 from tests.support.needs import missing
 
@@ -94,6 +94,11 @@ def test_its_own_rules_win_and_environments_and_pipes_stay_behind(project):
     }
 
 
+def test_its_own_rules_bring_a_file_back_from_a_folder_that_git_ignores(project):
+    write(project, {".gitignore": "src/\n!a.py", ".gpupoolignore": "!src/data/*.csv\n!/src/deep/"})
+    assert {name for name in uploaded(project) if "src" in name} == {"src/data/set.csv", "src/deep/er/b.tmp"}
+
+
 def test_a_folder_that_its_repository_ignores_is_uploaded_whole(project):
     write(project, {".gitignore": "*"})
     assert set(uploaded(project / "build")) == {"out.o", "keep.py"}
@@ -126,7 +131,9 @@ def test_too_much_is_refused_unread_and_its_place_is_named(project):
 
 
 def test_a_folder_is_the_same_only_if_it_is_that_very_one(tmp_path):
-    inodes = [one.stat().st_ino for one in (tmp_path, *tmp_path.parents)]
-    assert is_same_folder(str(tmp_path), inodes)
-    assert not is_same_folder(str(tmp_path), [inodes[0] + 1, *inodes[1:]])
-    assert not is_same_folder(str(tmp_path / "absent"), [1, *inodes])
+    (inode, disk), *above = marks = marks_of(tmp_path)
+    assert is_same_folder(tmp_path, marks)
+    assert is_same_folder(tmp_path, [(inode, None)])
+    assert not is_same_folder(tmp_path, [(inode + 1, disk), *above])
+    assert is_same_folder(tmp_path, [(inode, "the disk of a clone"), *above]) == (disk is None)
+    assert not is_same_folder(tmp_path / "absent", [(1, disk), *marks])

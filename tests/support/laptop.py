@@ -3,11 +3,12 @@
 import hashlib
 import os
 import re
+import select
 import subprocess
 import urllib.request
 
 from gpupool.runner.ports import claim_until_exit, pick_port
-from tests.support.live_pool import LivePool
+from tests.support.live_pool import LivePool, is_alive
 from tests.support.needs import need_root
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
@@ -73,6 +74,31 @@ def work_a_day(laptop, pool, server, *options):
     pool.until("desk", 60, state="stopped")
     visits = [re.sub(" on .*", "", one.message) for one in pool.client.events() if one.kind == "visited"]
     assert visits[-3:] == ["opened a shell", "ran a command", f"forwarded port {port}"]
+
+
+def be_evicted(laptop, pool, room):
+    """From a shell, by a job that asks for all of this `room`. Returns the pid of what it left behind."""
+    with laptop.terminal("shell", "--gpus", 4, "--priority", "low", "--grace", "10m") as shell:
+        shell.expect(r"[#$] ")
+        pid = shell.ask("$(setsid sleep 600 >/dev/null & echo $!)")
+        shell.type("sh -c 'trap \"sleep 1; echo saved$((1 + 1)); exit\" TERM; echo up$$; sleep 600 & wait'\n")
+        shell.expect(r"up\d")
+        pool.client.submit({"name": "newcomer", "command": "true", "priority": "high", **room})
+        shell.expect("saved2")
+        shell.expect("evicted")
+        assert shell.status() != 0
+    pool.until("newcomer", 60, state="succeeded")
+    return pid
+
+
+def leave_while_flooding(laptop, name):
+    invocation = laptop._invocation(["exec", name, "--", "echo $$; exec sleep 600"])
+    with subprocess.Popen(**invocation, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as visitor:
+        pid = visitor.stdout.readline()
+        while select.select([], [visitor.stdin], [], 1)[1]:
+            os.write(visitor.stdin.fileno(), bytes(4096))
+        visitor.kill()
+    eventually(lambda: not is_alive(pid), "the command to be hung up on", 60)
 
 
 def _fetch(url):

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import pathlib
 from contextlib import ExitStack
 from typing import IO, Annotated
 
@@ -12,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from gpupool.api.access import Member
 from gpupool.api.bodies import TooLarge
 from gpupool.api.services import Plane, ThisProcess
-from gpupool.control.remote.folders import is_same_folder
+from gpupool.client.folder_marks import Mark, is_same_folder
 from gpupool.control.rights import require_trusted_with_owner
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.upload import ID_PATTERN, MAX_ARCHIVE_BYTES
@@ -37,7 +38,9 @@ class FolderRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     path: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
-    inodes: list[int] = Field(max_length=2048, description="Of the folder, and then of each of its parents.")
+    marks: list[Mark] = Field(
+        max_length=2048, description="Inode and disk of the folder, and of each parent."
+    )
 
 
 class FolderComparison(BaseModel):
@@ -49,7 +52,7 @@ def compare_folder(caller: Member, plane: Plane, request: FolderRequest) -> Fold
     """Whether work would find the caller's own folder under this path, and so needs no upload."""
     require_trusted_with_owner(caller, plane.pool.owner)
     has_folders = plane.pool.spec.engine != "kubernetes"
-    return FolderComparison(same=has_folders and is_same_folder(request.path, request.inodes))
+    return FolderComparison(same=has_folders and is_same_folder(pathlib.Path(request.path), request.marks))
 
 
 @router.get("/uploads/{upload_id}")

@@ -97,7 +97,7 @@ class _Visit:
 
     async def _relay(self, stream: socket.socket, check_again: Callable[[], None]) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=stream, limit=frames.MAX_LINE_BYTES)
-        duties = self._carry_input(writer), self._carry_output(reader), _keep_checking(check_again)
+        duties = self._carry_input(writer), self._carry_output(reader), self._keep_checking(check_again)
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -130,16 +130,17 @@ class _Visit:
                 return
         raise Unavailable(str(complaints) or frames.TASK_HUNG_UP)
 
+    async def _keep_checking(self, check_again: Callable[[], None]) -> None:
+        while True:
+            await asyncio.sleep(CHECK_EVERY_S)
+            with suppress(Unavailable):
+                await asyncio.to_thread(check_again)
+            # While input is backed up nothing is read, and only a write can find that the visitor has gone.
+            await self._websocket.send_bytes(frames.OUTPUT)
+
 
 async def _next_line(reader: asyncio.StreamReader) -> bytes:
     try:
         return await reader.readline()
     except (OSError, ValueError):
         return b""
-
-
-async def _keep_checking(check_again: Callable[[], None]) -> None:
-    while True:
-        await asyncio.sleep(CHECK_EVERY_S)
-        with suppress(Unavailable):
-            await asyncio.to_thread(check_again)

@@ -20,7 +20,7 @@ _WORDS = {
 }
 _SAFE = re.compile(r"[\w.+-]+")
 """The shell reads whatever is offered as a word of the command."""
-_OF_WORKLOADS = ("show", "logs", "wait", "stop", "restart", "rollback", "exec", "forward")
+_OF_WORKLOADS = ("show", "logs", "wait", "stop", "restart", "rollback", "exec", "forward", "fetch")
 
 _Offer = Callable[[click.Context], Iterable[str]]
 

@@ -84,7 +84,7 @@ for _command in (
         submit.apply,
         submit.run,
     ),
-    *(visits.shell, visits.execute, visits.forward),
+    *(visits.shell, visits.execute, visits.forward, visits.fetch),
     *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
     *(workloads.restart, workloads.rollback),
     *(pool.nodes, node.node, top.top, pool.events, alerts.alerts, diagnose.diagnose),

@@ -44,7 +44,7 @@ class Places:
             "workdir": workdir,
             "upload": upload or None,
         }
-        if isinstance(upload, str) or (image and (not upload or workdir)):
+        if isinstance(upload, str) or (image and not upload):
             return keys
         folder = _absolute(workdir or ".", base)
         if not upload and ((workdir and os.path.isabs(workdir)) or self._is_shared(folder)):

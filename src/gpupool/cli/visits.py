@@ -1,4 +1,4 @@
-"""`shell`, `exec` and `forward`."""
+"""`shell`, `exec`, `forward` and `fetch`."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ import click
 
 from gpupool.cli.job_options import as_written, job_options, submit_job
 from gpupool.cli.terminal import connect, name_argument, project_option, tell, transport
-from gpupool.domain.errors import Conflict, PoolError, Unavailable
+from gpupool.domain.errors import Conflict, Forbidden, PoolError, Unavailable
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
@@ -46,8 +46,7 @@ def shell(name: str | None, setup: str | None, ports: tuple[str, ...], **options
     client, forwarder = connect(), Forwarder(ports)
     keys = {"name": name or f"shell-{os.urandom(3).hex()}", "command": _HOLD, "on_eviction": "stop"}
     job = submit_job(client, options | keys)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    _leave_in_order_on_signals()
     is_kept = False
     try:
         running = _await_start(client, job.id)
@@ -101,6 +100,48 @@ def forward(name: str, ports: tuple[str, ...], node: str | None, project: str | 
             with contextlib.suppress(Unavailable):
                 workload = client.show(workload.id)
         tell(f"gpupool: {workload.name} has {workload.state}")
+
+
+@click.command()
+@name_argument
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--output", "-o", metavar="FILE", help="Default: NAME.tar.gz. - is standard output.")
+@_node_option
+@project_option
+def fetch(
+    name: str, paths: tuple[str, ...], output: str | None, node: str | None, project: str | None
+) -> None:
+    """Save files from a job's working folder as a .tar.gz, also once it has ended."""
+    from gpupool.cli.fetching import save_archive
+
+    client = connect()
+    workload = client.show(name, project=project)
+    target = output or f"{workload.name}.tar.gz"
+    if output is None and os.path.lexists(target):
+        raise Conflict(f"{target} exists. Name it with -o to replace it")
+    _leave_in_order_on_signals()
+    with contextlib.ExitStack() as stack:
+        if workload.ended_at is not None or workload.tasks:
+            helper = client.submit(_job_in_folder_of(workload))
+            stack.callback(client.stop, helper.id)
+            workload, node = _await_start(client, helper.id), None
+        save_archive(transport(), workload.id, node, paths, target)
+
+
+def _job_in_folder_of(ended: "WorkloadDetail") -> dict[str, object]:
+    if ended.spec is None:
+        raise Forbidden(f"you are not a member of project '{ended.project}'")
+    if ended.ended_at is None:
+        raise Conflict(f"array '{ended.name}' is live. Name one of its running tasks, or wait for its end")
+    same = {key: ended.spec[key] for key in ("guarantee", "image", "mounts", "workdir", "upload")}
+    small = {"gpus": 0, "cpus": 1, "memory": "256M", "idle_timeout": "5m", "on_eviction": "stop"}
+    name = f"fetch-{os.urandom(3).hex()}"
+    return {"name": name, "project": ended.project, "command": _HOLD, "after_any": ended.id, **same, **small}
+
+
+def _leave_in_order_on_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def _await_start(client: "Client", workload_id: str) -> "WorkloadDetail":

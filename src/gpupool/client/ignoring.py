@@ -13,8 +13,10 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from gpupool.domain.errors import InvalidInput
 
-_IGNORE_FILES = (".gitignore", ".gpupoolignore")
+_OUR_FILE = ".gpupoolignore"
+_IGNORE_FILES = (".gitignore", _OUR_FILE)
 """The later wins."""
+_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 _GIT_TIMEOUT_S = 5.0
 _END = "/\0"
 """After each pattern and name. The library would also match all that is below a name, which git does not."""
@@ -24,40 +26,55 @@ class _Rule(NamedTuple):
     pattern: re.Pattern[str]
     ignores: bool
     is_for_folders: bool
+    glob: str
 
 
 class _Rules(NamedTuple):
     base: Path
     latest_first: list[_Rule]
+    is_ours: bool
 
 
 def kept_entries(folder: Path) -> Iterator[Path]:
     """In a fixed order, each folder before what it holds. Links are not followed."""
-    pending = [(folder, _inherited_rules(folder))]
+    pending = [(folder, _inherited_rules(folder), False)]
     while pending:
-        parent, rules = pending.pop()
+        parent, rules, is_in_ignored = pending.pop()
         rules = [*rules, *_rules_in(parent)]
         with os.scandir(parent) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or _is_ignored(rules, path, is_folder):
-                continue
-            if not is_folder:
-                yield path
             # A virtual environment works only where it was made.
-            elif not any(os.path.lexists(path / mark) for mark in ("pyvenv.cfg", "conda-meta")):
+            if entry.name == ".git" or (
+                is_folder and any(os.path.lexists(path / one) for one in _ENVIRONMENTS)
+            ):
+                continue
+            heard = [one for one in rules if one.is_ours] if is_in_ignored else rules
+            is_ignored = _is_ignored(heard, path, is_folder, otherwise=is_in_ignored)
+            if not is_ignored:
                 yield path
-                pending.append((path, rules))
+            if is_folder and (not is_ignored or _holds_an_exception(rules, path)):
+                pending.append((path, rules, is_ignored))
 
 
-def _is_ignored(rules: list[_Rules], path: Path, is_folder: bool) -> bool:
-    for base, latest_first in reversed(rules):
+def _is_ignored(rules: list[_Rules], path: Path, is_folder: bool, otherwise: bool = False) -> bool:
+    for base, latest_first, _ in reversed(rules):
         name = path.relative_to(base).as_posix() + _END
         for rule in latest_first:
             if (is_folder or not rule.is_for_folders) and rule.pattern.search(name):
                 return rule.ignores
-    return False
+    return otherwise
+
+
+def _holds_an_exception(rules: list[_Rules], folder: Path) -> bool:
+    """Git never looks into a folder that it ignores. Our own file may name something in one."""
+    return any(
+        not rule.ignores and rule.glob.startswith(f"{folder.relative_to(base).as_posix()}/")
+        for base, latest_first, is_ours in rules
+        if is_ours
+        for rule in latest_first
+    )
 
 
 def _inherited_rules(folder: Path) -> list[_Rules]:
@@ -96,7 +113,7 @@ def _read(file: Path, base: Path) -> list[_Rules]:
     if "\0" in text:
         raise InvalidInput(f"{file} mixes encodings, as after `>>` in PowerShell. Save it as UTF-8")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return [_Rules(base, [rule for line in reversed(lines) if (rule := _rule(line))])]
+    return [_Rules(base, [rule for line in reversed(lines) if (rule := _rule(line))], file.name == _OUR_FILE)]
 
 
 def _rule(line: str) -> _Rule | None:
@@ -110,4 +127,4 @@ def _rule(line: str) -> _Rule | None:
         pattern = GitIgnoreSpecPattern(f"/{glob.removeprefix('/')}{_END}").regex
     except (ValueError, re.error):
         return None
-    return pattern and _Rule(pattern, not line.startswith("!"), text.endswith("/"))
+    return pattern and _Rule(pattern, not line.startswith("!"), text.endswith("/"), glob.removeprefix("/"))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from gpupool.client.folder_marks import marks_of
 from gpupool.client.transport import Transport, segment
 from gpupool.domain import frames
 from gpupool.domain.errors import InvalidInput, NotFound
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
 def pool_sees(transport: Transport, folder: str) -> bool:
     """Whether work would find this very folder under this path."""
     real = Path(os.path.realpath(folder))
-    inodes = [one.stat().st_ino for one in (real, *real.parents)]
-    body = {"path": os.fsencode(real).decode(errors="replace"), "inodes": inodes}
+    body = {"path": os.fsencode(real).decode(errors="replace"), "marks": marks_of(real)}
     answer = transport.request("POST", "/folders/compare", body=body)
     return msgspec.json.decode(answer, type=dict[str, bool])["same"]
 

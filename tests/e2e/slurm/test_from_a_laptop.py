@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.laptop import Laptop, work_a_day
+from tests.support.laptop import Laptop, leave_while_flooding, work_a_day
 from tests.support.waiting import eventually
 
 POLICY = {
@@ -27,6 +27,7 @@ def test_a_member_works_in_jobs_gangs_and_guarantees(slurm_pool):
         own = eventually(lambda name=name, rank=rank: pool.gpupool("logs", name, "--node", rank).stdout)
         assert own.startswith(f"{user} {rank} ")
         assert laptop.gpupool("exec", name, "--node", rank, "--", WHERE).stdout == own
+    leave_while_flooding(laptop, "gang")
 
     colleague = Laptop(pool, pool.folder / "other", "bob", "member")
     assert "runs as Unix user alice" in colleague.gpupool("exec", "gang", "--", "id", status=1).stderr

@@ -117,7 +117,7 @@ class WorkSpec(Section):
         for key in ("setup", "ray", "upload"):
             if getattr(self, key, None) and not self.command:
                 raise InvalidInput(f"{key}: an image's entrypoint cannot follow it. Add a `command`", (key,))
-        if self.upload and self.workdir is not None and (self.image or self.upload_id):
+        if self.upload_id and self.workdir is not None:
             raise InvalidInput("workdir: it runs in its upload. Leave one of the two out", ("workdir",))
         return self
 

@@ -41,6 +41,10 @@ dismiss() {
         set -- ${gp_stat##*") "}
         if [ "$3" != "$gp_group" ]; then
             case $gp_members in *" $2 "*) continue ;; esac
+            if [ "$2" != $$ ] && [ "$5" != 0 ] && [ $((${31} >> 19 & 1)) = 1 ]; then
+                dismiss_shell "$gp_one" "$3" "$6"
+                continue
+            fi
             kill -TERM "$gp_one"
         fi
         gp_told="$gp_told$gp_one "
@@ -49,6 +53,17 @@ dismiss() {
     [ -z "$gp_group" ] || kill -TERM 0
     gp_group=
     [ "$gp_members" != ' ' ] || is_alive
+}
+# PID GROUP FOREGROUND, of a visitor's shell, which is known by its terminal and by ignoring SIGTSTP.
+# What it has in the foreground gets the grace, and it is hung up on at its prompt.
+dismiss_shell() {
+    if [ "$2" = "$3" ]; then
+        kill -HUP "$1"
+    elif [ "$3" -gt 0 ]; then
+        case $gp_told in *" shell-$1 "*) return ;; esac
+        kill -TERM "-$3"
+        gp_told="${gp_told}shell-$1 "
+    fi
 }
 has_callers() {
     is_alive || return
@@ -81,6 +96,10 @@ done 2>/dev/null
 
 if [ -z "$gp_stop" ]; then
     stamp started
+    # A shell has what it starts in the background ignore these. GNU's env can undo that.
+    case $1 in *=* | -*) ;; *)
+        env --default-signal=INT,QUIT true 2>/dev/null && set -- env --default-signal=INT,QUIT "$@" ;;
+    esac
     "$@" &
     gp_child=$!
     if [ -n "$gp_limit" ]; then

@@ -4,11 +4,11 @@ import os
 import pwd
 import re
 import secrets
+import select
 import shutil
 import socket
 import subprocess
 import threading
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -18,7 +18,8 @@ from gpupool.runner.slurm.srun import HARMLESS_COMPLAINT
 
 DEADLINE_S = 20.0
 
-_KEPT_COMPLAINTS = 4
+_KEPT_COMPLAINT_BYTES = 4096
+_LEAVING_S = 5.0
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # What finds the cluster and its libraries. SBATCH_*, SQUEUE_* and the like would change what commands do.
 _KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH")
@@ -103,7 +104,7 @@ class DirectCommands:
             ours.close()
             theirs.close()
             raise Unavailable(f"cannot run {program}: {error.strerror}") from None
-        threading.Thread(target=_pass_on_complaints, args=(process, theirs), daemon=True).start()
+        threading.Thread(target=_see_out, args=(process, theirs), daemon=True).start()
         return ours
 
     def _call(self, program: str, arguments: Sequence[str], user: str | None) -> dict[str, Any]:
@@ -123,13 +124,21 @@ class DirectCommands:
         return call | {"umask": 0o022}
 
 
-def _pass_on_complaints(process: "subprocess.Popen[bytes]", stream: socket.socket) -> None:
+def _see_out(process: "subprocess.Popen[bytes]", stream: socket.socket) -> None:
     with stream, process, suppress(OSError):
-        lines = deque(process.stderr or (), _KEPT_COMPLAINTS)
+        assert process.stderr is not None
+        errors_fd, said, poll = process.stderr.fileno(), b"", select.poll()
+        poll.register(errors_fd, select.POLLIN)
+        poll.register(stream, select.POLLHUP)
+        while errors_fd in dict(poll.poll()) and (data := os.read(errors_fd, _KEPT_COMPLAINT_BYTES)):
+            said = (said + data)[-_KEPT_COMPLAINT_BYTES:]
+        try:
+            process.wait(_LEAVING_S)
+        except subprocess.TimeoutExpired:
+            process.terminate()  # Its input is backed up, so it would never come to the end of it.
         if process.wait():
-            kept = (
-                line.decode(errors="replace") for line in lines if HARMLESS_COMPLAINT.encode() not in line
-            )
+            lines = said.decode(errors="replace").splitlines(keepends=True)
+            kept = (line for line in lines if HARMLESS_COMPLAINT not in line)
             stream.sendall(f"\n{_gist(''.join(kept))}\n".encode())
 
 
