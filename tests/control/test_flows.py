@@ -170,3 +170,33 @@ def test_what_could_never_run_is_refused(keys, field, cause):
     with pytest.raises(InvalidInput, match=cause) as refusal:
         world.job("job", **keys)
     assert (refusal.value.field[0], list(world.states())) == (field, ["prepare"])
+
+
+def test_a_restart_keeps_what_its_names_meant():
+    world = World(make_nodes(1, 2))
+    world.job("prep", work_s=1), world.job("train", work_s=1, exit_code=1, after="prep")
+    world.advance(MINUTE_MS)
+    world.plane.apply(ADMIN, world.pool.any_workload(world.show("prep").id).spec, {}, again=True)
+    world.plane.stop(ADMIN, "prep")
+    world.advance(MINUTE_MS)
+    world.restart()
+    assert (world.show("prep").state, world.show("train").state) == ("stopped", "failed")
+    world.plane.restart(ADMIN, "train")
+    assert world.show("train").state == "running"
+
+
+def test_a_job_shares_the_files_of_one_before_it_only_if_they_are_the_same():
+    world, one, other = World(make_nodes(1, 2)), "1" * 64, "2" * 64
+    world.job("first", array=2, upload=one), world.job("second", after="first", upload=one)
+    world.job("third", after_any="second", upload=one), world.job("edited", after="first", upload=other)
+    world.job("stranger", project="theirs", after=world.show("first").id, upload=one)
+    world.restart()
+    owners = {one.name: world.pool.name_of(one.uploads_id) for one in world.pool.workloads.values()}
+    assert {name for name in owners if owners[name] != "first"} == {"edited", "stranger"}
+
+
+def test_an_array_that_waits_has_the_estimate_of_its_first_task():
+    world = World(make_nodes(1, 1))
+    world.job("ahead", time_limit="1h"), world.job("batch", array=3, time_limit="1h")
+    world.advance(MINUTE_MS)
+    assert world.show("batch").estimated_start_at == world.show("batch+0").estimated_start_at is not None

@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 
+from gpupool.policy.outcome import never_began
 from tests.engines.bench import SERVER, is_alive, kill, lifeline, now_ms, service
 from tests.engines.kinds import also_as_step
 
@@ -141,3 +142,11 @@ def test_only_a_gateway_with_the_secret_is_heard(bench):
     finally:
         for connection in silent:
             connection.close()
+
+
+def test_a_program_that_is_missing_behind_a_shell_ends_a_replica_as_one_that_never_began(bench):
+    launch = bench.start("no-such-server", service=service())
+    task = bench.ended(launch)
+    assert (task.exit_code, task.lost, never_began(task)) == (127, False, True)
+    assert "could not start" in task.problem
+    assert "no-such-server" in bench.log(launch)

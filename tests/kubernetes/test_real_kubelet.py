@@ -86,3 +86,13 @@ def test_a_folder_is_submitted_and_a_shell_opened_from_a_laptop(pool, tmp_path):
     pool.client.apply(pool.rig.policy())
     work_a_day(laptop := Laptop(pool, tmp_path, role="member"), pool, "httpd -f -p")
     be_evicted(laptop, pool, {"gpus": 8})
+
+
+def test_a_job_that_only_saves_makes_progress_and_stalls_when_it_stops(pool):
+    saving = (
+        'for n in $(seq 20); do touch "$GPUPOOL_CHECKPOINT_DIR/.saved"; sleep 0.5; done; echo over; sleep 600'
+    )
+    pool.client.submit({"name": "quiet", "command": saving, "progress_timeout": "3s"})
+    eventually(lambda: any(one.kind == "stalled" for one in pool.client.events()), "a stall", _PATIENCE_S)
+    assert pool.log("quiet") == "over\n"
+    pool.stop_all()

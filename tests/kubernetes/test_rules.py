@@ -13,6 +13,7 @@ from gpupool.engines.kubernetes import manifest
 from gpupool.engines.kubernetes.inventory import Inventory
 from gpupool.engines.kubernetes.pods import Room
 from gpupool.engines.protocol import Launch
+from gpupool.ledger.attribution import attribute_pod
 
 
 def policy(users=None, **section):
@@ -67,3 +68,18 @@ def test_a_device_plugin_that_restarts_closes_its_node_and_does_not_remove_it():
         node = inventory.machines["n1"].node
         seen.append((len(node.gpu_ids), node.state))
     assert seen == [(8, NodeState.READY), (8, NodeState.DRAINING), (8, NodeState.READY)]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "label", "expected"),
+    [
+        ("ns-b", "vision", ("vision", "b")),
+        ("ns-b", "llm", ("ns-b", "b")),
+        ("ns-b", "new", ("new", "b")),
+        ("nobodys", "llm", ("llm", "a")),
+        ("nobodys", "", ("nobodys", "default")),
+    ],
+)
+def test_a_label_cannot_move_a_pod_out_of_the_team_of_its_namespace(namespace, label, expected):
+    teams = {"a": {"projects": ["llm"]}, "b": {"projects": ["vision"], "accounts": ["ns-b"]}}
+    assert attribute_pod(PoolSpec.model_validate({"teams": teams}), namespace, label, "ana")[:2] == expected

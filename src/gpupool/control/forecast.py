@@ -24,7 +24,7 @@ _REST_FOR_COST = 100
 _FREE_S = 0.01
 _LIFE_MS = 5000
 _SUCCESSES_READ = 2000
-_WITHOUT_ESTIMATE = ("starting", "dependency", "tasks", "backoff", "engine_unavailable", "cluster_queue")
+_WITHOUT_ESTIMATE = ("starting", "dependency", "backoff", "engine_unavailable", "cluster_queue")
 
 
 class Forecast:
@@ -39,17 +39,23 @@ class Forecast:
         """Call it outside the pool's lock."""
         if info.state != "waiting" or info.reason_code in _WITHOUT_ESTIMATE:
             return info
-        pool = self._pool
+        pool, job_id = self._pool, self._first_task(info.id) if info.tasks else info.id
+        if job_id is None:
+            return info
         with self._lock:
-            is_stale = info.id not in self._starts_ms or pool.clock() - self._made_ms > _LIFE_MS
+            is_stale = job_id not in self._starts_ms or pool.clock() - self._made_ms > _LIFE_MS
             if is_stale and time.monotonic() >= self._rested_s:
                 began_s, self._made_ms = time.thread_time(), pool.clock()
                 self._starts_ms = self._play(began_s + _BUDGET_S)
                 self._rested_s = time.monotonic() + _REST_FOR_COST * (time.thread_time() - began_s - _FREE_S)
-            start_ms = self._starts_ms.get(info.id)
+            start_ms = self._starts_ms.get(job_id)
         # One that has passed was wrong, and says nothing of the real start.
         is_ahead = start_ms is not None and start_ms + _LIFE_MS >= pool.clock()
         return replace(info, estimated_start_at=pool.local_time(start_ms)) if is_ahead else info
+
+    def _first_task(self, array_id: str) -> str | None:
+        with self._pool.reading():
+            return min((task.id for task in self._pool.tasks_of(array_id)), default=None)
 
     def _play(self, until_s: float) -> dict[str, int | None]:
         pool = self._pool

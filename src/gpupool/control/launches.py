@@ -59,7 +59,7 @@ def _wrapped(pool: Pool, workload: Workload, launch: Launch) -> Launch:
     if isinstance(spec, JobSpec) and spec.ray:
         launch = with_ray(launch, spec.gpus.gpus, pool.random_hex(32))
     launch = with_setup(launch, spec.setup) if spec.setup else launch
-    return with_upload(launch, spec.upload_id, workload.array_id or workload.id) if spec.upload_id else launch
+    return with_upload(launch, spec.upload_id, workload.uploads_id) if spec.upload_id else launch
 
 
 def _holder(pool: Pool, ticket: Ticket, pinned: tuple[str, ...]) -> Launch:

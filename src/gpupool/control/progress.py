@@ -1,9 +1,11 @@
 """Restarts jobs that show no progress. Quiet time is in memory, so a restart gives each its time anew."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpupool.client import streams
 from gpupool.control import runs
 from gpupool.control.chore import Chore
 from gpupool.control.log_ends import EMPTY, last_bytes
@@ -13,12 +15,19 @@ from gpupool.domain.errors import PoolError
 from gpupool.domain.run import Run, StopCause
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.units import SECOND_MS, format_duration
+from gpupool.domain.visit import Wanted
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogPiece, LogSource
 
 MOST_STALLS = 3
 
 _EVERY_S = 1.0
+_ANSWER_TIMEOUT_S = 10.0
+_CHECKPOINT_AGE = (
+    "/bin/sh",
+    "-c",
+    'at=$(date -r "$GPUPOOL_CHECKPOINT_DIR/.saved" +%s) && echo $(($(date +%s) - at - 1))',
+)
 _LOOKS_PER_TIMEOUT = 20
 _LONGEST_STEP_MS = int(2 * HELLO_S * SECOND_MS)
 """A longer one spans a time in which an agent was silent, or this process stood still."""
@@ -99,7 +108,20 @@ class ProgressWatch:
             return False
         # It takes a second look, since an agent counts as heard a moment before its delivery is on the disk.
         was_overdue, quiet.proven_ms = quiet.proven_ms >= one.timeout_ms, quiet.length_ms
+        if was_overdue and self._pool.spec.engine == "kubernetes":
+            quiet.length_ms = quiet.proven_ms = min(quiet.length_ms, self._checkpoint_age_ms(one))
+            return quiet.length_ms >= one.timeout_ms
         return was_overdue
+
+    def _checkpoint_age_ms(self, one: _Watched) -> int:
+        """A pod reports its checkpoint only as it ends, so it is asked. One that cannot be has none."""
+        run, said = one.run, bytearray()
+        task = LogSource(run.workload_id, run.id, 0, one.unix_user, run.placements[0].node)
+        with suppress(PoolError, ValueError), self._engine.visit(task, Wanted(_CHECKPOINT_AGE)) as visit:
+            visit.settimeout(_ANSWER_TIMEOUT_S)
+            if streams.follow(visit, lambda _, data: said.extend(data[: 20 - len(said)])) == 0:
+                return max(int(said), 0) * SECOND_MS
+        return one.timeout_ms
 
     def _log_ends(self, one: _Watched, quiet: _Quiet) -> list[LogPiece]:
         run = one.run

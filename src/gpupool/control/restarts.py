@@ -63,7 +63,8 @@ def _revive(pool: Pool, caller: Caller, ended: Workload) -> None:
         )
     if ended.indices and ended.final_state is WorkloadState.SUCCEEDED:
         raise Conflict(f"every task of '{ended.name}' has succeeded. To run them all again, apply it --again")
-    admitted = dependencies.resolved(pool, _admit_again(pool, ended, ended.spec))
+    admitted = replace(_admit_again(pool, ended, ended.spec), prerequisites=ended.prerequisites)
+    admitted = dependencies.resolved(pool, admitted)
     kept = {name: getattr(ended, name) for name in ("id", "name", "attempts", "next_slot")}
     kept["attempts"] += bool(ended.indices)
     revived = replace(admitted, **kept, revision=ended.revision)

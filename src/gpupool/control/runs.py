@@ -127,6 +127,7 @@ def take_report(pool: Pool, run: Run, report: RunReport) -> None:
         run = _note_start(pool, workload, run, min(max(min(starts), run.decided_ms), pool.now_ms))
     if run.startup_ms is None and report.tasks[0].startup_ms is not None:
         run = pool.save_run(replace(run, startup_ms=report.tasks[0].startup_ms))
+        _note_that_it_can_start(pool, run)
     if checkpoints := [task.checkpoint_ms for task in report.tasks if task.checkpoint_ms is not None]:
         pool.state.note_checkpoint(run.demand_id, min(max(checkpoints), pool.now_ms))
     if report.ended:
@@ -147,8 +148,8 @@ def _announce_replica_news(pool: Pool, workload: Workload, run: Run, report: Run
 
 
 def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
-    if workload.could_not_start and run.revision == workload.revision:
-        waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
+    if workload.kind == "job":
+        _note_that_it_can_start(pool, run)
     if (recorded_ms := _recorded_ms(pool, run, at_ms)) is not None:
         whose = workload.name, workload.project, run.team, workload.user, run.guarantee
         standing = _is_guaranteed(pool, run), run.priority, workload.submitted_ms
@@ -167,6 +168,13 @@ def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
 
 def _is_guaranteed(pool: Pool, run: Run) -> bool:
     return pool.state.holdings[run.demand_id].block is not None or run.holder_id is not None
+
+
+def _note_that_it_can_start(pool: Pool, run: Run) -> None:
+    """A replica shows it by becoming ready, since the shell around a missing program does start."""
+    workload = pool.workloads[run.workload_id]
+    if workload.could_not_start and run.revision == workload.revision:
+        waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
 
 
 def _recorded_ms(pool: Pool, run: Run, at_ms: int) -> int | None:

@@ -38,6 +38,10 @@ class Workload:
     """The last run of this revision never began. It evicts nothing more until one does."""
     stopped_by: str | None = None
 
+    prerequisites: tuple[str, ...] = ()
+    """The ids for which the names of `after`, and then of `after_any`, stood at its submission."""
+    shares_files_of: str | None = None
+    """A job before it, in whose copy of their upload it runs."""
     awaited: tuple[str, ...] = ()
     """The ids of what must yet succeed, or become ready, before it is queued."""
     awaited_ends: tuple[str, ...] = ()
@@ -83,6 +87,10 @@ class Workload:
         """Of an array's tasks. Empty for anything else."""
         spec = self.spec
         return spec.array if self.array_id is None and isinstance(spec, JobSpec) and spec.array else range(0)
+
+    @property
+    def uploads_id(self) -> str:
+        return self.shares_files_of or self.array_id or self.id
 
     @property
     def is_held_back(self) -> bool:

@@ -23,12 +23,12 @@ def attribute(spec: PoolSpec, account: str, unix_user: str) -> Owner:
 
 
 def attribute_pod(spec: PoolSpec, namespace: str, project: str, user: str) -> Owner:
-    """`project` and `user` are its labels'. A project that no team has is in the team of the namespace."""
-    for name, team in spec.teams.items():
-        if project in team.projects:
-            return Owner(project, name, user)
-    by_namespace, team_name = _by_account(spec, namespace)
-    return Owner(project or by_namespace, team_name, user)
+    """`project` and `user` are its labels'. Anyone can write those, so a team's namespace wins."""
+    by_namespace, team = _by_account(spec, namespace)
+    labelled = next((name for name, one in spec.teams.items() if project in one.projects), team)
+    if labelled != team and team in spec.teams:
+        return Owner(by_namespace, team, user)
+    return Owner(project or by_namespace, labelled, user)
 
 
 def known_priority(spec: PoolSpec, qos: str) -> Priority | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from gpupool.runner.command import CannotStart
+from gpupool.runner.command import CANNOT_RUN, NOT_FOUND, CannotStart
 from gpupool.runner.lifeline import Lifelines
 from gpupool.runner.lifeline_protocol import DRAINING, READY, UNREADY, replica_key
 from gpupool.runner.readiness import Readiness
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from gpupool.runner.spec import ReplicaSpec, TaskSpec
     from gpupool.runner.spool import Spool
 
+# Behind a shell, as with an upload or a setup, only the status tells of a missing program.
+_EXITED_AT_ITS_START = "it could not start, with status {}. Its log says why"
 _FIRST_BACKOFF_S = 0.25
 _LONGEST_BACKOFF_S = 30.0
 # A replica that served for this long was not in a crash loop, so its back-off starts over.
@@ -108,8 +110,17 @@ class ReplicaTask(Task):
         if self._is_stopping:
             self._lifelines.close()
             super()._on_exit(exit_code)
+        elif exit_code in (CANNOT_RUN, NOT_FOUND) and self._is_first_try():
+            self._is_stopping = True
+            self._readiness.stop()
+            self._ready_timer.cancel()
+            self._lifelines.close()
+            self._spool.update(exit_code=exit_code, problem=_EXITED_AT_ITS_START.format(exit_code))
         elif not self._crash_is_counted:
             self._count_crash(f"the command exited with status {exit_code}")
+
+    def _is_first_try(self) -> bool:
+        return not (self._crashes or self._first_ready_at or self._replica.get("keeps_room"))
 
     def _count_crash(self, problem: str) -> None:
         self._crash_is_counted = True

@@ -16,7 +16,7 @@ from gpupool.ledger.facts import FACT_TYPES, Fact
 
 _Record = TypeVar("_Record")
 
-_LISTS_OF_A_WORKLOAD = ("slots", "serving_slots", "spare_slots", "awaited", "awaited_ends")
+_LISTS_OF_A_WORKLOAD = ("slots", "serving_slots", "spare_slots", "awaited", "awaited_ends", "prerequisites")
 _FACT_DECODERS = {prefix: msgspec.json.Decoder(kind).decode for prefix, kind in FACT_TYPES.items()}
 
 

@@ -84,10 +84,10 @@ workloads = Table(
     Column("rollout", JSON),
     *(
         Column(name, JSON, nullable=False, server_default="[]")
-        for name in ("awaited", "awaited_ends", "spare_slots")
+        for name in ("awaited", "awaited_ends", "spare_slots", "prerequisites")
     ),
     *_zero_at_first("tasks_made"),
-    *_optional(Text, "array_id"),
+    *_optional(Text, "array_id", "shares_files_of"),
     *_required(BigInteger, "submitted_ms", "attempts", "failures", "evictions", "setbacks"),
     *_required(BigInteger, "not_before_ms", "revision", "next_slot"),
     *_required(Boolean, "has_given_way", "could_not_start"),

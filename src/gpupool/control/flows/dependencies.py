@@ -19,11 +19,12 @@ def resolved(pool: Pool, job: Workload, expected: Collection[str] = ()) -> Workl
     if not isinstance(job.spec, JobSpec):
         return job
     awaited: dict[str, list[str]] = {"after": [], "after_any": []}
+    known, others = iter(job.prerequisites), []
     for key, ids in awaited.items():
         for position, name in enumerate(getattr(job.spec, key)):
             if name in expected:
                 continue
-            other = _named(pool, job.project, name, (key, position))
+            others.append(other := _named(pool, job.project, next(known, name), (key, position)))
             if other.ended_ms is None:
                 ids.append(other.id)
             elif key == "after" and other.final_state is not WorkloadState.SUCCEEDED:
@@ -32,7 +33,18 @@ def resolved(pool: Pool, job: Workload, expected: Collection[str] = ()) -> Workl
                     "or name it under `after_any`",
                     (key, position),
                 )
-    return replace(job, awaited=tuple(awaited["after"]), awaited_ends=tuple(awaited["after_any"]))
+    return replace(
+        job,
+        prerequisites=tuple(other.id for other in others),
+        shares_files_of=next((other.uploads_id for other in others if _has_same_files(job, other)), None),
+        awaited=tuple(awaited["after"]),
+        awaited_ends=tuple(awaited["after_any"]),
+    )
+
+
+def _has_same_files(job: Workload, other: Workload) -> bool:
+    is_theirs = (other.kind, other.project, other.unix_user) == ("job", job.project, job.unix_user)
+    return is_theirs and job.spec.upload_id is not None and other.spec.upload_id == job.spec.upload_id
 
 
 def advance(pool: Pool) -> int | None:

@@ -62,7 +62,7 @@ class Courier:
         for workload, run in self._runs.now():
             for rank in range(len(run.placements)):
                 where = destination_in(workload, run, rank)
-                folder = workload.array_id or workload.id, where.upload_id
+                folder = workload.uploads_id, where.upload_id
                 deliveries[where] = self._deliveries.get(where) or _Delivery(workload.name, folder)
         self._deliveries = deliveries
         # Tasks often share their folder, so the others follow only once one has it.

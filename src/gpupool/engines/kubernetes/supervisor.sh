@@ -125,6 +125,7 @@ if [ -n "$gp_stop" ]; then
     stamp exited
 else
     stamp exited
+    case $gp_drain:$gp_status in ?*:12[67]) note "problem it could not start, with status $gp_status. Its log says why" ;; esac
     gp_child=
     while_for 2 dismiss
 fi
