@@ -12,6 +12,8 @@ from gpupool.domain.usage_views import Repricing, UsageReport
 from gpupool.domain.views import Verification
 from gpupool.ledger.question import Question, keys_in
 
+_GZIP = "application/gzip"
+
 router = APIRouter(tags=["usage"])
 
 
@@ -20,10 +22,6 @@ class RepriceRequest(BaseModel):
 
     months: list[str] | None = Field(max_length=1200, description="Like 2026-03. null is all closed months.")
     dry_run: bool = False
-
-
-class _Gzip(Response):
-    media_type = "application/gzip"
 
 
 @router.get("/usage")
@@ -45,10 +43,10 @@ def usage(
     return accounting.usage(plane.pool, question, plane.catch_up_books())
 
 
-@router.get("/export", response_class=_Gzip)
+@router.get("/export", response_class=Response, responses={200: {"content": {_GZIP: {}}}})
 def export(_: Anyone, plane: Plane) -> Response:
     """The whole record with its prices, as a file that `gpupool usage` reads."""
-    return _Gzip(accounting.export(plane.pool, plane.catch_up_books()))
+    return Response(accounting.export(plane.pool, plane.catch_up_books()), media_type=_GZIP)
 
 
 @router.post("/reprice")

@@ -3,20 +3,24 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field, WrapValidator
 
 from gpupool.api.access import Anyone, Member
 from gpupool.api.services import Plane
 from gpupool.control.logs import LogChoice
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.specs.fields import Label, Text, Variable
+from gpupool.domain.specs.fields import MAX_ENTRIES, Label, Text, Variable
 from gpupool.domain.specs.parsing import Spec, parse_spec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views import Applied, LogPage, WorkloadDetail, WorkloadInfo
 
 MAX_ENDED_LISTED = 100_000
+MAX_INHERITED_VARIABLES = 100
 
 router = APIRouter(tags=["workloads"])
+
+# Specs are checked by `parse_spec`, whose errors say what was meant.
+_AS_SENT = WrapValidator(lambda spec, _validate: spec)
 
 
 class _Submission(BaseModel):
@@ -24,22 +28,22 @@ class _Submission(BaseModel):
 
     inherited_env: dict[Variable, Text] = Field(
         default_factory=dict,
-        max_length=100,
+        max_length=MAX_INHERITED_VARIABLES,
+        json_schema_extra={"additionalProperties": False},
         description="Variables from the submitter's shell, such as PATH. The spec's `env` overrides them.",
     )
 
 
 class JobRequest(_Submission):
-    # Specs are checked by `parse_spec`, whose errors say what was meant.
-    spec: SkipValidation[JobSpec]
+    spec: Annotated[JobSpec, _AS_SENT]
 
 
 class ApplyRequest(_Submission):
-    spec: SkipValidation[Spec]
+    spec: Annotated[Spec, _AS_SENT]
     again: bool = Field(False, description="Run a job although an identical one has ended.")
     dry_run: bool = False
     alongside: list[Label] = Field(
-        [], max_length=10_000, description="Names that a dry run's `after` may have."
+        [], max_length=MAX_ENTRIES, description="Names that a dry run's `after` may have."
     )
 
 

@@ -3,6 +3,8 @@
 import re
 
 MAX_NAME_LENGTH = 63
+MAX_USER_NAME_LENGTH = 128
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 DEFAULT_PROJECT = "default"
 DEFAULT_TEAM = "default"
 UNTYPED = "gpu"
@@ -15,7 +17,7 @@ def check_name(name: str) -> str:
     """Names appear in addresses and file names, so none may hold a separator or begin with a dot."""
     if len(name) > MAX_NAME_LENGTH:
         raise ValueError(f"a name has at most {MAX_NAME_LENGTH} characters, and this one has {len(name)}")
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
+    if not re.fullmatch(NAME_PATTERN, name):
         raise ValueError(
             f"{name!r} is not a valid name. Use the letters a to z, digits, '.', '_' and '-', "
             "and begin with a letter or digit"
@@ -25,8 +27,9 @@ def check_name(name: str) -> str:
 
 def check_user_name(name: str) -> str:
     """Like a name, but e-mail addresses and directory accounts are welcome."""
-    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name):
+    if len(name) > MAX_USER_NAME_LENGTH or not re.fullmatch(r"\w[\w.@+-]*", name):
         raise ValueError(
-            f"{name!r} is not a valid user name. Use at most 128 letters, digits, '.', '_', '-', '+' and '@'"
+            f"{name[:MAX_USER_NAME_LENGTH]!r} is not a valid user name. "
+            f"Use at most {MAX_USER_NAME_LENGTH} letters, digits, '.', '_', '-', '+' and '@'"
         )
     return name

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -17,6 +17,8 @@ MAX_REPLICAS = 4096
 
 
 class Replicas(Section):
+    shorthand: ClassVar = {"type": "integer", "minimum": 1, "maximum": MAX_REPLICAS}
+
     min: int = Field(1, ge=0, le=MAX_REPLICAS)
     max: int = Field(1, ge=1, le=MAX_REPLICAS)
 

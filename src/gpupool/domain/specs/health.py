@@ -1,6 +1,6 @@
 """A site's changes to the health rules, what its nodes should have, and the limits on repairs."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -23,6 +23,8 @@ from gpupool.domain.units import DAY_MS, HOUR_MS, MAX_GPUS_PER_NODE, MINUTE_MS, 
 
 
 class RuleChange(Section):
+    shorthand: ClassVar = {"enum": [*Action, "observe", "enforce"]}
+
     action: Annotated[Action, BeforeValidator(lower_case)] | None = None
     urgency: Annotated[Urgency, BeforeValidator(lower_case)] | None = None
     mode: Mode = "enforce"

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from datetime import UTC
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, parse_zone
@@ -39,11 +39,17 @@ from gpupool.domain.units import MINUTE_MS
 
 MAX_ALERT_CHANNELS = 20
 
-Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9)]
+
+def _without_idle_zeros(amount: Decimal) -> Decimal:
+    """`0e-999999999` has no decimal places that count, and takes a gigabyte to print."""
+    return amount if -9 <= int(amount.as_tuple().exponent) <= 12 else round(amount, 9)
+
+
+Money = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=9), AfterValidator(_without_idle_zeros)]
 Currency = Annotated[
     str,
-    BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code),
     Field(pattern=r"^[A-Z]{3}$"),
+    BeforeValidator(lambda code: code.upper() if isinstance(code, str) else code),
 ]
 GpusByType = Count | dict[GpuType, Count]
 """A bare number holds for each type."""
@@ -101,6 +107,8 @@ class User(Section):
 
 
 class MaxGrace(Section):
+    shorthand: ClassVar = {"type": ["string", "integer"], "examples": ["10m"]}
+
     default_ms: DurationMs = Field(10 * MINUTE_MS, alias="default")
     low_ms: DurationMs | None = Field(None, alias="low")
     normal_ms: DurationMs | None = Field(None, alias="normal")
@@ -232,7 +240,7 @@ class PoolSpec(Section):
                         ("teams", name, "projects", position),
                     )
         for name, guarantee in self.guarantees.items():
-            if self.team_of(guarantee.project) is None:
+            if guarantee.project not in owners and self.team_of(guarantee.project) is None:
                 hint = did_you_mean(guarantee.project, owners)
                 raise InvalidInput(
                     f"no team has the project '{guarantee.project}'.{hint}",
