@@ -1,5 +1,7 @@
 """What crosses the link between the control plane and a gateway: one JSON object a line."""
 
+from typing import TypeVar
+
 import msgspec
 
 from gpupool.domain.routes import Routes
@@ -54,6 +56,7 @@ class Booked(msgspec.Struct, tag="booked"):
 ToGateway = Publish | Booked
 FromGateway = Applied | Loads | Health | Pulses | Tallies
 
+_Message = TypeVar("_Message")
 _to_gateway: msgspec.json.Decoder[ToGateway] = msgspec.json.Decoder(ToGateway)
 _from_gateway: msgspec.json.Decoder[FromGateway] = msgspec.json.Decoder(FromGateway)
 
@@ -63,8 +66,16 @@ def encode(message: ToGateway | FromGateway) -> bytes:
 
 
 def decode_to_gateway(line: bytes) -> ToGateway:
-    return _to_gateway.decode(line)
+    return _decode(_to_gateway, line)
 
 
 def decode_from_gateway(line: bytes) -> FromGateway:
-    return _from_gateway.decode(line)
+    return _decode(_from_gateway, line)
+
+
+def _decode(decoder: msgspec.json.Decoder[_Message], line: bytes) -> _Message:
+    """Raises `DecodeError` for all that cannot be read."""
+    try:
+        return decoder.decode(line)
+    except (RecursionError, UnicodeError) as error:
+        raise msgspec.DecodeError(str(error)) from None

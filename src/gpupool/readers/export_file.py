@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
+from decimal import Decimal
 from pathlib import Path
 from typing import IO
 
@@ -127,7 +128,7 @@ def _header(line: bytes, name: str) -> Header:
     for terms in (header.tariff.today, *(one.terms for one in header.tariff.closed)):
         parse_zone(terms.timezone)
         prices = [one.per_month for one in terms.costs] + [one.price_per_gpu_hour for one in terms.contracts]
-        if not all(price is None or (price.is_finite() and 0 <= price <= 10**12) for price in prices):
+        if not all(price is None or _is_price(price) for price in prices):
             raise ValueError("a price is out of range")
         for contract in terms.contracts:
             _check_times(contract.start_ms, contract.end_ms)
@@ -135,6 +136,10 @@ def _header(line: bytes, name: str) -> Header:
             if not 0 < contract.gpus <= MAX_GPUS_IN_POOL:
                 raise ValueError("a commitment's size is out of range")
     return header
+
+
+def _is_price(price: Decimal) -> bool:
+    return price.is_finite() and 0 <= price <= 10**12 and abs(int(price.as_tuple().exponent)) <= 30
 
 
 def _span(line: bytes) -> Span:

@@ -1,4 +1,4 @@
-"""How large a file may be. docs/files.md states these."""
+"""How large a file may be. docs/limits.md states these."""
 
 MIB = 2**20
 

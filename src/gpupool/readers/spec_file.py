@@ -18,7 +18,8 @@ from gpupool.domain.specs.parsing import Spec, parse_spec
 MAX_FILE_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 50_000
-"""Counted after aliases are expanded."""
+MAX_CHARACTERS = 1024 * 1024
+"""Both are counted for each document, after aliases are expanded."""
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -114,8 +115,8 @@ def _decode(data: bytes, source: str) -> str:
 
 
 def _compose(text: str, source: str) -> list[Node]:
+    _check_lines(text, source)
     try:
-        _check_lines(text, source)
         return list(YAML(typ="safe", pure=True).compose_all(text))
     except MarkedYAMLError as error:
         raise InvalidInput(_describe_syntax_error(error, text, source)) from None
@@ -124,6 +125,12 @@ def _compose(text: str, source: str) -> list[Node]:
         raise InvalidInput(f"{source}:{line}: not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InvalidInput(f"{source}:1: nested more than {MAX_DEPTH} levels deep") from None
+    except (AssertionError, ValueError, OverflowError):
+        # The library has no error of its own for these two, and so gives no line.
+        found = re.search(r"^%YAML|\\U(?!000|0010)", text, re.MULTILINE)
+        line = text.count("\n", 0, found.start() if found else 0) + 1
+        cause = "an unknown %YAML version, or a \\U escape that is no character"
+        raise InvalidInput(f"{source}:{line}: not valid YAML: {cause}") from None
 
 
 def _check_lines(text: str, source: str) -> None:
@@ -159,7 +166,7 @@ class _DocumentBuilder:
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._values = 0
+        self._values = self._characters = 0
         self.lines: dict[FieldPath, int] = {}
 
     def build(self, node: Node, path: FieldPath) -> object:
@@ -173,6 +180,7 @@ class _DocumentBuilder:
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):
             return [self.build(item, (*path, position)) for position, item in enumerate(node.value)]
+        self._take_text(node)
         is_word = len(path) == 2 and path[0] in ("command", "env")
         return None if str(node.tag).endswith(":null") and not is_word else node.value
 
@@ -182,6 +190,7 @@ class _DocumentBuilder:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._refusal(key, "a key must be plain text. Quote a value that holds braces")
+            self._take_text(key)
             if str(key.tag).endswith(":merge"):
                 merges += value.value if isinstance(value, SequenceNode) else [value]
             elif key.value in built:
@@ -196,6 +205,17 @@ class _DocumentBuilder:
                 raise self._refusal(merge, "only keys with values can be merged with <<")
             built = inherited | built
         return built
+
+    def _take_text(self, node: Node) -> None:
+        self._characters += len(node.value)
+        if self._characters > MAX_CHARACTERS:
+            raise self._refusal(node, f"its aliases expand to more than {MAX_CHARACTERS:,} characters")
+        if re.search("[\ud800-\udfff]", node.value):
+            # JSON spells an emoji as two halves, and YAML leaves them apart.
+            try:
+                node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeError:
+                raise self._refusal(node, "a \\u escape here is only half of a character") from None
 
     def _refusal(self, node: Node, cause: str) -> InvalidInput:
         return InvalidInput(f"{self._source}:{node.start_mark.line + 1}: {cause}")

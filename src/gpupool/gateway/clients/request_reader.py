@@ -41,7 +41,9 @@ class RequestReader:
     def feed(self, data: bytes) -> int:
         """Gives how much of `data` was not the body of the request being served."""
         self._served_bytes = 0
-        self._parse(data)
+        rest = self._parse(data)
+        while rest is not None:
+            rest = self._parse(self._decline_upgrade(rest))
         return len(data) - self._served_bytes
 
     def most_held_bytes(self) -> int:
@@ -53,12 +55,13 @@ class RequestReader:
             size_bytes += self._bytes_without_progress + 2 * limits.READ_BYTES
         return size_bytes
 
-    def _parse(self, data: bytes) -> None:
+    def _parse(self, data: bytes) -> bytes | None:
+        """Gives what follows the head of a request that offers an upgrade, at which the parser stops."""
         self._bytes_without_progress += len(data)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
+            return data[upgrade.args[0] :]
         except httptools.HttpParserCallbackError as error:
             if isinstance(error.__context__, refusals.Refusal):
                 self._refuse(error.__context__.with_traceback(None))
@@ -75,6 +78,7 @@ class RequestReader:
             # The parser would gather an endless header, or trailer, without ever calling back.
             if self._bytes_without_progress > limits.MAX_REQUEST_HEAD_BYTES:
                 self._refuse(refusals.head_too_large())
+        return None
 
     def close(self) -> None:
         """The parser refers back to its reader; parting them spares the cycle collector."""
@@ -159,7 +163,7 @@ class RequestReader:
             self._is_in_body = self._may_be_in_trailer = False
             self._bytes_without_progress = 0
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _decline_upgrade(self, rest: bytes) -> bytes:
         """Java's client offers HTTP/2 unasked. The parser then skips the body, so another must read it."""
         request = self._request
         if request.method == "CONNECT":
@@ -168,7 +172,7 @@ class RequestReader:
         if request.is_chunked:
             framing = b"Transfer-Encoding: chunked"
         self._parser = httptools.HttpRequestParser(self)
-        self._parse(b"POST / HTTP/1.1\r\n%b\r\n\r\n%b" % (framing, rest))
+        return b"POST / HTTP/1.1\r\n%b\r\n\r\n%b" % (framing, rest)
 
     def _refuse(self, refusal: refusals.Refusal) -> None:
         self.is_stopped = True

@@ -1,16 +1,15 @@
 """A saved page of dcgm-exporter."""
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from gpupool.domain.units import MAX_GPUS_PER_NODE
 from gpupool.health.examination import Check, not_run
 from gpupool.health.gpu_state import GpuState
 from gpupool.health.gpus import check_gpus
 from gpupool.health.profiles import Profiles
+from gpupool.readers.dcgm_samples import PREFIX, sample_in
 from gpupool.readers.health.smi_text import too_many_gpus
 from gpupool.readers.origin import Origin
 
-_PREFIX = "DCGM_FI_DEV_"
+_PREFIX = f"{PREFIX}DEV_"
 _BLANK = 2**31 - 16
 """DCGM says "no reading" with this and larger numbers. No figure that is judged gets so large."""
 _JUDGED = (
@@ -31,15 +30,14 @@ class ExporterPage:
         if not line.lstrip().startswith(_PREFIX) or "{" not in line:
             return
         try:
-            ((sample,),) = (family.samples for family in text_string_to_metric_families(line.strip()))
-        except (ValueError, IndexError):
+            sample = sample_in(line.strip())
+        except ValueError:
             raise self._origin.refusal(number, "this line is not in Prometheus's format") from None
-        name, labels = sample.name.removeprefix(_PREFIX).removesuffix("_total"), sample.labels
-        subject = (labels.get("UUID") or labels.get("uuid") or f"GPU {labels.get('gpu', '')}")[:100]
+        name, subject = sample.name.removeprefix("DEV_"), (sample.uuid or f"GPU {sample.position}")[:100]
         figures = self._figures.setdefault(subject, {})
         if len(self._figures) > MAX_GPUS_PER_NODE:
             raise self._origin.refusal(number, too_many_gpus())
-        self._models[subject] = labels.get("modelName", "")[:100]
+        self._models[subject] = (sample.model or "")[:100]
         if name in (*_JUDGED, *_ONLY_IF_BLANK) and not 0 <= sample.value < _BLANK:
             self._blank[name] = None
         elif name in _JUDGED:

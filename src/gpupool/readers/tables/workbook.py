@@ -34,7 +34,7 @@ def workbook_table(data: bytes, knows: Knows, options: ReadOptions, origin: Orig
         _check_size(data, origin)
         book = fastexcel.read_excel(data)
         sheets = [_sheet(book, name, knows) for name in book.sheet_names]
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
         raise origin.refusal(None, "this workbook is damaged or locked. Save it again, or as CSV") from None
     sheet = max(sheets, key=lambda one: (one.known, one.cells.height > 0), default=None)
     if sheet is not None and sheet.known < 3 and len(options.columns) == sheet.cells.width > 0:
