@@ -1,8 +1,11 @@
 """Inputs that the fuzzers, or the search for missing limits, turned up."""
 
+import io
 import json
+from zoneinfo import ZoneInfo
 
 import msgspec
+import polars as pl
 import pytest
 
 from gpupool.domain.errors import InvalidInput
@@ -10,6 +13,7 @@ from gpupool.domain.specs.fields import MAX_ENTRIES
 from gpupool.domain.specs.parsing import parse_spec
 from gpupool.gateway import messages
 from gpupool.gateway.clients.request_reader import RequestReader
+from gpupool.readers.job_files import ReadOptions, read_job_files
 from gpupool.readers.spec_file import read_specs
 from tests.fuzz.target import all_targets, saved
 
@@ -73,6 +77,15 @@ def test_an_export_with_an_endless_price():
 def test_a_workbook_that_has_lost_bytes():
     whole = all_targets()["workbook"].seeds()[1]
     assert "damaged" in refusal_of("workbook", whole[:100] + whole[200:])
+
+
+@pytest.mark.parametrize("unit", ["ms", "us"])
+@pytest.mark.parametrize(("column", "kind"), [("end", pl.Datetime), ("duration", pl.Duration)])
+def test_parquet_with_a_time_beyond_the_calendar(column, kind, unit):
+    table = pl.DataFrame({"gpus": [1], "start": ["2026-03-02"], column: pl.Series([2**62]).cast(kind(unit))})
+    table.write_parquet(file := io.BytesIO())
+    with pytest.raises(InvalidInput, match=f"{column} is "):
+        read_job_files([saved(file.getvalue())], ReadOptions(ZoneInfo("UTC")), ())
 
 
 def test_an_exporters_page_with_an_endless_time():

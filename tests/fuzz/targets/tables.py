@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 from functools import cache
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -17,6 +18,7 @@ from gpupool.ledger.reliability.of_lists import ListedFleet
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.statement import draw_up
 from gpupool.ledger.terms import Terms
+from gpupool.readers import limits
 from gpupool.readers.evidence_files import read_evidence
 from gpupool.readers.export_evidence import evidence_of_books
 from gpupool.readers.export_file import read_export_bytes
@@ -150,7 +152,9 @@ def workbook(data):
     ]
 )
 def request_table(data):
-    read_evidence([saved(data)], _OPTIONS)
+    # Two rows that are years apart stand for every minute between, and take seconds while within the limit.
+    with mock.patch.object(limits, "MAX_WINDOWS", 50_000):
+        read_evidence([saved(data)], _OPTIONS)
 
 
 _EVENT = {"node_id": "n1", "event_time": 1.5, "event_type": "fault_start", "fault_type": {"Class": "GPU"}}

@@ -79,7 +79,11 @@ class Column:
 
     def refusal(self, mask: pl.Series, cause_and_fix: str) -> InvalidInput:
         bad = self.only(mask)
-        value = "empty" if bad.values[0] is None else shown(bad.values[0])
+        try:
+            first = bad.values[0]
+        except (ValueError, OverflowError, pl.exceptions.PanicException):
+            first = bad.values.to_physical()[0]  # a time or a length that Python's types cannot hold
+        value = "empty" if first is None else shown(first)
         return self.reading.table.origin.refusal(bad.lines[0], f"{self.title} is {value}, {cause_and_fix}")
 
 
