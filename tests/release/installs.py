@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WAYS = ("wheel", "git", "lowest")
+_LONGEST_STEP_S = 900
 
 # The demo loads only part of the package, and a dependency that is not declared shows only on import.
 _IMPORT_EVERYTHING = """
@@ -47,7 +48,13 @@ def check(way, folder):
 
     def run(*command):
         done = subprocess.run(
-            command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command,
+            cwd=folder,
+            env=env,
+            timeout=_LONGEST_STEP_S,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
         )
         if done.returncode != 0:
             sys.exit(f"{way}: this failed: {' '.join(map(str, command))[:300]}\n{done.stdout[-6000:]}")
