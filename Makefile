@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check check-release fuzz bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
 
 setup: .venv/.product
 
@@ -42,6 +42,15 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Installs outside the checkout, from a wheel, from the last commit and at the lowest versions, and runs the demo.
+check-release: .venv/.dev
+	$(BIN)/python -m tests.release.installs
+
+fuzz: .venv/.fuzz
+	nice -n 15 $(BIN)/python -m tests.fuzz.api local --max-examples 200
+	nice -n 15 $(BIN)/python -m tests.fuzz.api slurm --max-examples 200
+	$(BIN)/python -m tests.fuzz.parsers --seconds 60
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
@@ -87,6 +96,10 @@ $(BIN)/pip:
 .venv/.dev: .venv/.product
 	$(INSTALL) ".[dev,kubernetes,mcp,postgresql]"
 	$(INSTALL) ".[aws,azure,digitalocean,gcp,nebius,oci]" --no-compile
+	touch $@
+
+.venv/.fuzz: .venv/.dev
+	$(INSTALL) ".[fuzz]"
 	touch $@
 
 .venv/.programs: .venv/.dev

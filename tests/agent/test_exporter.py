@@ -110,11 +110,13 @@ def test_figures_that_never_change_are_not_readings(server, monkeypatch, more):
         (200, {}, b'DCGM_FI_DEV_GPU_UTIL{UUID="GPU-a"} many', "many"),
         (200, {}, b'DCGM_FI_DEV_GPU_UTIL{UUID="GPU-a', ""),
         (200, {}, b"DCGM_FI_DEV_GPU_UTIL{", ""),
+        (200, {}, 'DCGM_FI_DEV_GPU_UTIL{gpu="0",\u2028="a"} 1'.encode(), "Prometheus"),
+        (200, {}, b'DCGM_FI_DEV_GPU_UTIL{gpu="0"} 1 ' + b"9" * 400, "Prometheus"),
         (200, {"Content-Length": 10**12}, b"", "more than"),
         (200, {}, bytes(MAX_PAGE_BYTES + 1), "more than"),
         (200, {"Content-Length": 9999}, page(DEV_GPU_UTIL=1), "cut short"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_page_is_a_problem(server, status, headers, shown, words):
     server.status, server.headers = status, headers

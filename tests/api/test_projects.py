@@ -89,3 +89,12 @@ def test_leaving_a_team_takes_effect_at_once(api):
     teams = POLICY["teams"] | {"product": {"projects": ["chat"]}}
     api.call("admin", "POST /apply", json={"spec": POLICY | {"teams": teams}}).raise_for_status()
     assert refusal(api.call("member", "GET /workloads/train/logs")).status == 403
+
+
+def test_a_project_has_only_so_many_keys(api, monkeypatch):
+    monkeypatch.setattr("gpupool.control.keys.MAX_KEYS_OF_A_PROJECT", 1)
+    key = api.call("member", "POST /keys", json={"project": "chat"}).json()
+    assert "limit of 1 keys" in refusal(api.call("member", "POST /keys", json={"project": "chat"})).message
+    assert api.call("outsider", "POST /keys", json={"project": "llm"}).is_success
+    api.call("member", f"DELETE /keys/{key['id']}")
+    assert api.call("member", "POST /keys", json={"project": "chat"}).is_success

@@ -5,6 +5,7 @@ import os
 import signal
 from datetime import datetime
 
+import httpx
 import pytest
 
 from tests.e2e.work import endpoint, hold, release, until_exists
@@ -32,6 +33,11 @@ def test_without_a_pool_commands_say_how_to_start_one(fresh):
         done = fresh.gpupool(*arguments, status=1)
         assert (done.stdout, "Start one with `gpupool up`" in done.stderr) == ("", True)
     assert not fresh.home.exists()
+
+
+def test_the_port_refuses_endless_headers(pool):
+    answer = httpx.get(f"{pool.client.status().url}/healthz", headers={"X": "a" * 2**16}, trust_env=False)
+    assert answer.status_code == 431
 
 
 def test_status_and_nodes(pool):

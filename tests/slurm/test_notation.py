@@ -1,5 +1,7 @@
 """Slurm's ways of writing things, as its versions print them."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from gpupool.domain.errors import Unavailable
@@ -8,8 +10,8 @@ from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.slurm.commands import split_records
 from gpupool.engines.slurm.inventory import NodeRow, take_inventory
 from gpupool.engines.slurm.leaks import Leaks
-from gpupool.engines.slurm.notation import expand_hosts, parse_gres, parse_tres
-from gpupool.engines.slurm.terms import Terms
+from gpupool.engines.slurm.notation import expand_hosts, expand_numbers, parse_gres, parse_tres
+from gpupool.engines.slurm.terms import Terms, read_terms
 
 NOW_MS = 1_800_000_000_000
 ROW = NodeRow("n1", "pool", "idle", "64", "2", "1000", "gpu:H100:4(S:0-1),nic:1", "", "n1", "none")
@@ -29,6 +31,31 @@ def inventory(row, mode="managing"):
 )
 def test_host_lists(text, hosts):
     assert expand_hosts(text) == hosts
+
+
+@pytest.mark.parametrize(
+    "text", ["n[-1]", "n[1-2-3]", "n[0-999999999]", "r[0-999]n[0-999]", "n[1]" * 2000], ids=range(5)
+)
+def test_a_list_that_slurm_would_not_write_is_refused(text):
+    with pytest.raises(Unavailable, match="Slurm's"):
+        expand_hosts(text)
+
+
+def test_a_large_arrays_tasks_are_read_as_they_are_written():
+    assert expand_numbers("1000000-1000002,5") == (1000000, 1000001, 1000002, 5)
+
+
+@pytest.mark.parametrize(
+    "change", [{"cpus": "N/A"}, {"memory": ""}, {"gres": "gpu:²"}, {"gres": "gpu:999999999"}]
+)
+def test_a_garbled_node_is_slurms_fault(change):
+    with pytest.raises(Unavailable, match="Slurm"):
+        inventory(ROW._replace(**change))
+
+
+def test_lines_without_their_usual_fields_are_passed_over():
+    commands = SimpleNamespace(run=lambda *_: f"CPUEfctv=8\nStartTime={NOW_MS}\n")
+    assert read_terms(commands, NOW_MS) == Terms()
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def gpus(
     return plane.telemetry.gpus(caller, idle, limit)
 
 
-@root_router.get("/metrics", response_class=Response)
+@root_router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(_: Anyone, plane: Plane) -> Response:
     """For Prometheus."""
     from gpupool.control.telemetry.metrics import CONTENT_TYPE, exposition

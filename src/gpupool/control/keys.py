@@ -7,12 +7,14 @@ from gpupool.control import admission, workloads
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.domain.credentials import KEY_PREFIX, SECRET_BYTES, Key, digest_of
-from gpupool.domain.errors import InvalidInput, NotFound
+from gpupool.domain.errors import Conflict, InvalidInput, NotFound
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller
 from gpupool.domain.views import KeyInfo
 
 CONSOLE_KEY = "(tries in the console)"
+MAX_KEYS_OF_A_PROJECT = 10_000
+"""That are not revoked. Every gateway is sent all keys at each change."""
 
 
 class KeyTerms(NamedTuple):
@@ -26,6 +28,9 @@ class KeyTerms(NamedTuple):
 
 def create_key(pool: Pool, caller: Caller, terms: KeyTerms) -> KeyInfo:
     project, endpoint = _scope(pool, caller, terms)
+    live = sum(one.project == project and one.revoked_ms is None for one in pool.keys.values())
+    if live >= MAX_KEYS_OF_A_PROJECT:
+        raise Conflict(f"project '{project}' has its limit of {MAX_KEYS_OF_A_PROJECT:,} keys. Revoke some")
     secret = KEY_PREFIX + pool.random_hex(SECRET_BYTES)
     key = Key(
         id=f"k-{pool.random_hex(6)}",

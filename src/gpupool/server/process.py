@@ -12,6 +12,8 @@ from contextlib import ExitStack, suppress
 import uvicorn
 
 from gpupool.api.app import create_app
+from gpupool.api.brake import Brake
+from gpupool.api.connection import BoundedConnection
 from gpupool.console.app import create_console
 from gpupool.console.front import Front, own_names
 from gpupool.console.services import Console
@@ -64,7 +66,8 @@ class _Process:
         self.console = Console(parts.plane, self, home.plans)
         apps = create_app(parts.plane, self), create_console(self.console)
         config = uvicorn.Config(
-            Front(*apps, parts.plane.pool, {*own_names(), parts.host}),
+            Brake(Front(*apps, parts.plane.pool, {*own_names(), parts.host})),
+            http=BoundedConnection,
             log_config=None,
             log_level="warning",
             access_log=False,

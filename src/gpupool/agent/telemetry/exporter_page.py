@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from prometheus_client.parser import text_string_to_metric_families
+from gpupool.readers.dcgm_samples import PREFIX, sample_in
 
 _MIB = 1 << 20
 _BLANK = 2**47
@@ -16,8 +16,7 @@ _FIELDS = (
 )
 _OF_THE_WHOLE_GPU = ("DEV_GPU_TEMP", "DEV_POWER_USAGE", "DEV_TOTAL_ENERGY_CONSUMPTION")
 """Each MIG slice repeats these. Its other figures are its own."""
-_PREFIX = "DCGM_FI_"
-_WANTED = tuple(_PREFIX + name for name in (*_FIELDS, "DEV_SM_CLOCK"))
+_WANTED = tuple(PREFIX + name for name in (*_FIELDS, "DEV_SM_CLOCK"))
 
 
 @dataclass(slots=True)
@@ -40,19 +39,18 @@ class ExportedGpu:
 
 def parse_page(page: str) -> dict[str, ExportedGpu]:
     """By UUID. Raises `ValueError` if a line that matters is not in Prometheus's format."""
-    # Parsing is most of the cost, and most lines are of no use here.
-    lines = "".join(f"{line}\n" for line in page.split("\n") if line.startswith(_WANTED))
     gpus: dict[str, ExportedGpu] = {}
-    for sample in (one for family in text_string_to_metric_families(lines) for one in family.samples):
-        labels, name = sample.labels, sample.name.removeprefix(_PREFIX).removesuffix("_total")
-        if not (uuid := labels.get("UUID") or labels.get("uuid")):
+    # Parsing is most of the cost, and most lines are of no use here.
+    for sample in (sample_in(line) for line in page.split("\n") if line.startswith(_WANTED)):
+        if not sample.uuid:
             continue
-        position = labels.get("gpu", "")
-        new = ExportedGpu(int(position) if position.isdecimal() else None, labels.get("modelName"))
-        gpu = gpus.setdefault(uuid, new)
-        is_slice = bool(labels.get("GPU_I_ID") or labels.get("GPU_I_PROFILE"))
-        gpu.has_mig |= is_slice
-        if name in (_OF_THE_WHOLE_GPU if is_slice else _FIELDS) and 0 <= sample.value < _BLANK:
+        position = int(sample.position[:9]) if sample.position.isdecimal() else None
+        gpu = gpus.setdefault(sample.uuid, ExportedGpu(position, sample.model))
+        gpu.has_mig |= sample.is_of_slice
+        if (
+            sample.name in (_OF_THE_WHOLE_GPU if sample.is_of_slice else _FIELDS)
+            and 0 <= sample.value < _BLANK
+        ):
             # A line is repeated for each pod or job that shares the GPU.
-            gpu.figures.setdefault(name, sample.value)
+            gpu.figures.setdefault(sample.name, sample.value)
     return gpus

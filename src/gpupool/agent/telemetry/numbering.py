@@ -92,7 +92,7 @@ def parse_gres_conf(text: str, node: str) -> GresConf | None:
             detection["here" if "nodename" in line else "everywhere"] = line["autodetect"].lower()
         if line.get("name", "").lower() == "gpu":
             links = line.get("links", "").split(",")
-            numbers = (re.search(r"\d+$", file) for file in expand_hosts(line.get("file", "")))
+            numbers = (re.search(r"\d{1,9}$", file) for file in expand_hosts(line.get("file", "")))
             listed += [(links.index("-1") if "-1" in links else 0, int(n[0])) for n in numbers if n]
     is_detected = detection.get("here", detection["everywhere"]) == "nvml"
     return (

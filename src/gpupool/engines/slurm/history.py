@@ -20,7 +20,7 @@ _HOLDING = ("RUNNING", "SUSPENDED")
 _JOBS_A_QUERY = 500
 _CONTROLLER_DEADLINE_S = 3.0
 _QUERY_DEADLINE_S = 120.0
-_MIG_SLICES = re.compile(r"gres/gpu:[^=,]*[0-9]g\.[0-9]+gb[^=,]*=([0-9]+)", re.IGNORECASE)
+_MIG_SLICES = re.compile(r"gres/gpu:[^=,]*[0-9]g\.[0-9]+gb[^=,]*=([0-9]{1,9})", re.IGNORECASE)
 
 
 class _Job(NamedTuple):

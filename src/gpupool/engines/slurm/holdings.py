@@ -10,7 +10,7 @@ from gpupool.engines.slurm.queue import Job
 from gpupool.engines.slurm.seats import Seats
 
 _DETAIL_BLOCK = re.compile(r"\n +Socks/Node=.*\n(?: +JOB_GRES=.*\n)?((?: +Nodes=.*\n)+)")
-_DETAIL = re.compile(r"Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]+) GRES=(\S*)")
+_DETAIL = re.compile(r"Nodes=(\S+) CPU_IDs=(\S*) Mem=([0-9]{1,20}) GRES=(\S*)")
 _INDICES = re.compile(r"(?:^|,)gpu[^,(]*(?:\(null\)[^,(]*)?\(IDX:([^)]*)\)")
 
 
@@ -62,7 +62,7 @@ def parse_placements(text: str, job: Job, gpus: Mapping[str, int]) -> tuple[Plac
     found = {}
     for hosts, cpus, memory, gres in _DETAIL.findall(block[1]):
         indices = expand_numbers(",".join(_INDICES.findall(gres)))
-        for node in expand_hosts(hosts):
-            held = tuple(index for index in indices if index < gpus.get(node, 0))
+        for node in filter(gpus.__contains__, expand_hosts(hosts)):
+            held = tuple(index for index in indices if index < gpus[node])
             found[node] = Placement(node, held, len(expand_numbers(cpus)) * 1000, int(memory))
-    return tuple(found[node] for node in expand_hosts(job.node_list) if node in found and node in gpus)
+    return tuple(found[node] for node in expand_hosts(job.node_list) if node in found)

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpupool.domain.errors import Unavailable
 from gpupool.domain.names import UNTYPED
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.slurm_names import REASON_PREFIX
 from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.units import MAX_GPUS_PER_NODE
 from gpupool.engines.slurm.commands import Commands, new_separator, split_records
 from gpupool.engines.slurm.layout import Layout
-from gpupool.engines.slurm.notation import expand_numbers, parse_gres
+from gpupool.engines.slurm.notation import expand_numbers, parse_gres, whole_number
 from gpupool.engines.slurm.reasons import NOT_RESPONDING, SLURMS_OWN
 from gpupool.engines.slurm.terms import Terms
 
@@ -144,14 +146,18 @@ def take_inventory(
 ) -> Inventory:
     """`reserved` names the site's own reservation on each node that has one. The pool has `closed` those."""
     partitions: dict[str, list[str]] = {}
-    gpus = {row.name: count for row in rows if (count := sum(n for _, n in _whole_gpus(row.gres)))}
+    by_name = {row.name: row for row in rows}
+    gpus = {
+        name: count for name, row in by_name.items() if (count := sum(n for _, n in _whole_gpus(row.gres)))
+    }
+    if max(gpus.values(), default=0) > MAX_GPUS_PER_NODE:
+        raise Unavailable(f"Slurm gives a node more than {MAX_GPUS_PER_NODE:,} GPUs. Check its `Gres`")
     for row in rows:
         partitions.setdefault(row.partition, []).extend([row.name] if row.name in gpus else [])
     layout = Layout(
         {name: tuple(nodes) for name, nodes in partitions.items()}, stewardship, gpus, terms, contested
     )
     layout = earlier if earlier is not None and earlier == layout else layout
-    by_name = {row.name: row for row in rows}
     nodes = {}
     for name in gpus:
         row = by_name[name].reopened() if name in closed else by_name[name]
@@ -171,8 +177,8 @@ def _node(row: NodeRow, is_managed: bool, reservation: str | None) -> Node:
         name=row.name,
         gpu_type=(gpus[0][0] or UNTYPED).lower(),
         gpu_ids=tuple(f"{row.name}/{index}" for index in range(sum(count for _, count in gpus))),
-        millicpus=int(row.cpus) * 1000,
-        memory_mib=int(row.memory),
+        millicpus=whole_number(row.cpus) * 1000,
+        memory_mib=whole_number(row.memory),
         state=state,
         reason=reason,
         is_managed=is_managed,

@@ -29,7 +29,7 @@ class Site:
 
     def number(self, name: str) -> int:
         """Without its unit. 0 if it is not set, or unlimited."""
-        match = re.match("[0-9]+", self.text(name))
+        match = re.match("[0-9]{1,20}", self.text(name))
         return int(match[0]) if match else 0
 
     def is_on(self, name: str) -> bool:
@@ -51,7 +51,7 @@ class Site:
     @property
     def release(self) -> tuple[int, int]:
         """(22, 5) for 22.05.8."""
-        match = re.match(r"([0-9]+)\.([0-9]+)", self.version)
+        match = re.match(r"([0-9]{1,9})\.([0-9]{1,9})", self.version)
         return (int(match[1]), int(match[2])) if match else (0, 0)
 
     @property

@@ -12,7 +12,13 @@ from functools import lru_cache
 from gpupool.domain import slurm_names
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.slurm.commands import Commands
-from gpupool.engines.slurm.notation import expand_hosts, parse_minutes, parse_settings, parse_time_ms
+from gpupool.engines.slurm.notation import (
+    expand_hosts,
+    parse_minutes,
+    parse_settings,
+    parse_time_ms,
+    whole_number,
+)
 from gpupool.engines.slurm.queue import Job
 
 # All that follows from the terms is worked out again when they change, so time moves them in steps.
@@ -31,7 +37,7 @@ class Terms:
     """By node. Slurm starts no job there whose time limit reaches further."""
 
     def tier(self, partition: str) -> int:
-        return int(self.partitions.get(partition, {}).get("PriorityTier", 1))
+        return whole_number(self.partitions.get(partition, {}).get("PriorityTier", "1"))
 
     def contested(self, jobs: Iterable[Job]) -> frozenset[str]:
         """The partitions above the lowest tier in which jobs wait for room."""
@@ -80,17 +86,20 @@ def read_terms(commands: Commands, now_ms: int) -> Terms:
         if "PartitionName" in one
     }
     usable = {
-        one["NodeName"]: (int(one["CPUEfctv"]), int(one["RealMemory"]) - int(one.get("MemSpecLimit", 0)))
+        one["NodeName"]: (
+            whole_number(one["CPUEfctv"]),
+            whole_number(one["RealMemory"]) - whole_number(one.get("MemSpecLimit", "0")),
+        )
         for one in shown("node", "--all")
-        if "CPUEfctv" in one
+        if one.keys() >= {"NodeName", "CPUEfctv", "RealMemory"}
     }
     upcoming: dict[str, int] = {}
     for one in shown("reservation"):
         wait_ms = (parse_time_ms(one.get("StartTime", "")) or 0) - now_ms
-        if wait_ms > 0 and not one["ReservationName"].startswith(slurm_names.RESERVATION_PREFIXES):
+        if wait_ms > 0 and not one.get("ReservationName", "").startswith(slurm_names.RESERVATION_PREFIXES):
             minutes = wait_ms // MINUTE_MS // _STEP_MINUTES * _STEP_MINUTES
             upcoming |= {
-                node: min(minutes, upcoming.get(node, minutes)) for node in expand_hosts(one["Nodes"])
+                node: min(minutes, upcoming.get(node, minutes)) for node in expand_hosts(one.get("Nodes", ""))
             }
     _groups_of.cache_clear()
     return Terms(partitions, usable, upcoming)

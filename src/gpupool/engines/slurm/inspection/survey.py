@@ -76,7 +76,9 @@ def take_survey(commands: Commands, prolog_path: str, user: str) -> Survey:
 
 
 def parse_nodes(output: str) -> list[NodeRow]:
-    rows = re.findall(r"^([^|\n]+)\|([^|\n]*)\|([0-9]+)\+?\|([0-9]+)\+?\|(.*)$", output, re.MULTILINE)
+    rows = re.findall(
+        r"^([^|\n]+)\|([^|\n]*)\|([0-9]{1,20})\+?\|([0-9]{1,20})\+?\|(.*)$", output, re.MULTILINE
+    )
     return [
         NodeRow(name, partition, int(cpus), int(memory), tuple(kind for kind, n in parse_gres(gres) if n))
         for name, partition, cpus, memory, gres in rows
