@@ -30,6 +30,7 @@ RULES = {
     "any depth": {".gitignore": "src/**/*.tmp\n**/out.o\nsrc/data/**\n"},
     "all below but one": {".gitignore": "build/**\n!build/keep.py\n/**/deep\n"},
     "everything": {".gitignore": "**\n!a.py\n!src\n!/src/\n"},
+    "rows of stars": {".gitignore": "*" * 99 + " notes\n" + "*" * 99 + ".log\n"},
     "escapes": {".gitignore": "# a.py\n\\#hash\nwith space  \né.*\nx\\[1]\n"},
     "broken patterns": {".gitignore": "!\nbad\\\n[z-a]\n*.log"},
     "not shared": {".git/info/exclude": ".env\n", "../config/git/ignore": "*.log\n"},

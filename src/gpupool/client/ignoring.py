@@ -119,7 +119,9 @@ def _read(file: Path, base: Path) -> list[_Rules]:
 def _rule(line: str) -> _Rule | None:
     """None for a comment, and for what git passes over because it cannot read it."""
     text = re.sub(r"(?<!\\) +$", "", line.removeprefix("!"))
-    glob = text.removesuffix("/")
+    # A row of stars means what one does, and would take the library for ever.
+    parts = text.removesuffix("/").split("/")
+    glob = "/".join("**" if re.fullmatch(r"\*\*+", one) else re.sub(r"(?<!\\)\*+", "*", one) for one in parts)
     if line.startswith("#") or not glob:
         return None
     glob = f"{glob}/*" if glob.endswith("/**") else glob if "/" in glob else f"**/{glob}"
