@@ -14,6 +14,7 @@ from gpupool.policy.demand import BLOCK, Ask, Demand
 from gpupool.policy.eviction import VictimFinder
 from gpupool.policy.reach import Reach
 from gpupool.policy.recent_use import HALF_LIFE_MS, RecentUse
+from gpupool.policy.shapes import shapes_of
 from gpupool.policy.standing import Standing
 from gpupool.policy.state import PoolState
 from tests.simulation.world import make_nodes
@@ -82,6 +83,10 @@ def from_scratch(bench):
     return state
 
 
+def shapes(state):
+    return [(example.node, room, nodes) for example, room, nodes in shapes_of(state, "h100")]
+
+
 def submits(priority, gpus, nodes=1):
     return "submit", {"team": "a", "priority": priority, "gpus": gpus, "nodes": nodes, "millicpus": None}
 
@@ -103,6 +108,7 @@ def test_the_indexed_state_equals_one_rebuilt_from_scratch_and_decides_alike(nod
         play(bench, number, act, argument)
         rebuilt = from_scratch(bench)
         assert fingerprint(rebuilt) == fingerprint(bench.state)
+        assert shapes(rebuilt) == shapes(bench.state)
         rebuilt.recent_use, rebuilt.holds = copy.deepcopy(bench.state.recent_use), dict(bench.state.holds)
         bench.decide()
         assert decide(rebuilt, bench.now_ms) == bench.plan

@@ -9,12 +9,12 @@ from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold, was_entered
 from gpupool.policy.leaving import is_clear
 from gpupool.policy.moves import EXIT_ALLOWANCE_MS, Moves
+from gpupool.policy.order import Order, Turn
 from gpupool.policy.placement import choose_block, choose_nodes, lone_node_of, nodes_with_room
 from gpupool.policy.plan import Obstacle, Plan, Verdict
 from gpupool.policy.standing import Standing, prospective_standing
 from gpupool.policy.state import Hold, PoolState
 
-_Turn = tuple[int, float, int, int, str]
 _NO_CAPACITY = Verdict(Obstacle.CAPACITY)
 
 
@@ -74,31 +74,21 @@ class _Decision:
         heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
         if state.claims:
             heads += [state.holdings[claimed].demand for claimed in state.claims]
-        turn_of = self._turn if len(heads) > 1 else _alone
-        turns = [(turn_of(demand), demand) for demand in heads]
+        turn_of = Order(state, self._now_ms).turn_of if len(heads) > 1 else _alone
+        turns = list(map(turn_of, heads))
         heapq.heapify(turns)
         steps_before = len(steps)
         while turns and not moves.room_was_released:
-            turn, demand = heapq.heappop(turns)
+            turn = heapq.heappop(turns)
+            demand = turn[-1]
             if turns and len(steps) > steps_before and (current := turn_of(demand)) > turn:
-                heapq.heappush(turns, (current, demand))
+                heapq.heappush(turns, current)
             elif demand.id in state.claims:
                 self._redeem(state.holdings[demand.id])
             elif verdict := self._admit(demand):
                 state.verdicts[demand.ask] = verdict
             elif following := state.queue.head(demand.ask):
-                heapq.heappush(turns, (turn_of(following), following))
-
-    def _turn(self, demand: Demand) -> _Turn:
-        """Rule 2: priority, the team furthest under its quota, least recent use, age."""
-        state, ask = self._state, demand.ask
-        quota = used = 0
-        for gpu_type in state.types_for(ask) if ask.team in state.rules.teams else ():
-            account = state.account(ask.team, gpu_type)
-            quota += account.quota
-            used += min(account.active_gpus, account.quota)
-        recent = state.recent_use[ask.team].gpu_seconds(self._now_ms)
-        return -ask.priority, used / quota if quota else 1.0, recent, demand.submitted_ms, demand.id
+                heapq.heappush(turns, turn_of(following))
 
     def _admit(self, demand: Demand) -> Verdict | None:
         """None if the demand has left the queue."""
@@ -278,9 +268,9 @@ class _Decision:
                 return
 
 
-def _alone(_: Demand) -> _Turn:
+def _alone(demand: Demand) -> Turn:
     """A single line has nothing to be ordered against."""
-    return 0, 0, 0, 0, ""
+    return 0, 0, 0, 0, demand
 
 
 def _is_limit(verdict: Verdict) -> bool:

@@ -1,6 +1,8 @@
 """Rule 6: which victims to take."""
 
 from collections.abc import Container, Iterator, Set
+from copy import copy
+from itertools import tee
 from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
@@ -49,6 +51,10 @@ class Clearance(NamedTuple):
         return any(victim.is_last_resort for victim in self.victims)
 
 
+_Lineup = tuple[Iterator[Victim], list[Holding]]
+"""Whom one kind of newcomer may evict, as far as any has looked, and whom not yet. Searches take copies."""
+
+
 class VictimFinder:
     """Lives for one decision, so that runs are sorted by loss once however many newcomers there are."""
 
@@ -56,11 +62,16 @@ class VictimFinder:
         self._state = state
         self._now_ms = now_ms
         self._by_loss: dict[tuple[str, int], tuple[Set[str], list[Holding]]] = {}
+        self._version = -1
+        self._lineups: dict[tuple[object, ...], _Lineup] = {}
+        self._failures: dict[tuple[object, ...], int | None] = {}
+        self._emptying: list[Space] = []
+        """Nodes that runs are leaving. Like the two above, it holds while no holding changes."""
         self.next_reclaim_ms: int | None = None
         """When the last search would succeed, if it failed only for `min_runtime`."""
 
     def find(
-        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
+        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: frozenset[str]
     ) -> Clearance | None:
         """For a demand that has no free room outside `barred`."""
         self.next_reclaim_ms = None
@@ -84,15 +95,24 @@ class VictimFinder:
         self._by_loss.pop((holding.gpu_type, holding.demand.ask.priority), None)
 
     def _search(
-        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: Container[str]
+        self, demand: Demand, newcomer: Standing, gpu_type: str, barred: frozenset[str]
     ) -> Clearance | None:
-        trial = _Trial(self._state, demand.ask, gpu_type, barred)
+        ask = demand.ask
+        self._catch_up()
+        rights = gpu_type, ask.team, ask.priority, ask.has_given_way, newcomer.inside_quota
+        needs = rights, ask.gpus, ask.nodes, ask.millicpus, ask.memory_mib, ask.was_set_back, barred
+        if needs in self._failures:
+            self.next_reclaim_ms = self._failures[needs]
+            return None
+        if rights not in self._lineups:
+            too_young: list[Holding] = []
+            self._lineups[rights] = tee(self._candidates(newcomer, gpu_type, too_young), 1)[0], too_young
+        lineup, too_young = self._lineups[rights]
+        trial, candidates = _Trial(self._state, ask, gpu_type, barred, self._emptying), copy(lineup)
         chosen: list[Victim] = []
-        too_young: list[Holding] = []
-        candidates = self._candidates(newcomer, gpu_type, too_young)
         while not trial.fits:
             if (victim := next(candidates, None)) is None:
-                self._note_when_it_would_fit(trial, too_young)
+                self.next_reclaim_ms = self._failures[needs] = self._when_it_would_fit(trial, too_young)
                 return None
             trial.move(victim.holding, 1)
             chosen.append(victim)
@@ -109,6 +129,13 @@ class VictimFinder:
         loss = sum(loss_of(victim.holding, self._now_ms) for victim in victims)
         nodes = choose_nodes(self._state, demand.ask, trial.fullest_first()) or []
         return Clearance(gpu_type, victims, nodes, (highest, loss))
+
+    def _catch_up(self) -> None:
+        state = self._state
+        if self._version != state.version:
+            self._version, self._lineups, self._failures = state.version, {}, {}
+            names = {place.node for one in state.stopping for place in state.holdings[one].placements}
+            self._emptying = [state.nodes[name] for name in names]
 
     def _candidates(self, newcomer: Standing, gpu_type: str, too_young: list[Holding]) -> Iterator[Victim]:
         """Lowest priority first, then least loss. Those that an eviction would end come after all others."""
@@ -129,12 +156,12 @@ class VictimFinder:
                     yield victim
         yield from last_resort
 
-    def _note_when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> None:
+    def _when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> int | None:
         for holding in sorted(too_young, key=lambda one: one.since_ms):
             trial.move(holding, 1)
             if trial.fits:
-                self.next_reclaim_ms = holding.since_ms + self._state.rules.min_runtime_ms
-                return
+                return holding.since_ms + self._state.rules.min_runtime_ms
+        return None
 
     def _sorted(self, newcomer: Standing, gpu_type: str, level: int) -> list[Holding]:
         """At least all that it may evict at this priority."""
@@ -175,7 +202,9 @@ def _is_on_a_managed_node(state: PoolState, holding: Holding) -> bool:
 class _Trial:
     """The room that would be left with some runs gone. It changes nothing in the state."""
 
-    def __init__(self, state: PoolState, ask: Ask, gpu_type: str, barred: Container[str]) -> None:
+    def __init__(
+        self, state: PoolState, ask: Ask, gpu_type: str, barred: Container[str], emptying: list[Space]
+    ) -> None:
         self._state = state
         self._ask = ask
         self._gpu_type = gpu_type
@@ -183,11 +212,9 @@ class _Trial:
         self._rooms: dict[str, Room] = {}
         self._fitting = {space.node for space in nodes_with_room(state, ask, gpu_type, barred)}
         self._excess = state.account(ask.team, gpu_type).excess_later(ask.total_gpus)
-        for leaving in state.stopping:
-            for placement in state.holdings[leaving].placements:
-                space = state.nodes[placement.node]
-                if space.gpu_type == gpu_type:
-                    self._set_room(space, space.later.room)
+        for space in emptying:
+            if space.later.mask.bit_count() >= ask.gpus:
+                self._set_room(space, space.later.room)
 
     @property
     def fits(self) -> bool:
@@ -212,7 +239,8 @@ class _Trial:
         self._rooms[space.node] = room
         # A cluster may have given one job nodes of several types.
         is_usable = space.is_open and space.gpu_type == self._gpu_type and space.node not in self._barred
-        if is_usable and covers(room, space.need_of(self._ask)) and space.admits(self._ask):
+        ask = self._ask
+        if room[0] >= ask.gpus and is_usable and covers(room, space.need_of(ask)) and space.admits(ask):
             self._fitting.add(space.node)
         else:
             self._fitting.discard(space.node)

@@ -4,7 +4,8 @@ from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.specs.pool import Guarantee
 from gpupool.domain.units import count_of, format_memory
 from gpupool.policy.demand import BLOCK, Ask
-from gpupool.policy.space import Room, Space, covers, with_freed
+from gpupool.policy.shapes import shapes_of
+from gpupool.policy.space import Room, Space, covers
 from gpupool.policy.state import PoolState
 
 
@@ -47,10 +48,9 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
         return InvalidInput(f"{cause} ({gpu_type})", ("gpus",))
     fitting = 0
     largest: tuple[Room, Space] | None = None
-    for space in state.nodes.values():
-        if space.gpu_type == gpu_type and space.is_managed and not space.is_spared_from(ask):
-            room = _outside_guarantees(state, space)
-            fitting += covers(room, space.need_of(ask))
+    for space, room, nodes in shapes_of(state, gpu_type):
+        if not space.is_spared_from(ask):
+            fitting += nodes * covers(room, space.need_of(ask))
             if fitting >= ask.nodes:
                 return None
             if largest is None or room > largest[0]:
@@ -65,14 +65,6 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
     room, space = largest
     whose = f"the largest {gpu_type} node has" + ("" if room == space.capacity else ", outside guarantees,")
     return _short_of(room, space.need_of(ask), whose)
-
-
-def _outside_guarantees(state: PoolState, space: Space) -> Room:
-    room = space.capacity
-    for tenant, placement in space.tenants.items():
-        if state.holdings[tenant].demand.ask.priority == BLOCK:
-            room = with_freed(room, placement, -1)
-    return room
 
 
 def _short_of(room: Room, need: Room, whose: str) -> InvalidInput:
@@ -95,8 +87,7 @@ def most_at_once(state: PoolState, ask: Ask) -> int:
     """How many replicas of at least one GPU an otherwise empty pool would hold outside guarantees."""
     count = 0
     for gpu_type in state.types_for(ask):
-        spaces = (space for space in state.nodes.values() if space.gpu_type == gpu_type and space.is_managed)
-        shared = sum(_outside_guarantees(state, space)[0] // ask.gpus for space in spaces)
+        shared = sum(room[0] // ask.gpus * nodes for _, room, nodes in shapes_of(state, gpu_type))
         limit = state.rules.limit(ask.team, gpu_type)
         count += shared if limit is None else min(shared, limit // ask.gpus)
     return count

@@ -34,6 +34,7 @@ class Account:
         "limit",
         "quota",
         "unentitled",
+        "version",
     )
 
     def __init__(self, quota: int, limit: int | None) -> None:
@@ -49,6 +50,8 @@ class Account:
         self.gpus_now = 0
         self.gpus_later = 0
         self._filling: _Filling | None = None
+        self.version = 0
+        """Grows whenever `active` changes."""
 
     def count(self, holding: Holding, sign: int) -> None:
         """With 1 as it enters, and -1 as it leaves."""
@@ -64,7 +67,7 @@ class Account:
         if not (self.quota and gpus):
             (set.add if sign > 0 else set.discard)(self.unentitled, demand.id)
         if self.quota or self.limit is not None:
-            self._filling, rank = None, demand.rank
+            self._filling, self.version, rank = None, self.version + 1, demand.rank
             place = bisect_left(self._ranks, rank)
             if sign < 0:
                 del self.active[place], self._ranks[place], self._gpus[place]

@@ -1,12 +1,12 @@
 """Rules out a hopeless search for victims without making it. In a full pool, most are hopeless."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Set
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpupool.policy.demand import BLOCK, Ask, Holding
-from gpupool.policy.quota import NO_RUNS
+from gpupool.policy.quota import NO_RUNS, Account
 from gpupool.policy.standing import Standing, ground_for
 
 if TYPE_CHECKING:
@@ -15,6 +15,17 @@ if TYPE_CHECKING:
 _Kind = tuple[int, bool]
 """A priority, and whether the work is within quota."""
 _KINDS = [(priority, inside) for priority in range(BLOCK) for inside in (False, True)]
+_Newcomer = tuple[str, _Kind, str, bool]
+"""Its GPU type, its kind, its team, and whether it has given way."""
+
+
+class _OwnRuns(NamedTuple):
+    """What difference it makes to a newcomer that some runs are its own team's."""
+
+    version: int
+    """Of the team's account."""
+    gpus: int
+    extra_by_node: dict[str, int]
 
 
 class _Rooms:
@@ -40,19 +51,20 @@ class Reach:
         self.changed_nodes: set[str] = set()
         self._rooms: dict[tuple[str, _Kind], _Rooms] = {}
         self._past_quota: dict[tuple[str, str], Set[str]] = {}
-        self._known: dict[tuple[str, _Kind, str, bool], tuple[Counter[int], int]] = {}
+        self._known: dict[_Newcomer, tuple[dict[int, int], int]] = {}
+        self._own_runs: dict[_Newcomer, _OwnRuns] = {}
 
     def rules_out(self, newcomer: Standing, gpu_type: str) -> bool:
         if self.changed_nodes:
             self._take_in_changes()
         ask = newcomer.ask
         key = gpu_type, (ask.priority, newcomer.inside_quota), ask.team, ask.has_given_way
-        if key not in self._known:
-            self._known[key] = self._with_own_team(newcomer, gpu_type)
-        nodes_by_room, own_gpus = self._known[key]
-        if self._state.account(ask.team, gpu_type).excess_later(ask.total_gpus) > own_gpus:
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = self._with_own_team(key)
+        nodes_by_room, own_gpus = known
+        if sum([nodes for room, nodes in nodes_by_room.items() if room >= ask.gpus]) < ask.nodes:
             return True
-        return sum([nodes for room, nodes in nodes_by_room.items() if room >= ask.gpus]) < ask.nodes
+        return self._state.account(ask.team, gpu_type).excess_later(ask.total_gpus) > own_gpus
 
     def _take_in_changes(self) -> None:
         """A run that enters or leaves can move its team's others across the line of the quota."""
@@ -67,28 +79,33 @@ class Reach:
         changed.clear()
         self._known.clear()
 
-    def _with_own_team(self, newcomer: Standing, gpu_type: str) -> tuple[Counter[int], int]:
+    def _with_own_team(self, key: _Newcomer) -> tuple[dict[int, int], int]:
         """How many nodes have each amount of room, and how many of its own team's GPUs it could free."""
-        state, ask = self._state, newcomer.ask
-        kind = ask.priority, newcomer.inside_quota
-        rooms = self._among_other_teams(gpu_type, kind)
-        account = state.account(ask.team, gpu_type)
-        own_victims = _victims_of(kind, ask.has_given_way, of_own_team=True)
-        if account.limit is None and not self._may_have(ask.team, gpu_type, own_victims ^ rooms.victims):
+        gpu_type, kind, team, has_given_way = key
+        rooms, account = self._among_other_teams(gpu_type, kind), self._state.account(team, gpu_type)
+        own_victims = _victims_of(kind, has_given_way, of_own_team=True)
+        if account.limit is None and not self._may_have(team, gpu_type, own_victims ^ rooms.victims):
             return rooms.nodes_by_room, 0
-        own_gpus, extra = 0, Counter[str]()
-        for holding in map(state.holdings.__getitem__, account.active):
-            other = holding.demand.ask.priority, account.is_inside(holding.demand)
-            if other in own_victims:
-                own_gpus += holding.demand.ask.total_gpus
-            if sign := (other in own_victims) - (other in rooms.victims):
+        if (own := self._own_runs.get(key)) is None or own.version != account.version:
+            own = self._own_runs[key] = self._weigh_own_runs(account, own_victims, rooms.victims)
+        nodes_by_room = dict(rooms.nodes_by_room)
+        for node, extra in own.extra_by_node.items():
+            if (room := rooms.by_node.get(node)) is not None:
+                nodes_by_room[room] -= 1
+                nodes_by_room[room + extra] = nodes_by_room.get(room + extra, 0) + 1
+        return nodes_by_room, own.gpus
+
+    def _weigh_own_runs(self, account: Account, victims: Set[_Kind], if_others: Set[_Kind]) -> _OwnRuns:
+        gpus, extra = 0, defaultdict[str, int](int)
+        for holding in map(self._state.holdings.__getitem__, account.active):
+            ask = holding.demand.ask
+            other = ask.priority, account.is_inside(holding.demand)
+            if is_victim := other in victims:
+                gpus += ask.gpus * ask.nodes
+            if sign := is_victim - (other in if_others):
                 for placement in holding.placements:
                     extra[placement.node] += sign * len(placement.gpus)
-        nodes_by_room = rooms.nodes_by_room.copy()
-        for node in extra.keys() & rooms.by_node.keys():
-            nodes_by_room[rooms.by_node[node]] -= 1
-            nodes_by_room[rooms.by_node[node] + extra[node]] += 1
-        return nodes_by_room, own_gpus
+        return _OwnRuns(account.version, gpus, extra)
 
     def _may_have(self, team: str, gpu_type: str, kinds: Set[_Kind]) -> bool:
         account, evictable = self._state.account(team, gpu_type), self._state.evictable

@@ -12,6 +12,7 @@ from gpupool.policy.quota import Account
 from gpupool.policy.reach import Reach
 from gpupool.policy.recent_use import RecentUse
 from gpupool.policy.rules import Rules
+from gpupool.policy.shapes import Shape
 from gpupool.policy.space import Space, mask_of
 
 
@@ -46,6 +47,10 @@ class PoolState:
         self.sibling_nodes: dict[str, dict[str, int]] = {}
         self.with_time_limits = 0
         """How many holdings have one."""
+        self.shapes: dict[str, list[Shape]] = {}
+        """What `shapes_of` has worked out since a node or a block last changed."""
+        self.version = 0
+        """Grows whenever a holding enters or leaves."""
         self.reach = Reach(self)
         self.holds: dict[str, Hold] = {}
         """At most one for each GPU type."""
@@ -77,12 +82,13 @@ class PoolState:
         space.is_managed, space.is_spare, space.is_kept = node.is_managed, node.is_spare, node.is_kept
         (self.spares.add if node.is_spare else self.spares.discard)(node.name)
         self._refile(space)
+        self.shapes = {}
         self.holds.pop(node.gpu_type, None)
 
     def remove_node(self, name: str) -> None:
         space = self.nodes.pop(name)
         self.spares.discard(name)
-        self.is_settled = False
+        self.is_settled, self.shapes = False, {}
         if space.tenants:
             raise RuntimeError(f"{name} was removed while {sorted(space.tenants)} held it")
         self.indexes[space.gpu_type].drop(name)
@@ -176,6 +182,7 @@ class PoolState:
     def _index(self, holding: Holding, sign: int, use_changes_ms: int | None = None) -> None:
         """Enters it with 1, and takes it out with -1."""
         (demand_id, ask, _), phase, enters = holding.demand, holding.phase, sign > 0
+        self.version += 1
         if enters:
             self.holdings[demand_id] = holding
         else:
@@ -199,6 +206,8 @@ class PoolState:
             self.account(ask.team, holding.gpu_type).count(holding, sign)
             if use_changes_ms is not None and phase is not CLAIMED:
                 self.recent_use[ask.team].change(sign * ask.gpus * ask.nodes, use_changes_ms)
+        elif ask.priority == BLOCK:
+            self.shapes = {}
         if ask.time_limit_ms is not None:
             self.with_time_limits += sign
         if ask.siblings is not None and is_active:
