@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import msgspec
@@ -26,7 +27,12 @@ from gpupool.domain.readings import ReadingSink
 
 MAX_DELIVERY_BYTES = 1024 * 1024
 
+_TOO_LARGE = f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes"
+_THREADS = {DELIVERY_PATH: 8, READINGS_PATH: 48, HEALTH_PATH: 4}
+"""Each kind has its own, so that reports which wait for the pool's lock hold up no logs or readings."""
+
 _Message = TypeVar("_Message")
+_Receipt = TypeVar("_Receipt")
 
 
 class _TooLarge(InvalidInput):
@@ -45,6 +51,8 @@ class AgentApp:
         self._authenticate = authenticate
         self._receive = receive
         self._hand_key = hand_key
+        self._free_threads = {path: asyncio.Semaphore(count) for path, count in _THREADS.items()}
+        self._has_threads = False
         self.sink: ReadingSink | None = None
         self.health_sink: HealthSink | None = None
 
@@ -66,12 +74,11 @@ class AgentApp:
         route = request.method, request.scope["path"]
         receipt: Receipt | ReadingReceipt | HealthReceipt | KeyGrant
         if route == ("POST", DELIVERY_PATH):
-            receipt = await asyncio.to_thread(self._receive, node, await _message_in(request, Delivery))
+            receipt = await self._hand_on(request, Delivery, self._receive, node)
         elif route == ("POST", READINGS_PATH):
-            receipt = await asyncio.to_thread(self._take, node, await _message_in(request, ReadingDelivery))
+            receipt = await self._hand_on(request, ReadingDelivery, self._take, node)
         elif route == ("POST", HEALTH_PATH):
-            report = await _message_in(request, HealthReport)
-            receipt = await asyncio.to_thread(self._take_health, node, report)
+            receipt = await self._hand_on(request, HealthReport, self._take_health, node)
         elif route == ("GET", KEY_PATH):
             receipt = KeyGrant(self._hand_key(node))
         else:
@@ -80,6 +87,17 @@ class AgentApp:
                 f"and GET {KEY_PATH}. Run one version of gpupool everywhere"
             )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
+
+    async def _hand_on(
+        self, request: Request, kind: type[_Message], take: Callable[[str, _Message], _Receipt], node: str
+    ) -> _Receipt:
+        body, loop = await _body_of(request), asyncio.get_running_loop()
+        if not self._has_threads:
+            # As the loop's default, they have finished by the time that the port has closed.
+            loop.set_default_executor(ThreadPoolExecutor(sum(_THREADS.values()), "agents"))
+            self._has_threads = True
+        async with self._free_threads[request.scope["path"]]:
+            return await loop.run_in_executor(None, take, node, _decoded(body, kind))
 
     def _take(self, node: str, delivery: ReadingDelivery) -> ReadingReceipt:
         if self.sink is None:
@@ -92,20 +110,19 @@ class AgentApp:
         return sink.take(node, report)
 
 
-async def _message_in(request: Request, kind: type[_Message]) -> _Message:
+def _decoded(body: bytearray, kind: type[_Message]) -> _Message:
     try:
-        return msgspec.msgpack.decode(await _body_of(request), type=kind)
+        return msgspec.msgpack.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"that is not a delivery: {error}") from None
 
 
 async def _body_of(request: Request) -> bytearray:
     body = bytearray()
-    too_large = _TooLarge(f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes")
     if int(request.headers.get("content-length", 0)) > MAX_DELIVERY_BYTES:
-        raise too_large
+        raise _TooLarge(_TOO_LARGE)
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_DELIVERY_BYTES:
-            raise too_large
+            raise _TooLarge(_TOO_LARGE)
     return body

@@ -53,9 +53,12 @@ def admit(
             f"An admin adds one to the pool's spec: users: {{{caller.user}: {{unix_user: NAME}}}}"
         )
     suffix = pool.random_hex(6)
+    # Among thousands of live jobs, six digits do come up twice.
+    while spec.name is None and (project, _made_up_name(spec, suffix)) in pool.names:
+        suffix = pool.random_hex(6)
     workload = Workload(
         id=f"{spec.kind[0]}-{suffix}",
-        name=spec.name or f"{_program_name(spec)}-{suffix[:6]}",
+        name=spec.name or _made_up_name(spec, suffix),
         project=project,
         team=team,
         user=caller.user,
@@ -143,6 +146,7 @@ def _default_project(policy: PoolSpec, caller: Caller, guarantee: str | None) ->
     raise InvalidInput(f"say which project this is for: {', '.join(own)}", ("project",))
 
 
-def _program_name(spec: JobSpec | EndpointSpec) -> str:
+def _made_up_name(spec: JobSpec | EndpointSpec, suffix: str) -> str:
     words = spec.command.split() if isinstance(spec.command, str) else spec.command
-    return re.sub(r"[^A-Za-z0-9._-]", "", posixpath.basename(words[0])).lstrip("._-")[:40] or "job"
+    program = re.sub(r"[^A-Za-z0-9._-]", "", posixpath.basename(words[0])).lstrip("._-")[:40]
+    return f"{program or 'job'}-{suffix[:6]}"

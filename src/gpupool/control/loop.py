@@ -1,7 +1,7 @@
 """One cycle of the control loop: observe, decide, record, act."""
 
-from collections.abc import Callable, Collection, Mapping
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from gpupool.control import blocks, claims, foreign, launches, nodes, pods, runs, scheduling, tickets, waiting
@@ -171,10 +171,8 @@ class ControlLoop:
         may_submit = pool.now_ms >= self._submit_after_ms
         wanted = chain(sittings.launches(pool, reports), launches.due(pool, reports))
         due = (launch for launch in wanted if may_submit or launch.wish is None)
-        # Jobs that the engine put off, as for want of an account, must not keep the rest from their turn.
-        ordered = sorted(due, key=lambda one: self._tried_ms.get(one.run_id, 0) if _is_job(one) else 0)
         return _Actions(
-            list(islice(ordered, MOST_LAUNCHES_A_CYCLE if is_cluster else None)),
+            self._next_launches(due) if is_cluster else list(due),
             self._deadlines(reports, known),
             [one for one, report in reports.items() if one not in known and report.ended],
             claims.pins(pool) if is_cluster else [],
@@ -182,6 +180,17 @@ class ControlLoop:
             appearance.orders(pool) if is_cluster else [],
             pods.arrangement(pool) if self._orchestrator else None,
         )
+
+    def _next_launches(self, due: Iterable[Launch]) -> list[Launch]:
+        """Jobs that the engine put off, as for want of an account, must not keep the rest from their turn."""
+        first: list[Launch] = []
+        put_off: list[Launch] = []
+        for launch in due:
+            (put_off if _is_job(launch) and launch.run_id in self._tried_ms else first).append(launch)
+            if len(first) == MOST_LAUNCHES_A_CYCLE:
+                return first
+        put_off.sort(key=lambda launch: self._tried_ms[launch.run_id])
+        return [*first, *put_off][:MOST_LAUNCHES_A_CYCLE]
 
     def _note_tried(self, tried: list[Launch]) -> None:
         queued = {ticket.id for ticket in self._pool.tickets.values()}

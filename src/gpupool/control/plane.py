@@ -1,21 +1,25 @@
 """The control plane's requests: each takes a caller whose role has been checked, and checks their project."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from gpupool.control import admission, foreign_views, logs, policy_change, restarts, stewarding, workloads
+from gpupool.control import admission, logs, policy_change, restarts, stewarding, workloads
 from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control.bursts import Bursts
 from gpupool.control.endpoints import last_lines
 from gpupool.control.flows import array_logs
 from gpupool.control.forecast import Forecast
+from gpupool.control.foreign_views import foreign_detail, foreign_info
+from gpupool.control.group_commit import GroupCommit
 from gpupool.control.pool import Pool
 from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.telemetry.service import Telemetry
 from gpupool.control.traffic.service import Traffic
 from gpupool.control.workload_views import workload_detail, workload_info
-from gpupool.domain.errors import Conflict, Forbidden
+from gpupool.domain.errors import Conflict, Forbidden, PoolError
 from gpupool.domain.finding import Finding
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role
@@ -27,9 +31,12 @@ from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Cluster, Engine
 
 _Info = TypeVar("_Info", bound=WorkloadInfo)
+_Listed = TypeVar("_Listed")
+_Submission = tuple[Caller, JobSpec, Mapping[str, str]]
 
 _GATEWAY_TIMEOUT_S = 10.0
 _BOOKS_TIMEOUT_S = 20.0
+_DESCRIBED_AT_ONCE = 500
 
 
 class ControlPlane:
@@ -40,22 +47,41 @@ class ControlPlane:
         gateway: Gateway,
         settle: Callable[[], None],
         books: Bookkeeper | None = None,
+        wake: Callable[[], None] | None = None,
     ) -> None:
-        """`settle` lets the loop act on a change before it is answered. `books` are a cluster's."""
+        """`settle` lets the loop act on a change before it is answered. `books` are a cluster's.
+
+        With `wake`, which does not wait for the loop, nor does a burst of submissions.
+        """
         self.books = books
         self.pool = pool
         self.engine = engine
         self.gateway = gateway
         self.settle = settle
+        self._submissions = GroupCommit(self._submit_together)
+        self._follow_submission = Bursts(settle, wake).follow_submission if wake else settle
         self.forecast = Forecast(pool)
         self.telemetry = Telemetry(pool, settle)
         self.traffic = Traffic(pool, lambda: gateway.loads() is not None)
 
     def submit(self, caller: Caller, spec: JobSpec, inherited_env: Mapping[str, str]) -> WorkloadInfo:
+        outcomes, place = self._submissions.join((caller, spec, inherited_env))
+        if isinstance(job := outcomes[place], PoolError):
+            raise job
+        self._follow_submission()
+        return self._info(caller, job.id)
+
+    def _submit_together(self, submissions: list[_Submission]) -> list[Workload | PoolError]:
+        """One that is refused has changed nothing, and keeps no other out."""
         pool, owner = self.pool, self.engine.info.owner
+        outcomes: list[Workload | PoolError] = []
         with pool.changing():
-            job = workloads.submit(pool, admission.admit(pool, caller, spec, inherited_env, owner))
-        return self._settled(caller, job.id)
+            for submission in submissions:
+                try:
+                    outcomes.append(workloads.submit(pool, admission.admit(pool, *submission, owner)))
+                except PoolError as refusal:
+                    outcomes.append(refusal)
+        return outcomes
 
     def apply(
         self,
@@ -140,17 +166,30 @@ class ControlPlane:
             foreigners = [one for one in pool.foreign.values() if project in (None, one.owner.project)]
             if not foreigners:
                 workloads.check_project_is_known(pool, project)
-            listed = [one for one in pool.workloads.values() if project in (None, one.project)]
-            listed += pool.store.ended_workloads(ended, project) if ended else []
-            infos = [workload_info(pool, one) for one in listed]
-            infos += (foreign_views.foreign_info(pool, one) for one in foreigners)
-        return sorted(map(self.annotated, infos), key=lambda info: info.submitted_at.timestamp())
+            live = [one for one in pool.workloads.values() if project in (None, one.project)]
+            past = pool.store.ended_workloads(ended, project) if ended else []
+        # Each as it is once its turn has come.
+        infos = [
+            *self._described(live, lambda one: workload_info(pool, pool.any_workload(one.id) or one)),
+            *self._described(past, partial(workload_info, pool)),
+            *self._described(foreigners, lambda one: foreign_info(pool, pool.foreign.get(one.job.id, one))),
+        ]
+        return sorted(infos, key=lambda info: info.submitted_at.timestamp())
+
+    def _described(
+        self, listed: Sequence[_Listed], describe: Callable[[_Listed], WorkloadInfo]
+    ) -> Iterator[WorkloadInfo]:
+        """A few at a time, so that a long list does not hold up the loop."""
+        for first in range(0, len(listed), _DESCRIBED_AT_ONCE):
+            with self.pool.reading():
+                infos = list(map(describe, listed[first : first + _DESCRIBED_AT_ONCE]))
+            yield from map(self.annotated, infos)
 
     def show(self, caller: Caller, reference: str, project: str | None = None) -> WorkloadDetail:
         pool, troubled = self.pool, None
         with pool.reading():
             if foreigner := workloads.find_foreign(pool, reference):
-                detail = foreign_views.foreign_detail(pool, foreigner)
+                detail = foreign_detail(pool, foreigner)
             else:
                 workload = workloads.find(pool, caller, reference, project)
                 is_own = may_act_on(pool.spec, caller, workload.project)
@@ -237,5 +276,8 @@ class ControlPlane:
 
     def _settled(self, caller: Caller, workload_id: str) -> WorkloadInfo:
         self.settle()
+        return self._info(caller, workload_id)
+
+    def _info(self, caller: Caller, workload_id: str) -> WorkloadInfo:
         with self.pool.reading():
             return workload_info(self.pool, workloads.find(self.pool, caller, workload_id))

@@ -3,8 +3,8 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 
+from gpupool.control.group_commit import GroupCommit
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry import board
 from gpupool.control.telemetry.board import Latest, Look
@@ -20,6 +20,8 @@ SLOWEST_S = 10.0
 _DELIVERIES_A_SECOND = 16
 _WATCHED_DELIVERIES_A_SECOND = 512
 _WATCHED_FOR_MS = 15 * SECOND_MS
+_NODES_A_SECOND_OF_GATHERING = 40_000
+"""So 2,048 nodes' readings take twenty transactions a second, and not two hundred."""
 _MOST_W = 100_000
 
 
@@ -34,8 +36,10 @@ class Intake:
         self._inspect = inspect
         self._watched_until_ms = 0
         self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._saving = threading.Lock()
-        self._queue: list[tuple[Delivery, Future[None]]] = []
+        self._saves: GroupCommit[Delivery, None] = GroupCommit(
+            lambda batch: pool.store.readings.save(batch),
+            lambda: len(pool.nodes) / _NODES_A_SECOND_OF_GATHERING,
+        )
 
     def note_watcher(self) -> None:
         self._watched_until_ms = self._pool.clock() + _WATCHED_FOR_MS
@@ -58,31 +62,13 @@ class Intake:
             self._inspect(node, looks)
             samples = [_sample(node, look, one) for look, one in zip(looks, placed, strict=True) if look.gpus]
             if samples:
-                self._save(Delivery(node.name, clock, samples))
+                self._saves.join(Delivery(node.name, clock, samples))
             self.latest[node.name] = board.after(self.latest.get(node.name), looks, has_more, next_ms)
         self.clocks[node.name] = clock
 
     def _look(self, node: Node, placed: Placed) -> Look:
         gpus = board.gpus_of(node, placed.reading, self._pool.is_on_cluster)
         return Look(placed.start_ms, placed.end_ms, gpus, placed.reading.problem)
-
-    def _save(self, delivery: Delivery) -> None:
-        """All who wait meanwhile share the next transaction, and its one wait for the disk."""
-        saved: Future[None] = Future()
-        self._queue.append((delivery, saved))
-        with self._saving:
-            if not saved.done():
-                batch = self._queue[:]
-                del self._queue[: len(batch)]
-                try:
-                    self._pool.store.readings.save([one for one, _ in batch])
-                except BaseException as error:
-                    for _, future in batch:
-                        future.set_exception(error)
-                else:
-                    for _, future in batch:
-                        future.set_result(None)
-        saved.result()
 
 
 def _sample(node: Node, look: Look, placed: Placed) -> Sample:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from gpupool.control.pool import Pool
 from gpupool.control.pool_views import guarantee_infos, team_infos
@@ -24,12 +26,17 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _GPU_LABELS = ("node", "gpu", "uuid", "gpu_type", "project", "team", "workload")
 _READINGS = (
-    ("utilization", "utilization_ratio", "The share of the time in which a kernel ran."),
-    ("sm_activity", "sm_activity_ratio", "The share of the time in which each SM had work, averaged."),
-    ("memory_used_bytes", "memory_used_bytes", "Memory in use."),
-    ("memory_total_bytes", "memory_total_bytes", "All of its memory."),
-    ("power_w", "power_watts", "Power drawn."),
-    ("temperature_c", "temperature_celsius", "Temperature."),
+    ("reading.utilization", "utilization_ratio", "The share of the time in which a kernel ran."),
+    (
+        "reading.sm_activity",
+        "sm_activity_ratio",
+        "The share of the time in which each SM had work, averaged.",
+    ),
+    ("reading.memory_used_bytes", "memory_used_bytes", "Memory in use."),
+    ("reading.memory_total_bytes", "memory_total_bytes", "All of its memory."),
+    ("reading.power_w", "power_watts", "Power drawn."),
+    ("reading.temperature_c", "temperature_celsius", "Temperature."),
+    ("idle_s", "idle_seconds", "For how long it has been held and idle."),
 )
 
 _Series = Iterable[tuple[Sequence[str], float | None]]
@@ -58,14 +65,13 @@ def exposition(pool: Pool, telemetry: Telemetry, traffic: Traffic) -> bytes:
     seats = survey.seats()
     families = [
         *_pool(survey, seats),
-        *_gpus(survey, seats),
         *_queue(waiting, survey.now_ms),
         *_teams(teams),
         *_guarantees(guarantees, seats),
         *_commitments(survey.spec),
         *endpoint_families(endpoints, traffic),
     ]
-    return generate_latest(_Families(families))
+    return generate_latest(_Families(families)) + b"".join(_gpus(survey, seats))
 
 
 def _gauge(name: str, meaning: str, labels: Sequence[str], series: _Series) -> Metric:
@@ -98,24 +104,30 @@ def _pool(survey: Survey, seats: Sequence[Seat]) -> Iterator[Metric]:
     yield _gauge("unread_gpus", "GPUs of the node that have no fresh reading.", ("node",), real)
 
 
-def _gpus(survey: Survey, seats: Sequence[Seat]) -> Iterator[Metric]:
-    read = [(_labels(survey, seat), seat) for seat in seats if seat.reading]
+def _gpus(survey: Survey, seats: Sequence[Seat]) -> Iterator[bytes]:
+    """Written here, since the library sorts and escapes the labels anew for each of 100,000 lines."""
+    read = [seat for seat in seats if seat.reading]
+    labels = [_labels(survey, seat) for seat in read]
     for field, name, meaning in _READINGS:
-        series = ((labels, getattr(seat.reading, field)) for labels, seat in read)
-        yield _gauge(f"gpu_{name}", meaning, _GPU_LABELS, series)
-    idle = ((labels, seat.idle_s) for labels, seat in read)
-    yield _gauge("gpu_idle_seconds", "For how long it has been held and idle.", _GPU_LABELS, idle)
+        yield generate_latest(_Families([_gauge(f"gpu_{name}", meaning, (), ())]))
+        lines = (
+            f"gpupool_gpu_{name}{{{of_gpu}}} {floatToGoString(amount)}\n"
+            for of_gpu, amount in zip(labels, map(attrgetter(field), read), strict=True)
+            if amount is not None
+        )
+        # A name from a cluster may hold any bytes.
+        yield "".join(lines).encode(errors="replace")
 
 
-def _labels(survey: Survey, seat: Seat) -> list[str]:
+def _labels(survey: Survey, seat: Seat) -> str:
     whose = (*survey.owner(seat), seat.holder and seat.holder.name)
     values = (seat.node.name, str(seat.number), survey.uuid(seat), seat.node.gpu_type, *whose)
-    return [_encodable(value or "") for value in values]
+    pairs = sorted(zip(_GPU_LABELS, values, strict=True))
+    return ",".join([f'{name}="{_escaped(value or "")}"' for name, value in pairs])
 
 
-def _encodable(text: str) -> str:
-    """A name from a cluster may hold any bytes."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def _escaped(text: str) -> str:
+    return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
 def _waiting(pool: Pool) -> Iterator[_Waiting]:
