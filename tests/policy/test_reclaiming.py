@@ -31,6 +31,21 @@ def test_a_stopping_run_is_hurried_as_if_it_were_evicted(leaving, ran_minutes, n
     assert bench.state.holdings["next"].deadline_ms > deadline_ms
 
 
+@pytest.mark.parametrize(
+    ("grace_minutes", "claimant", "minutes_left"), [(60, "owner", 10), (8, "borrower", 8)]
+)
+def test_a_borrowers_claim_does_not_shield_a_long_grace_from_a_quota(grace_minutes, claimant, minutes_left):
+    bench = Bench(make_nodes(1, 1), QUOTAS)
+    bench.submit("leaving", team="none", grace_ms=HOUR_MS)
+    bench.wait(5 * MINUTE_MS)
+    bench.state.begin_stop("leaving", bench.now_ms + grace_minutes * MINUTE_MS)
+    bench.submit("borrower", team="none")
+    assert bench.state.claims == {"borrower"}
+    bench.submit("owner", team="owns")
+    left_ms = bench.state.holdings["leaving"].deadline_ms - bench.now_ms
+    assert (bench.state.claims, left_ms) == ({claimant}, pytest.approx(minutes_left * MINUTE_MS, abs=2))
+
+
 def test_work_without_gpus_gives_its_cpus_back_to_a_quota_once_and_only_if_they_are_needed():
     bench = Bench(make_nodes(1, 2), QUOTAS)
     bench.submit("hog", team="none", priority="high", gpus=0, millicpus=15_000)

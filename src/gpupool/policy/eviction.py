@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
 from gpupool.policy.demand import BLOCK, CLAIMED, SERVING, Ask, Demand, Holding
+from gpupool.policy.leaving import would_hurry
 from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
 from gpupool.policy.quota import NO_RUNS
@@ -146,9 +147,12 @@ class VictimFinder:
                 if state.holdings.get(holding.demand.id) is not holding:
                     continue
                 ground = ground_for(newcomer, standing_of(state, holding))
-                if ground is None or (ground is Ground.QUOTA and holding.phase is CLAIMED):
+                if ground is None:
                     continue
-                if ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
+                if ground is Ground.QUOTA and holding.phase is CLAIMED:
+                    if would_hurry(state, newcomer, holding, self._now_ms):
+                        yield Victim(holding, ground)
+                elif ground is Ground.QUOTA and holding.since_ms > ripe_since_ms:
                     too_young.append(holding)
                 elif (victim := Victim(holding, ground)).is_last_resort:
                     last_resort.append(victim)

@@ -43,6 +43,12 @@ def deadline_for(state: PoolState, newcomer: Standing, leaving: Holding, now_ms:
     return min(own_ms, max(now_ms, ripe_ms) + state.rules.max_grace_ms[newcomer.ask.priority])
 
 
+def would_hurry(state: PoolState, newcomer: Standing, claim: Holding, now_ms: int) -> bool:
+    """The claim waits for a run that would have to leave sooner for the newcomer."""
+    leaving = (state.holdings[one] for one in in_the_way(state, claim.placements))
+    return any(deadline_for(state, newcomer, one, now_ms) < (one.deadline_ms or 0) for one in leaving)
+
+
 def _is_vacant(space: Space, placement: Placement) -> bool:
     now = space.now
     has_gpus = not mask_of(placement.gpus) & ~now.mask
