@@ -1,6 +1,7 @@
 """A full pool with a backlog, built from a seed and left as the policy itself would leave it."""
 
 import random
+from uuid import UUID
 
 from gpupool.domain.node import Node
 from gpupool.domain.priority import Priority
@@ -27,24 +28,43 @@ def ask_for(team: str, priority: int, gpus: int, time_limit_ms: int | None = Non
     return Ask(team, priority, min(gpus, NODE_GPUS), -(-gpus // NODE_GPUS), time_limit_ms=time_limit_ms)
 
 
-def busy_pool(nodes: int, waiting: int) -> PoolState:
-    """Quiet teams run all priorities within their quotas. Busy teams borrow the rest, and queue."""
-    chance = random.Random(0)
-    quota = nodes * NODE_GPUS // len(TEAMS)
-    state = _empty_pool(nodes, quota)
+def make_nodes(count: int) -> list[Node]:
+    def node(number: int) -> Node:
+        gpu_ids = tuple(f"GPU-{UUID(int=number * NODE_GPUS + index)}" for index in range(NODE_GPUS))
+        switch = f"switch{number // _NODES_A_SWITCH}"
+        return Node(f"node{number:04}", "h100", gpu_ids, 192_000, 2**21, switch=switch)
+
+    return [node(number) for number in range(count)]
+
+
+def quota_for(nodes: int) -> int:
+    return nodes * NODE_GPUS // len(TEAMS)
+
+
+def running_asks(chance: random.Random, gpus: int, quota: int) -> list[Ask]:
+    """Quiet teams run all priorities within their quotas. Busy teams borrow the rest."""
     work = [
         ask for team in _QUIET_TEAMS for ask in _work(chance, team, quota * 3 // 4, [_LOW, _NORMAL, _HIGH])
     ]
-    share = (nodes * NODE_GPUS - sum(ask.total_gpus for ask in work)) // len(_BUSY_TEAMS)
+    share = (gpus - sum(ask.total_gpus for ask in work)) // len(_BUSY_TEAMS)
     work += [ask for team in _BUSY_TEAMS for ask in _work(chance, team, share, [_NORMAL] * 4 + [_HIGH])]
     chance.shuffle(work)
+    return work
+
+
+def waiting_ask(chance: random.Random) -> Ask:
+    return _any_ask(chance, chance.choice(_BUSY_TEAMS), [_LOW, _NORMAL, _NORMAL])
+
+
+def busy_pool(nodes: int, waiting: int) -> PoolState:
+    chance, quota = random.Random(0), quota_for(nodes)
+    state, work = _empty_pool(nodes, quota), running_asks(chance, nodes * NODE_GPUS, quota)
     for number, ask in enumerate(work):
         at_ms = NOW_MS - 4 * HOUR_MS + number * 3 * HOUR_MS // len(work)
         state.enqueue(Demand(f"running{number}", ask, at_ms))
         decide(state, at_ms)
     for number in range(waiting):
-        ask = _any_ask(chance, chance.choice(_BUSY_TEAMS), [_LOW, _NORMAL, _NORMAL])
-        state.enqueue(Demand(f"waiting{number}", ask, NOW_MS - chance.randrange(HOUR_MS)))
+        state.enqueue(Demand(f"waiting{number}", waiting_ask(chance), NOW_MS - chance.randrange(HOUR_MS)))
     _settle(state)
     return state
 
@@ -52,10 +72,8 @@ def busy_pool(nodes: int, waiting: int) -> PoolState:
 def _empty_pool(nodes: int, quota: int) -> PoolState:
     spec = PoolSpec.model_validate({"teams": {team: {"quota": quota} for team in TEAMS}})
     state = PoolState(Rules.of(spec))
-    for number in range(nodes):
-        gpu_ids = tuple(f"gpu{number}-{index}" for index in range(NODE_GPUS))
-        switch = f"switch{number // _NODES_A_SWITCH}"
-        state.set_node(Node(f"node{number:04}", "h100", gpu_ids, 192_000, 2**21, switch=switch))
+    for node in make_nodes(nodes):
+        state.set_node(node)
     return state
 
 

@@ -6,17 +6,16 @@ import secrets
 import shlex
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from benchmarks.no_gateway import NoGateway
 from gpupool.control import policy_change, stewarding
 from gpupool.control.loop import ControlLoop
 from gpupool.control.pool import Pool
-from gpupool.domain.routes import Routes
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.traffic import ReplicaHealth
 from gpupool.engines.slurm.commands import DirectCommands
 from gpupool.engines.slurm.engine import SlurmEngine
 from gpupool.store.store import Store
@@ -43,20 +42,6 @@ class Cycles(NamedTuple):
     rounds: list[Round]
     shapes: int
     """Of the waiting jobs, as the policy tells them apart."""
-
-
-class _NoGateway:
-    def publish(self, routes: Routes) -> None:
-        pass
-
-    def wait_applied(self, timeout_s: float) -> bool:
-        return True
-
-    def loads(self) -> Mapping[str, int]:
-        return {}
-
-    def health(self) -> ReplicaHealth:
-        return ReplicaHealth()
 
 
 def measure(version: str, pending: int, samples: int, profile: cProfile.Profile | None = None) -> Cycles:
@@ -94,7 +79,7 @@ def _managing(lab: Lab) -> Iterator[tuple[Pool, ControlLoop]]:
         pool = Pool(store, lambda: time.time_ns() // 1_000_000, secrets.token_hex, engine.info.owner)
         with pool.changing():
             policy_change.put_in_force(pool, PoolSpec.model_validate(_POLICY), "root")
-        loop = ControlLoop(pool, engine, _NoGateway())
+        loop = ControlLoop(pool, engine, NoGateway())
         loop.catch_up()
         objections = stewarding.adopt_if_unused(pool, engine, "root")
         assert not objections, objections
