@@ -28,7 +28,7 @@ from gpupool.domain.readings import ReadingSink
 MAX_DELIVERY_BYTES = 1024 * 1024
 
 _TOO_LARGE = f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes"
-_THREADS = {DELIVERY_PATH: 8, READINGS_PATH: 48, HEALTH_PATH: 4}
+_THREADS = {DELIVERY_PATH: 16, READINGS_PATH: 64, HEALTH_PATH: 16}
 """Each kind has its own, so that reports which wait for the pool's lock hold up no logs or readings."""
 
 _Message = TypeVar("_Message")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from gpupool.control.pool import Pool
 from gpupool.control.pool_views import guarantee_infos, team_infos
@@ -111,7 +110,7 @@ def _gpus(survey: Survey, seats: Sequence[Seat]) -> Iterator[bytes]:
     for field, name, meaning in _READINGS:
         yield generate_latest(_Families([_gauge(f"gpu_{name}", meaning, (), ())]))
         lines = (
-            f"gpupool_gpu_{name}{{{of_gpu}}} {floatToGoString(amount)}\n"
+            f"gpupool_gpu_{name}{{{of_gpu}}} {amount}\n"
             for of_gpu, amount in zip(labels, map(attrgetter(field), read), strict=True)
             if amount is not None
         )
