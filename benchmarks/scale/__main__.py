@@ -107,8 +107,15 @@ def _agents(records: list[_Record], options: argparse.Namespace) -> str:
             with served_pool(home, record.size) as served:
                 start = looks.Look(time.monotonic() - began_s, served.cpu_s())
                 with intake.with_agents(served, record.secrets) as fleet:
+                    connecting = looks.Look(
+                        time.monotonic() - began_s - start.wall_s, served.cpu_s() - start.cpu_s
+                    )
                     load = intake.measure_load(served, fleet, options.seconds)
-                taken = {"starting": start, **looks.measure_looks(served, samples=3)}
+                taken = {
+                    "starting": start,
+                    "connecting the agents": connecting,
+                    **looks.measure_looks(served, samples=3),
+                }
                 costs.append(report.Costs(load, taken, served.peak_bytes()))
     return report.cost_tables(*costs)
 

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.scale.looped_pool import wall_clock_ms
@@ -24,8 +25,10 @@ LOG_LINE_EVERY_S = 30.0
 _LOG_LINE = b"step 48210 | loss 2.1374 | grad_norm 0.412 | lr 2.4e-4 | 41,250 tokens/s | 38.1% MFU\n"
 _SHARE_WITH_CHANGES = 0.1
 """Of deliveries. A GPU then went idle or came back, so that the samples make three readings and not one."""
-_SENDERS = {"readings": 96, "health": 32, "logs": 32}
+_SENDERS = {"readings": 64, "health": 64, "logs": 64}
+_CONNECTORS = 8
 _RETRY_S = 1.0
+_LOOK_S = 0.05
 
 
 class Task(NamedTuple):
@@ -130,27 +133,41 @@ class Stream:
         self.unheard = set(range(len(sends)))
         self._sends = sends
         self._is_over = is_over
-        self._due = sorted((time.monotonic() + random.uniform(0, HELLO_S), one) for one in self.unheard)
+        self._due: list[tuple[float, int]] = []
         self._lock, self._turn = threading.Lock(), threading.Lock()
 
-    def send(self) -> None:
-        while not self._is_over.is_set():
-            with self._turn:
+    def connect(self, first: int) -> None:
+        """A few at a time, since both ends of every handshake are on this machine."""
+        for number in range(first, len(self._sends), _CONNECTORS):
+            if not self._is_over.is_set():
+                self._send(number, time.monotonic(), share_of_pause=random.random())
+
+    def keep_sending(self) -> None:
+        while due := self._next_due():
+            self._send(due[1], due[0])
+
+    def _next_due(self) -> tuple[float, int] | None:
+        with self._turn:
+            while not self._is_over.is_set():
                 with self._lock:
-                    due_s, number = heapq.heappop(self._due)
-                if self._is_over.wait(max(0, due_s - time.monotonic())):
-                    return
-            began_s = time.monotonic()
-            try:
-                next_s = self._sends[number]()
-            except PoolError as error:
-                self.failures[error.message] += 1
-                next_s = _RETRY_S
-            else:
-                self.unheard.discard(number)
-                self.waits_s.append(time.monotonic() - due_s)
-            with self._lock:
-                heapq.heappush(self._due, (began_s + next_s, number))
+                    left_s = self._due[0][0] - time.monotonic() if self._due else _LOOK_S
+                    if left_s <= 0:
+                        return heapq.heappop(self._due)
+                time.sleep(min(left_s, _LOOK_S))
+        return None
+
+    def _send(self, number: int, due_s: float, share_of_pause: float = 1) -> None:
+        began_s = time.monotonic()
+        try:
+            next_s = self._sends[number]()
+        except PoolError as error:
+            self.failures[error.message] += 1
+            next_s = _RETRY_S
+        else:
+            self.unheard.discard(number)
+            self.waits_s.append(time.monotonic() - due_s)
+        with self._lock:
+            heapq.heappush(self._due, (began_s + next_s * share_of_pause, number))
 
 
 Fleet = dict[str, Stream]
@@ -161,9 +178,12 @@ def running_fleet(machines: Sequence[Machine]) -> Iterator[Fleet]:
     agents, is_over = list(map(_Agent, machines)), threading.Event()
     fleet = {kind: Stream([getattr(one, kind) for one in agents], is_over) for kind in _SENDERS}
     senders = [
-        threading.Thread(target=fleet[kind].send)
-        for kind, most in _SENDERS.items()
-        for _ in range(min(most, len(agents)))
+        threading.Thread(target=work)
+        for kind, stream in fleet.items()
+        for work in (
+            *(partial(stream.connect, one) for one in range(_CONNECTORS)),
+            *[stream.keep_sending] * _SENDERS[kind],
+        )
     ]
     for sender in senders:
         sender.start()

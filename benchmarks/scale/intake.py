@@ -37,7 +37,7 @@ def with_agents(served: Served, secrets: Mapping[str, str]) -> Iterator[Fleet]:
     ]
     with running_fleet(machines) as fleet:
         eventually(
-            lambda: not any(one.unheard for one in fleet.values()), "every agent to be heard", timeout_s=180
+            lambda: not any(one.unheard for one in fleet.values()), "every agent to be heard", timeout_s=600
         )
         yield fleet
 

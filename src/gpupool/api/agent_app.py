@@ -1,8 +1,7 @@
 """The routes of the agents' port."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -10,7 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from gpupool.api.agent_lanes import Lane
 from gpupool.api.refusals import refusal_of
+from gpupool.control.telemetry.intake import Intake
 from gpupool.domain.agent_messages import (
     DELIVERY_PATH,
     KEY_PATH,
@@ -27,12 +28,7 @@ from gpupool.domain.readings import ReadingSink
 
 MAX_DELIVERY_BYTES = 1024 * 1024
 
-_TOO_LARGE = f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes"
-_THREADS = {DELIVERY_PATH: 16, READINGS_PATH: 64, HEALTH_PATH: 16}
-"""Each kind has its own, so that reports which wait for the pool's lock hold up no logs or readings."""
-
 _Message = TypeVar("_Message")
-_Receipt = TypeVar("_Receipt")
 
 
 class _TooLarge(InvalidInput):
@@ -51,10 +47,10 @@ class AgentApp:
         self._authenticate = authenticate
         self._receive = receive
         self._hand_key = hand_key
-        self._free_threads = {path: asyncio.Semaphore(count) for path, count in _THREADS.items()}
-        self._has_threads = False
         self.sink: ReadingSink | None = None
         self.health_sink: HealthSink | None = None
+        self._logs, self._readings = Lane(self._take_logs), Lane(self._take_readings)
+        self._health = Lane(self._take_health)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -74,11 +70,11 @@ class AgentApp:
         route = request.method, request.scope["path"]
         receipt: Receipt | ReadingReceipt | HealthReceipt | KeyGrant
         if route == ("POST", DELIVERY_PATH):
-            receipt = await self._hand_on(request, Delivery, self._receive, node)
+            receipt = await self._deliver(node, await _message_in(request, Delivery))
         elif route == ("POST", READINGS_PATH):
-            receipt = await self._hand_on(request, ReadingDelivery, self._take, node)
+            receipt = await self._readings.take(node, await _message_in(request, ReadingDelivery))
         elif route == ("POST", HEALTH_PATH):
-            receipt = await self._hand_on(request, HealthReport, self._take_health, node)
+            receipt = await self._health.take(node, await _message_in(request, HealthReport))
         elif route == ("GET", KEY_PATH):
             receipt = KeyGrant(self._hand_key(node))
         else:
@@ -88,41 +84,43 @@ class AgentApp:
             )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
 
-    async def _hand_on(
-        self, request: Request, kind: type[_Message], take: Callable[[str, _Message], _Receipt], node: str
-    ) -> _Receipt:
-        body, loop = await _body_of(request), asyncio.get_running_loop()
-        if not self._has_threads:
-            # As the loop's default, they have finished by the time that the port has closed.
-            loop.set_default_executor(ThreadPoolExecutor(sum(_THREADS.values()), "agents"))
-            self._has_threads = True
-        async with self._free_threads[request.scope["path"]]:
-            return await loop.run_in_executor(None, take, node, _decoded(body, kind))
+    async def _deliver(self, node: str, delivery: Delivery) -> Receipt:
+        """News of a run goes by itself: the loop waits for it, and it waits for the disk."""
+        if delivery.jobs or any(task.status is not None or task.is_last for task in delivery.tasks):
+            return await asyncio.to_thread(self._receive, node, delivery)
+        return await self._logs.take(node, delivery)
 
-    def _take(self, node: str, delivery: ReadingDelivery) -> ReadingReceipt:
-        if self.sink is None:
+    def _take_logs(self, batch: Sequence[tuple[str, Delivery]]) -> list[Receipt]:
+        return [self._receive(node, delivery) for node, delivery in batch]
+
+    def _take_readings(self, batch: Sequence[tuple[str, ReadingDelivery]]) -> list[ReadingReceipt]:
+        if (sink := self.sink) is None:
             raise Unavailable("the control plane is still starting")
-        return ReadingReceipt(self.sink.take(node, delivery.readings, delivery.has_more))
+        parcels = [(node, delivery.readings, delivery.has_more) for node, delivery in batch]
+        if isinstance(sink, Intake):
+            return [ReadingReceipt(sink.take_all(parcels))] * len(parcels)
+        return [ReadingReceipt(sink.take(*parcel)) for parcel in parcels]
 
-    def _take_health(self, node: str, report: HealthReport) -> HealthReceipt:
+    def _take_health(self, batch: Sequence[tuple[str, HealthReport]]) -> list[HealthReceipt]:
         if (sink := self.health_sink) is None:
             raise Unavailable("the control plane is still starting")
-        return sink.take(node, report)
+        return [sink.take(node, report) for node, report in batch]
 
 
-def _decoded(body: bytearray, kind: type[_Message]) -> _Message:
+async def _message_in(request: Request, kind: type[_Message]) -> _Message:
     try:
-        return msgspec.msgpack.decode(body, type=kind)
+        return msgspec.msgpack.decode(await _body_of(request), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"that is not a delivery: {error}") from None
 
 
 async def _body_of(request: Request) -> bytearray:
     body = bytearray()
+    too_large = _TooLarge(f"a delivery may have at most {MAX_DELIVERY_BYTES:,} bytes")
     if int(request.headers.get("content-length", 0)) > MAX_DELIVERY_BYTES:
-        raise _TooLarge(_TOO_LARGE)
+        raise too_large
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_DELIVERY_BYTES:
-            raise _TooLarge(_TOO_LARGE)
+            raise too_large
     return body

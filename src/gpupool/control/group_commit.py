@@ -1,7 +1,6 @@
 """Threads that come while a transaction is under way share the next one, and its one wait for the disk."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
@@ -11,13 +10,8 @@ _Outcome = TypeVar("_Outcome")
 
 
 class GroupCommit(Generic[_Item, _Outcome]):
-    def __init__(
-        self, save: Callable[[list[_Item]], _Outcome], gap_s: Callable[[], float] = lambda: 0.0
-    ) -> None:
-        """No two batches begin within `gap_s` of each other."""
+    def __init__(self, save: Callable[[list[_Item]], _Outcome]) -> None:
         self._save = save
-        self._gap_s = gap_s
-        self._due_s = 0.0
         self._saving, self._joining = threading.Lock(), threading.Lock()
         self._items: list[_Item] = []
         self._outcome: Future[_Outcome] = Future()
@@ -33,9 +27,6 @@ class GroupCommit(Generic[_Item, _Outcome]):
         return outcome.result(), place
 
     def _lead(self) -> None:
-        if (early_s := self._due_s - time.monotonic()) > 0:
-            time.sleep(early_s)
-        self._due_s = time.monotonic() + self._gap_s()
         with self._joining:
             items, outcome = self._items, self._outcome
             self._items, self._outcome = [], Future()

@@ -1,10 +1,9 @@
 """Takes readings in: onto the pool's clock, into the store, onto the board."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from gpupool.control.group_commit import GroupCommit
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry import board
 from gpupool.control.telemetry.board import Latest, Look
@@ -20,9 +19,15 @@ SLOWEST_S = 10.0
 _DELIVERIES_A_SECOND = 16
 _WATCHED_DELIVERIES_A_SECOND = 512
 _WATCHED_FOR_MS = 15 * SECOND_MS
-_NODES_A_SECOND_OF_GATHERING = 40_000
-"""So 2,048 nodes' readings take twenty transactions a second, and not two hundred."""
 _MOST_W = 100_000
+
+
+class _Taken(NamedTuple):
+    """What counts once it is saved."""
+
+    clocks: dict[str, NodeClock]
+    latest: dict[str, Latest]
+    deliveries: list[Delivery]
 
 
 class Intake:
@@ -35,36 +40,43 @@ class Intake:
         self._pool = pool
         self._inspect = inspect
         self._watched_until_ms = 0
-        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._saves: GroupCommit[Delivery, None] = GroupCommit(
-            lambda batch: pool.store.readings.save(batch),
-            lambda: len(pool.nodes) / _NODES_A_SECOND_OF_GATHERING,
-        )
+        self._lock = threading.Lock()
 
     def note_watcher(self) -> None:
         self._watched_until_ms = self._pool.clock() + _WATCHED_FOR_MS
 
     def take(self, node: str, readings: Sequence[NodeReading], has_more: bool) -> float:
-        is_watched = self._pool.clock() < self._watched_until_ms
-        rate = _WATCHED_DELIVERIES_A_SECOND if is_watched else _DELIVERIES_A_SECOND
-        next_s = min(max(len(self._pool.nodes) / rate, QUICKEST_S), SLOWEST_S)
-        known = self._pool.nodes.get(node)
-        if known is not None and known.gpu_ids and not known.virtual:
-            with self._turns[node]:
-                self._take(known, readings, has_more, round(next_s * SECOND_MS))
+        return self.take_all([(node, readings, has_more)])
+
+    def take_all(self, parcels: Sequence[tuple[str, Sequence[NodeReading], bool]]) -> float:
+        """As `take`, for many nodes in one transaction, and its one wait for the disk."""
+        pool = self._pool
+        rate = _WATCHED_DELIVERIES_A_SECOND if pool.clock() < self._watched_until_ms else _DELIVERIES_A_SECOND
+        next_s = min(max(len(pool.nodes) / rate, QUICKEST_S), SLOWEST_S)
+        with self._lock:
+            taken = _Taken({}, {}, [])
+            for name, readings, has_more in parcels:
+                if (node := pool.nodes.get(name)) is not None and node.gpu_ids and not node.virtual:
+                    self._add(taken, node, readings, has_more, round(next_s * SECOND_MS))
+            if taken.deliveries:
+                pool.store.readings.save(taken.deliveries)
+            self.latest.update(taken.latest)
+            self.clocks.update(taken.clocks)
         return next_s
 
-    def _take(self, node: Node, readings: Sequence[NodeReading], has_more: bool, next_ms: int) -> None:
-        before = self.clocks.get(node.name, NodeClock())
+    def _add(
+        self, taken: _Taken, node: Node, readings: Sequence[NodeReading], has_more: bool, next_ms: int
+    ) -> None:
+        before = taken.clocks.get(node.name) or self.clocks.get(node.name, NodeClock())
         clock, placed = place(before, readings, has_more, self._pool.clock())
-        looks = [self._look(node, one) for one in placed]
-        if looks:
+        if looks := [self._look(node, one) for one in placed]:
             self._inspect(node, looks)
             samples = [_sample(node, look, one) for look, one in zip(looks, placed, strict=True) if look.gpus]
             if samples:
-                self._saves.join(Delivery(node.name, clock, samples))
-            self.latest[node.name] = board.after(self.latest.get(node.name), looks, has_more, next_ms)
-        self.clocks[node.name] = clock
+                taken.deliveries.append(Delivery(node.name, clock, samples))
+            latest = taken.latest.get(node.name) or self.latest.get(node.name)
+            taken.latest[node.name] = board.after(latest, looks, has_more, next_ms)
+        taken.clocks[node.name] = clock
 
     def _look(self, node: Node, placed: Placed) -> Look:
         gpus = board.gpus_of(node, placed.reading, self._pool.is_on_cluster)
