@@ -66,6 +66,9 @@ bench-slurm: slurm
 bench-kubernetes: kubernetes
 	$(BIN)/python -m benchmarks.kubernetes
 
+bench-scale: slurm
+	$(BIN)/python -m benchmarks.scale
+
 bench-repair: slurm
 	$(BIN)/python -m benchmarks.repair
 

@@ -65,6 +65,14 @@ def test_bad_requests_are_refused_without_waiting_for_their_bodies(site, monkeyp
         assert connection.sock.recv(1) == b""
 
 
+def test_a_head_that_never_ends_is_cut_off(site, monkeypatch):
+    monkeypatch.setattr(open_port, "FIRST_REQUEST_S", 3600)
+    with connect(site) as connection:
+        connection.connect()
+        connection.sock.sendall(b"POST / HTTP/1.1\r\nPadding: " + b"x" * 9000)
+        assert connection.sock.recv(1) == b""
+
+
 def test_only_a_nodes_credential_gets_the_key(site):
     for headers in ({}, {"Authorization": "Bearer wrong"}):
         with connect(site) as connection:

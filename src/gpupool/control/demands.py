@@ -1,5 +1,7 @@
 """Translates the pool's records into the policy's terms."""
 
+from collections.abc import Iterable
+
 from gpupool.domain.priority import Priority
 from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
@@ -65,7 +67,9 @@ def ask_of(workload: Workload) -> Ask:
     )
 
 
-def rebuild_state(snapshot: Snapshot, recently_ended: list[Run], now_ms: int) -> PoolState:
+def rebuild_state(
+    snapshot: Snapshot, recent_use: Iterable[tuple[str, int, int, int]], now_ms: int
+) -> PoolState:
     state = PoolState(Rules.of(snapshot.policy))
     for node in snapshot.nodes:
         state.set_node(node)
@@ -79,9 +83,8 @@ def rebuild_state(snapshot: Snapshot, recently_ended: list[Run], now_ms: int) ->
         for demand_id in workload.demand_ids:
             if not state.knows(demand_id) and (demand_id in reservations or workload.not_before_ms <= now_ms):
                 _restore(state, demand_of(workload, demand_id), reservations.get(demand_id))
-    for run in recently_ended:
-        if not run.guaranteed and run.ended_ms is not None:
-            state.note_past_use(run.team, run.gpus, run.decided_ms, run.ended_ms)
+    for use in recent_use:
+        state.note_past_use(*use)
     return state
 
 

@@ -2,11 +2,15 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from gpupool.control.loop import ControlLoop
 
 IDLE_WAKE_S = 5.0
+_REST_FOR_COST = 3
+_LONGEST_REST_S = 0.1
+"""Unless a request waits. With news from thousands of nodes, the loop would never let go of the pool."""
 
 _log = logging.getLogger(__name__)
 
@@ -18,6 +22,7 @@ class LoopThread:
         self._progress = threading.Condition()
         self._asked = 0
         self._answered = 0
+        self._awaited = 0
         self._is_closing = False
         self._is_cycling = False
         self._thread: threading.Thread | None = None
@@ -35,7 +40,7 @@ class LoopThread:
         """Waits for a cycle that begins after this call, so that an answer shows what came of a request."""
         with self._progress:
             self.wake()
-            asked = self._asked
+            asked = self._awaited = self._asked
             self._progress.wait_for(lambda: self._answered >= asked or self._thread is None, timeout_s)
 
     def wait_for_lull(self, timeout_s: float) -> None:
@@ -54,11 +59,16 @@ class LoopThread:
         while not is_last:
             asked, is_last = self._asked, self._is_closing
             self._is_cycling = True
+            began_s = time.thread_time()
             wait_s = self._cycle(loop, is_last)
+            rest_s = min(_REST_FOR_COST * (time.thread_time() - began_s), _LONGEST_REST_S, wait_s)
             with self._progress:
                 self._answered, self._is_cycling = asked, False
                 self._progress.notify_all()
-                self._progress.wait_for(lambda: self._asked > self._answered or self._is_closing, wait_s)
+                self._progress.wait_for(lambda: self._awaited > self._answered or self._is_closing, rest_s)
+                self._progress.wait_for(
+                    lambda: self._asked > self._answered or self._is_closing, wait_s - rest_s
+                )
 
     def _cycle(self, loop: ControlLoop, is_last: bool) -> float:
         try:

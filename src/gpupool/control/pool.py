@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
-from gpupool.control.demands import rebuild_state
+from gpupool.control.demands import demand_of, rebuild_state
 from gpupool.control.foreigner import Foreigner
 from gpupool.control.vault import Vault
 from gpupool.control.watch import Watch
@@ -28,6 +28,7 @@ from gpupool.domain.traffic import ReplicaHealth
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.ledger.facts import Entry, Fact, subject_of
 from gpupool.ledger.terms import ClosedMonth, Tariff, Terms, terms_of
+from gpupool.policy.demand import Demand
 from gpupool.policy.recent_use import MEMORY_MS
 from gpupool.store.changes import Changes
 from gpupool.store.store import Store
@@ -101,6 +102,7 @@ class Pool:
         self.treatments = {one.id: one for one in snapshot.treatments}
         self.workloads = {workload.id: workload for workload in snapshot.workloads}
         self.names = {(workload.project, workload.name): workload.id for workload in snapshot.workloads}
+        self._demands: dict[str, list[Demand]] = {}
         self.endpoint_ids = {one.id: None for one in snapshot.workloads if one.kind == "endpoint"}
         self.array_ids = {one.id: None for one in snapshot.workloads if one.indices}
         self.held_back_ids = {one.id: None for one in snapshot.workloads if one.is_held_back}
@@ -121,9 +123,7 @@ class Pool:
         """The engine's latest word on each live run."""
         self.paused = {one.id for one in snapshot.workloads if one.not_before_ms > self.now_ms}
         """Workloads that sit out a pause after a setback."""
-        self.state = rebuild_state(
-            snapshot, self.store.runs_ended_since(self.now_ms - MEMORY_MS), self.now_ms
-        )
+        self.state = rebuild_state(snapshot, self.store.use_since(self.now_ms - MEMORY_MS), self.now_ms)
         self._is_stale = False
 
     @contextmanager
@@ -185,6 +185,12 @@ class Pool:
     def runs_of(self, workload_id: str) -> list[Run]:
         """The live ones."""
         return list(self._runs_by_workload.get(workload_id, {}).values())
+
+    def demands_of(self, workload: Workload) -> list[Demand]:
+        """Of a live one, as it is saved. A cycle on a cluster asks for all of them, several times."""
+        if workload.id not in self._demands:
+            self._demands[workload.id] = [demand_of(workload, one) for one in workload.demand_ids]
+        return self._demands[workload.id]
 
     def tasks_of(self, array_id: str) -> list[Workload]:
         """The live ones."""
@@ -282,6 +288,7 @@ class Pool:
 
     def save_workload(self, workload: Workload) -> Workload:
         self._changes.workloads[workload.id] = workload
+        self._demands.pop(workload.id, None)
         self._index_flows(workload)
         if workload.ended_ms is None:
             self.workloads[workload.id] = workload

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gpupool.control import blocks, claims, runs, whereabouts
-from gpupool.control.demands import demand_of, guarantee_of, priority_of
+from gpupool.control.demands import guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.domain.report import RunReport, Wait
 from gpupool.domain.ticket import Ticket
@@ -66,9 +66,7 @@ def _wanted(pool: Pool) -> dict[str, Demand]:
         return {}
     state, demands = pool.state, wanted_blocks(pool.spec)
     for workload in pool.workloads.values():
-        for demand_id in workload.demand_ids:
-            if demand_id in state.queue.demands or demand_id in state.claims:
-                demands.append(demand_of(workload, demand_id))
+        demands += pool.demands_of(workload)
     return {one.id: one for one in demands if one.id in state.queue.demands or one.id in state.claims}
 
 

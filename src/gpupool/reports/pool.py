@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.units import count_of
 from gpupool.domain.views import ClusterInfo, EventInfo, GpuInfo, NodeInfo, PoolStatus
+from gpupool.reports.long_table import long_table
 from gpupool.reports.tables import cell, facts, state_cell, table
 
 _ISOLATION = {
@@ -76,7 +77,7 @@ def node_table(nodes: Sequence[NodeInfo]) -> RenderableType:
         )
         for node in nodes
     ]
-    return table(("name", "state", "health", "type", "gpus", "free", "held by"), rows, {"gpus", "free"})
+    return long_table(("name", "state", "health", "type", "gpus", "free", "held by"), rows, {"gpus", "free"})
 
 
 def _holders(devices: Sequence[GpuInfo]) -> str:

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 
 from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.views import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.reports.long_table import long_table
 from gpupool.reports.tables import cell, facts, printable, state_cell, table
 from gpupool.reports.traffic import traffic_facts
 from gpupool.reports.wording import UNKNOWN, expected_start, hours_writer, percent, roughly
@@ -17,7 +18,8 @@ def workload_table(workloads: Sequence[WorkloadInfo]) -> RenderableType:
         (one.name, one.kind, state_cell(one.state), one.gpus, one.priority, one.project, one.user, _note(one))
         for one in workloads
     ]
-    return table(("name", "kind", "state", "gpus", "priority", "project", "user", "note"), rows, {"gpus"})
+    headings = "name", "kind", "state", "gpus", "priority", "project", "user", "note"
+    return long_table(headings, rows, {"gpus"})
 
 
 def workload_page(workload: WorkloadDetail, events: Sequence[EventInfo]) -> RenderableType:

@@ -83,6 +83,8 @@ class _Process:
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         # Or each full collection would walk all the modules, with every thread standing still.
         gc.freeze()
+        # They still walk every agent's connections, and at the usual 700 the readings bring on many.
+        gc.set_threshold(10_000)
         on_ready()
         self._server.run([self._parts.listener])
 

@@ -107,7 +107,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
         settings.save(settings_file, chosen)
 
     books = Bookkeeper(pool, engine.cluster, loop_thread.wake) if engine.cluster else None
-    plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle, books)
+    plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle, books, loop_thread.wake)
     machines = home.machines if chosen.virtual_gpus else None
     repairs = Repairs(pool, engine, loop_thread.wake, partial(provider_of, pool, machines))
     loop = ControlLoop(pool, engine, keeper.link, books.notice_changes if books else lambda: None, repairs)

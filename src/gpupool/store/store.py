@@ -176,6 +176,17 @@ class Store:
         with self._transaction() as connection:
             return from_rows(connection.execute(_RUNS_ENDED_SINCE, {"at_ms": at_ms}), Run)
 
+    def use_since(self, at_ms: int) -> list[tuple[str, int, int, int]]:
+        """The team, GPUs, start and end of each run that has ended since, outside guarantees."""
+        run = schema.runs.c
+        query = select(run.team, run.placements, run.decided_ms, run.ended_ms)
+        with self._transaction() as connection:
+            rows = connection.execute(query.where(run.ended_ms >= at_ms, ~run.guaranteed))
+            return [
+                (team, sum(len(one["gpus"]) for one in placements), start_ms, end_ms)
+                for team, placements, start_ms, end_ms in rows
+            ]
+
     def events(
         self, after: int | None, limit: int, workload_id: str | None = None, kinds: Collection[str] = ()
     ) -> list[Event]:

@@ -22,7 +22,9 @@ _OF_A_GPU = ("xid-", "driver-wants-")
 def take_report(pool: Pool, name: str, report: HealthReport) -> bool:
     """True if the loop has something to look at."""
     watch = pool.watches.setdefault(name, Watch(pool.now_ms))
-    before = watch.conditions, watch.blind, watch.has_spoken, watch.is_silent, watch.failed_probes
+    # After a start every node speaks for the first time, which only a repair waits for.
+    has_spoken = watch.has_spoken or name not in pool.repairs
+    before = watch.conditions, watch.blind, has_spoken, watch.is_silent, watch.failed_probes
     earlier = pool.record_of(name)
     record = _with_hardware(pool, _with_boot(pool, earlier, report), watch, report)
     _note_sight(pool, name, watch, report)
@@ -75,8 +77,8 @@ def _with_hardware(pool: Pool, record: NodeRecord, watch: Watch, report: HealthR
     if reported.issubset(record.hardware):
         return record
     # No node can take on the history of GPUs that another still has.
-    others = (one for one in pool.watches.values() if one is not watch and not is_overdue(pool, one))
-    if any(not reported.isdisjoint(one.hardware) for one in others):
+    sharing = (one for one in pool.watches.values() if not reported.isdisjoint(one.hardware))
+    if any(one is not watch and not is_overdue(pool, one) for one in sharing):
         return record
     hardware = tuple(sorted(reported))
     if reported.issuperset(record.hardware):

@@ -7,17 +7,28 @@ much is waiting for a slow caller. This holds nothing between calls but OpenSSL'
 import asyncio
 import ssl
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from gpupool.gateway import limits, reading
-from gpupool.gateway.clients.client import Client
 
 # OpenSSL's memory buffers never shrink, so they are passed this much at a time.
 _STEP_BYTES = 8 * limits.KIB
 _RECORD_BYTES = 16 * limits.KIB
 
 
+class Client(Protocol):
+    unsent_bytes: int
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None: ...
+    def connection_lost(self, exc: Exception | None) -> None: ...
+    def pause_writing(self) -> None: ...
+    def resume_writing(self) -> None: ...
+    def receive(self, data: bytes) -> None: ...
+    def drop(self) -> None: ...
+
+
 class Encryption(asyncio.BufferedProtocol):
+    buffer = reading.BUFFER
     get_buffer = staticmethod(reading.get_buffer)
     _tcp: asyncio.Transport
 
@@ -43,7 +54,7 @@ class Encryption(asyncio.BufferedProtocol):
         pieces: list[bytes] = []
         is_open = True
         for start in range(0, nbytes, _STEP_BYTES):
-            self._incoming.write(reading.BUFFER[start : min(start + _STEP_BYTES, nbytes)])
+            self._incoming.write(self.buffer[start : min(start + _STEP_BYTES, nbytes)])
             if not (is_open := self._decrypt(pieces)):
                 break
         # The handshake, or an alert.
