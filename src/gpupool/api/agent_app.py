@@ -1,7 +1,7 @@
 """The routes of the agents' port."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -9,7 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from gpupool.api.agent_lanes import Lane
 from gpupool.api.refusals import refusal_of
+from gpupool.control.telemetry.intake import Intake
 from gpupool.domain.agent_messages import (
     DELIVERY_PATH,
     KEY_PATH,
@@ -47,6 +49,8 @@ class AgentApp:
         self._hand_key = hand_key
         self.sink: ReadingSink | None = None
         self.health_sink: HealthSink | None = None
+        self._logs, self._readings = Lane(self._take_logs), Lane(self._take_readings)
+        self._health = Lane(self._take_health)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -66,12 +70,11 @@ class AgentApp:
         route = request.method, request.scope["path"]
         receipt: Receipt | ReadingReceipt | HealthReceipt | KeyGrant
         if route == ("POST", DELIVERY_PATH):
-            receipt = await asyncio.to_thread(self._receive, node, await _message_in(request, Delivery))
+            receipt = await self._deliver(node, await _message_in(request, Delivery))
         elif route == ("POST", READINGS_PATH):
-            receipt = await asyncio.to_thread(self._take, node, await _message_in(request, ReadingDelivery))
+            receipt = await self._readings.take(node, await _message_in(request, ReadingDelivery))
         elif route == ("POST", HEALTH_PATH):
-            report = await _message_in(request, HealthReport)
-            receipt = await asyncio.to_thread(self._take_health, node, report)
+            receipt = await self._health.take(node, await _message_in(request, HealthReport))
         elif route == ("GET", KEY_PATH):
             receipt = KeyGrant(self._hand_key(node))
         else:
@@ -81,15 +84,27 @@ class AgentApp:
             )
         return Response(msgspec.msgpack.encode(receipt), media_type="application/msgpack")
 
-    def _take(self, node: str, delivery: ReadingDelivery) -> ReadingReceipt:
-        if self.sink is None:
-            raise Unavailable("the control plane is still starting")
-        return ReadingReceipt(self.sink.take(node, delivery.readings, delivery.has_more))
+    async def _deliver(self, node: str, delivery: Delivery) -> Receipt:
+        """News of a run goes by itself: the loop waits for it, and it waits for the disk."""
+        if delivery.jobs or any(task.status is not None or task.is_last for task in delivery.tasks):
+            return await asyncio.to_thread(self._receive, node, delivery)
+        return await self._logs.take(node, delivery)
 
-    def _take_health(self, node: str, report: HealthReport) -> HealthReceipt:
+    def _take_logs(self, batch: Sequence[tuple[str, Delivery]]) -> list[Receipt]:
+        return [self._receive(node, delivery) for node, delivery in batch]
+
+    def _take_readings(self, batch: Sequence[tuple[str, ReadingDelivery]]) -> list[ReadingReceipt]:
+        if (sink := self.sink) is None:
+            raise Unavailable("the control plane is still starting")
+        parcels = [(node, delivery.readings, delivery.has_more) for node, delivery in batch]
+        if isinstance(sink, Intake):
+            return [ReadingReceipt(sink.take_all(parcels))] * len(parcels)
+        return [ReadingReceipt(sink.take(*parcel)) for parcel in parcels]
+
+    def _take_health(self, batch: Sequence[tuple[str, HealthReport]]) -> list[HealthReceipt]:
         if (sink := self.health_sink) is None:
             raise Unavailable("the control plane is still starting")
-        return sink.take(node, report)
+        return [sink.take(node, report) for node, report in batch]
 
 
 async def _message_in(request: Request, kind: type[_Message]) -> _Message:
