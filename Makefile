@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check check-release fuzz bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check check-release fuzz bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes bench-scale
 
 setup: .venv/.product
 
