@@ -5,64 +5,86 @@ import sqlite3
 from pathlib import Path
 from typing import cast
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event
+from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from gpupool.domain.errors import Unavailable
 from gpupool.store.migrations import versions
+from gpupool.store.places import Place
 from gpupool.store.schema import metadata
+from gpupool.store.transactions import WRITES, cause_of
 
-_VERSION_TABLE = """CREATE TABLE alembic_version (
+VERSION_TABLE = "alembic_version"
+
+_CREATE_VERSION_TABLE = f"""CREATE TABLE {VERSION_TABLE} (
     version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 )"""
 
 
-def open_database(path: Path | None) -> Engine:
-    """With no path it lives in memory, for one thread."""
-    if path is None:
-        database = create_engine("sqlite://", poolclass=StaticPool)
-    else:
-        database = create_engine(URL.create("sqlite", database=str(path)), max_overflow=64)
-    event.listen(database, "connect", _configure)
-    event.listen(database, "begin", _begin)
-    # Revisions are numbered from 1, with one script for each.
-    latest = str(len(list(pkgutil.iter_modules(versions.__path__))))
+def open_database(place: Place) -> Engine:
+    database = connect(place)
     try:
-        with database.begin() as connection:
-            names = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars().all()
-            if not names:
-                _create(connection, latest)
-            elif "alembic_version" not in names or _revision(connection) != latest:
-                _migrate(connection)
-    except DBAPIError as error:
-        raise Unavailable(f"cannot open the database {path}: {error.orig}") from None
+        with database.execution_options(**{WRITES: True}).begin() as connection:
+            if (revision := revision_of(connection)) is None:
+                create_schema(connection, latest_revision())
+            elif not is_known(revision):
+                raise Unavailable(f"{place} was written by a newer gpupool; upgrade to open it")
+            elif revision != latest_revision():
+                _migrate(connection, "head")
+    except BaseException as error:
+        database.dispose()
+        if isinstance(error, DBAPIError):
+            raise Unavailable(f"cannot open the database {place}: {cause_of(error.orig)}") from None
+        raise
     return database
 
 
-def _migrate(connection: Connection) -> None:
+def connect(place: Place) -> Engine:
+    """Whatever its schema."""
+    if place is None:
+        database = create_engine("sqlite://", poolclass=StaticPool)
+    elif isinstance(place, Path):
+        database = create_engine(URL.create("sqlite", database=str(place)), max_overflow=64)
+    else:
+        return place.engine()
+    event.listen(database, "connect", _configure)
+    event.listen(database, "begin", _begin)
+    return database
+
+
+def latest_revision() -> str:
+    """Revisions are numbered from 1, with one script for each."""
+    return str(len(list(pkgutil.iter_modules(versions.__path__))))
+
+
+def is_known(revision: str) -> bool:
+    return revision.isdecimal() and int(revision) <= int(latest_revision())
+
+
+def revision_of(connection: Connection) -> str | None:
+    if VERSION_TABLE not in inspect(connection).get_table_names():
+        return None
+    return str(connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar())
+
+
+def create_schema(connection: Connection, revision: str) -> None:
+    """A test holds the latest to what the migrations make."""
+    if revision != latest_revision():
+        _migrate(connection, revision)
+        return
+    metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql(_CREATE_VERSION_TABLE)
+    connection.execute(text(f"INSERT INTO {VERSION_TABLE} VALUES (:revision)"), {"revision": revision})
+
+
+def _migrate(connection: Connection, revision: str) -> None:
     # Importing Alembic and running its scripts would be a seventh of every start.
     from alembic import command
     from alembic.config import Config
-    from alembic.util import CommandError
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "gpupool.store:migrations")
-    try:
-        command.upgrade(config, "head")
-    except CommandError as error:
-        path = connection.engine.url.database
-        raise Unavailable(f"{path} was written by a newer gpupool; upgrade to open it ({error})") from None
-
-
-def _create(connection: Connection, revision: str) -> None:
-    """A test holds this to what the migrations make."""
-    metadata.create_all(connection, checkfirst=False)
-    connection.exec_driver_sql(_VERSION_TABLE)
-    connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (revision,))
-
-
-def _revision(connection: Connection) -> object:
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    command.upgrade(config, revision)
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:

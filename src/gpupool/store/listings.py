@@ -1,19 +1,17 @@
-"""Windows on the long tables, newest first. A search ignores case, as SQLite's LIKE does."""
+"""Windows on the long tables, newest first. A search ignores the case of ASCII letters."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from gpupool.domain.event import Event
 from gpupool.domain.selection import EventSelection, Window, WorkSelection
 from gpupool.domain.workload import Workload
 from gpupool.store.rows import from_rows, workload_from_row
 from gpupool.store.schema import events, workloads
+from gpupool.store.transactions import Transaction
 
 
 class Listings:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
     def ended_workloads(self, wanted: WorkSelection, window: Window) -> list[Workload]:
@@ -27,10 +25,10 @@ class Listings:
             ("user", wanted.user),
         ):
             ids = ids.where(columns[name] == value) if value else ids
-        if search := wanted.search:
-            ids = ids.where(columns.name.contains(search, autoescape=True) | (columns.id == search))
         order = columns.ended_ms.desc(), columns.id.desc()
         with self._transaction() as connection:
+            if search := wanted.search:
+                ids = ids.where(_mentions(connection, columns.name, search) | (columns.id == search))
             found = connection.scalars(ids.order_by(*order).offset(window.skip).limit(window.size)).all()
             rows = connection.execute(select(workloads).where(columns.id.in_(found)).order_by(*order))
             return [workload_from_row(row) for row in rows.mappings()]
@@ -46,12 +44,12 @@ class Listings:
         if wanted.node:
             # A job may have a node's name. The function keeps the database to the index of subjects.
             query = query.where(func.coalesce(columns.workload_id, "") == "")
-        if wanted.search:
-            texts = columns.subject, columns.message, columns.actor
-            query = query.where(or_(*(one.contains(wanted.search, autoescape=True) for one in texts)))
         if wanted.before is not None:
             query = query.where(columns.id < wanted.before)
         with self._transaction() as connection:
+            if wanted.search:
+                texts = columns.subject, columns.message, columns.actor
+                query = query.where(or_(*(_mentions(connection, one, wanted.search) for one in texts)))
             rows = connection.execute(query.order_by(columns.id.desc()).limit(count))
             return from_rows(rows, Event)
 
@@ -62,3 +60,9 @@ class Listings:
             while kind := connection.scalar(select(func.min(events.c.kind)).where(events.c.kind > kinds[-1])):
                 kinds.append(kind)
         return kinds[1:]
+
+
+def _mentions(connection: Connection, column: ColumnElement[str], text: str) -> ColumnElement[bool]:
+    """SQLite's LIKE ignores case as it is, and `icontains` would have it call lower() on every row."""
+    contains = column.contains if connection.dialect.name == "sqlite" else column.icontains
+    return contains(text, autoescape=True)

@@ -1,7 +1,7 @@
 """Sheets of finished days and hours, kept so that a report need not read every run. Any can be made anew."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from secrets import token_hex
 
 import msgspec
@@ -12,6 +12,7 @@ from gpupool.ledger.lines import Line
 from gpupool.ledger.periods import Period
 from gpupool.ledger.sheet import Amounts, Sheet
 from gpupool.store.schema import pages
+from gpupool.store.transactions import Transaction
 
 _DECODER = msgspec.msgpack.Decoder(list[tuple[Line, Amounts]])
 _DISCARD = delete(pages).where(
@@ -27,7 +28,7 @@ def discard(connection: Connection, start_ms: int, end_ms: int) -> None:
 class PageStore:
     """A page's `basis` stands for all else that its sheet depends on."""
 
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
     def bases(self) -> dict[Period, str]:
@@ -45,11 +46,11 @@ class PageStore:
         """Its place is taken first: a fact that arrives meanwhile discards that, and nothing is kept."""
         claim = token_hex(8)
         # A full disk must not keep anyone from a report.
-        with suppress(Unavailable), self._transaction() as connection:
+        with suppress(Unavailable), self._transaction(writes=True) as connection:
             discard(connection, *period)
             connection.execute(insert(pages), {**period._asdict(), "basis": claim})
         sheet = work_out()
         filled = {"basis": basis, "sheet": msgspec.msgpack.encode(list(sheet.items()))}
-        with suppress(Unavailable), self._transaction() as connection:
+        with suppress(Unavailable), self._transaction(writes=True) as connection:
             connection.execute(update(pages).filter_by(start_ms=period.start_ms, basis=claim).values(filled))
         return sheet

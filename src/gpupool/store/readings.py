@@ -3,14 +3,12 @@
 A transaction that writes begins with a write: SQLite refuses one that has read while another wrote.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, Executable, bindparam, case, delete, false, func, insert, select
-from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 
 from gpupool.domain.run import Run
 from gpupool.domain.ticket import Ticket
@@ -22,6 +20,7 @@ from gpupool.ledger.samples import GpuSample, Sample
 from gpupool.store import ledger, pages
 from gpupool.store.rows import from_rows
 from gpupool.store.schema import activity, node_clocks, runs, samples, spans, tickets
+from gpupool.store.transactions import Transaction, upsert_into
 
 _AMOUNTS = (*PEAKS, *SUMS)
 _GPUS = msgspec.msgpack.Decoder(tuple[GpuSample, ...])
@@ -35,7 +34,7 @@ class Delivery(NamedTuple):
 
 
 class ReadingStore:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
     def activity(self, start_ms: int, end_ms: int, subjects: Collection[str] | None = None) -> list[Activity]:
@@ -74,8 +73,8 @@ class ReadingStore:
             for one in deliveries
             for start_ms, end_ms, gpus in one.samples
         ]
-        with self._transaction() as connection:
-            connection.execute(_upsert_clock(), clocks)
+        with self._transaction(writes=True) as connection:
+            connection.execute(_upsert_clock(connection.dialect.name), clocks)
             connection.execute(insert(samples), rows)
 
     def unsettled(self, until_ms: int) -> tuple[list[int], int]:
@@ -87,12 +86,13 @@ class ReadingStore:
 
     def samples(self, ids: Sequence[int]) -> list[Sample]:
         query = select(samples.c.start_ms, samples.c.end_ms, samples.c.gpus).where(samples.c.id.in_(ids))
+        query = query.order_by(samples.c.id)
         with self._transaction() as connection:
             return [Sample(start, end, _GPUS.decode(gpus)) for start, end, gpus in connection.execute(query)]
 
     def settle(self, ids: Sequence[int], efforts: Mapping[Stretch, Effort]) -> None:
         """The samples go as their sums come, so each counts once."""
-        with self._transaction() as connection:
+        with self._transaction(writes=True) as connection:
             connection.execute(delete(samples).where(samples.c.id.in_(ids)))
             _add(connection, efforts, is_daily=False)
 
@@ -103,7 +103,7 @@ class ReadingStore:
             last_dropped = connection.scalar(query)
         if last_dropped is None:
             return 0
-        with self._transaction() as connection:
+        with self._transaction(writes=True) as connection:
             return connection.execute(delete(samples).where(samples.c.id <= last_dropped)).rowcount
 
     def oldest_quarters(self, before_ms: int, limit: int) -> list[tuple[Stretch, Effort]]:
@@ -116,7 +116,7 @@ class ReadingStore:
 
     def merge(self, quarters: Collection[Stretch], days: Mapping[Stretch, Effort]) -> None:
         keyed = (activity.c.subject == bindparam("of")) & (activity.c.start_ms == bindparam("at"))
-        with self._transaction() as connection:
+        with self._transaction(writes=True) as connection:
             keys = [{"of": one.subject, "at": one.start_ms} for one in quarters]
             connection.execute(delete(activity).where(keyed), keys)
             _add(connection, days, is_daily=True)
@@ -158,14 +158,14 @@ def _add(connection: Connection, efforts: Mapping[Stretch, Effort], is_daily: bo
         {**stretch._asdict(), **{name: getattr(effort, name) for name in _AMOUNTS}, "is_daily": is_daily}
         for stretch, effort in efforts.items()
     ]
-    connection.execute(_upsert_effort(), rows)
+    connection.execute(_upsert_effort(connection.dialect.name), rows)
     start_ms, end_ms = min(one.start_ms for one in efforts), max(one.end_ms for one in efforts.values())
     pages.discard(connection, start_ms, end_ms)
 
 
 @cache
-def _upsert_effort() -> Executable:
-    statement = sqlite_insert(activity)
+def _upsert_effort(dialect: str) -> Executable:
+    statement = upsert_into(activity, dialect)
     old, new = activity.c, statement.excluded
     sums = {name: old[name] + new[name] for name in SUMS}
     peaks = {
@@ -177,7 +177,7 @@ def _upsert_effort() -> Executable:
 
 
 @cache
-def _upsert_clock() -> Executable:
-    statement = sqlite_insert(node_clocks)
+def _upsert_clock(dialect: str) -> Executable:
+    statement = upsert_into(node_clocks, dialect)
     values = {name: statement.excluded[name] for name in ("offset_ms", "until_ms")}
     return statement.on_conflict_do_update(index_elements=[node_clocks.c.node], set_=values)

@@ -1,18 +1,13 @@
 """The control plane's durable record."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import Connection, Executable, Select, Table, bindparam, delete, func, insert, or_, select
-from sqlalchemy.dialects.sqlite import insert as sqlite_insert
-from sqlalchemy.exc import OperationalError
 
 from gpupool.domain.credentials import Key, Token
-from gpupool.domain.errors import Unavailable
 from gpupool.domain.event import Event
 from gpupool.domain.health.repair import NodeRecord, Treatment
 from gpupool.domain.node import Node
@@ -32,10 +27,12 @@ from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database
 from gpupool.store.listings import Listings
 from gpupool.store.pages import PageStore
+from gpupool.store.places import Place
 from gpupool.store.policies import PolicyHistory
 from gpupool.store.readings import ReadingStore
 from gpupool.store.rows import from_rows, named, to_row, workload_from_row
 from gpupool.store.tallies import TallyStore
+from gpupool.store.transactions import Transactions, upsert_into
 
 _Record = TypeVar("_Record")
 
@@ -54,8 +51,9 @@ _NODE_RECORDS = select(schema.node_records.c.record)
 
 
 class Store:
-    def __init__(self, path: Path | None) -> None:
-        self._database = open_database(path)
+    def __init__(self, place: Place) -> None:
+        self._database = open_database(place)
+        self._transaction = Transactions(self._database, str(place or "in memory"))
         self._policies = PolicyHistory()
         self.listings = Listings(self._transaction)
         self.pages = PageStore(self._transaction)
@@ -68,7 +66,7 @@ class Store:
     def commit(self, changes: Changes, now_ms: int) -> None:
         """All of it, or none."""
         marks = {**changes.marks, "changed": now_ms}
-        with self._transaction() as connection:
+        with self._transaction(writes=True) as connection:
             if changes.policy is not None:
                 connection.execute(
                     insert(schema.policies), {"applied_ms": now_ms, "spec": changes.policy.document()}
@@ -97,16 +95,17 @@ class Store:
                 connection.execute(_ADD_EVENTS, [{k: v for k, v in row.items() if k != "id"} for row in rows])
 
     def load(self) -> Snapshot:
-        with self._transaction() as connection:
+        # As a writer, it waits for a commit whose answer was lost.
+        with self._transaction(writes=True) as connection:
             marks = {row.name: row.at_ms for row in connection.execute(_all_of(schema.marks))}
             policies = self._policies.read(connection)
             return Snapshot(
                 policy=PoolSpec.model_validate(policies.latest),
                 stewardship=next(iter(_read(connection, _STEWARDSHIP, Stewardship)), Stewardship()),
                 marks=marks,
-                nodes=_read(connection, _all_of(schema.nodes), Node),
+                nodes=_read(connection, _all_of(schema.nodes, "name"), Node),
                 node_records=[msgspec.convert(one, NodeRecord) for one in connection.scalars(_NODE_RECORDS)],
-                treatments=_read(connection, _all_of(schema.treatments), Treatment),
+                treatments=_read(connection, _all_of(schema.treatments, "at_ms"), Treatment),
                 workloads=_read_workloads(connection, _LIVE_WORKLOADS),
                 runs=_read(connection, _LIVE_RUNS, Run),
                 reservations=_read(connection, _all_of(schema.reservations), Reservation),
@@ -150,13 +149,13 @@ class Store:
     def lengths_of_successes(self, limit: int) -> list[tuple[str, object, int]]:
         """The project, command and milliseconds of the latest jobs that succeeded in their first run."""
         run, job = schema.runs.c, schema.workloads.c
-        query = select(job.project, job.spec["command"], run.ended_ms - run.started_ms).join_from(
+        query = select(job.project, job.spec, run.ended_ms - run.started_ms).join_from(
             schema.runs, schema.workloads, run.workload_id == job.id
         )
         query = query.where(run.ended_ms.is_not(None), run.started_ms.is_not(None), run.attempt == 1)
         query = query.where(run.outcome == "succeeded").order_by(run.ended_ms.desc()).limit(limit)
         with self._transaction() as connection:
-            return [tuple(row) for row in connection.execute(query)]
+            return [(project, spec["command"], ms) for project, spec, ms in connection.execute(query)]
 
     def endpoint_lives(self) -> tuple[EndpointLife, ...]:
         columns = schema.workloads.c
@@ -257,14 +256,6 @@ class Store:
         with self._transaction() as connection:
             return ledger.read_entries(connection), ledger.read_spans(connection)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        try:
-            with self._database.begin() as connection:
-                yield connection
-        except OperationalError as error:
-            raise Unavailable(f"the database failed, and nothing was changed: {error.orig}") from error
-
 
 @cache
 def _all_of(table: Table, *order: str) -> Select[*tuple[object, ...]]:
@@ -272,8 +263,8 @@ def _all_of(table: Table, *order: str) -> Select[*tuple[object, ...]]:
 
 
 @cache
-def _upsert(table: Table) -> Executable:
-    statement = sqlite_insert(table)
+def _upsert(table: Table, dialect: str) -> Executable:
+    statement = upsert_into(table, dialect)
     values = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
@@ -282,7 +273,7 @@ def _save(connection: Connection, table: Table, records: Mapping[Any, object]) -
     if not records:
         return
     if kept := [to_row(record) for record in records.values() if record is not None]:
-        connection.execute(_upsert(table), kept)
+        connection.execute(_upsert(table, connection.dialect.name), kept)
     (key,) = table.primary_key
     for gone in (name for name, record in records.items() if record is None):
         connection.execute(delete(table).where(key == gone))

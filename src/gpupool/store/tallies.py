@@ -6,19 +6,18 @@ quarter hours packed beside them, so that a report unpacks only the days at its 
 
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Executable, Table, case, delete, func, select, true, tuple_
-from sqlalchemy.dialects.sqlite import insert as sqlite_insert
 
 from gpupool.domain.units import DAY_MS, MINUTE_MS
 from gpupool.ledger.periods import Period
 from gpupool.ledger.tallies import Channel, Counts, Mark, Marks, by_channel, counted_in, in_quarters, sum_of
 from gpupool.store.schema import key_totals, tally_days, tally_minutes, tally_spools
+from gpupool.store.transactions import Transaction, upsert_into
 
 _MARKS = msgspec.msgpack.Decoder(list[Mark])
 _KEY = ("start_ms", *Channel._fields)
@@ -32,7 +31,7 @@ class Counted(NamedTuple):
 
 
 class TallyStore:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         # A fold reads before it takes the database's one writer, and nothing may be added in between.
         self._writing = threading.Lock()
@@ -51,11 +50,14 @@ class TallyStore:
             | sum_of(one.counts for one in some)._asdict()
             for key_id, some in by_key.items()
         ]
-        with self._writing, self._transaction() as connection:
-            is_new = connection.execute(_advance_spool(), {"spool": spool, "serial": serial}).rowcount > 0
+        with self._writing, self._transaction(writes=True) as connection:
+            dialect = connection.dialect.name
+            is_new = bool(
+                connection.execute(_advance_spool(dialect), {"spool": spool, "serial": serial}).all()
+            )
             if is_new and counted:
-                connection.execute(_add_to(tally_minutes), minutes)
-                connection.execute(_add_to(key_totals), totals)
+                connection.execute(_add_to(tally_minutes, dialect), minutes)
+                connection.execute(_add_to(key_totals, dialect), totals)
         return is_new
 
     def totals_by_key(self) -> dict[str, tuple[int, Counts]]:
@@ -103,9 +105,9 @@ class TallyStore:
                 _day_row(day_ms, channel, in_quarters(marks)) for (day_ms, channel), marks in days.items()
             ]
             taken = tuple_(*tally_minutes.c[_KEY]) <= tuple_(*rows[-1][:4])
-            with self._transaction() as connection:
+            with self._transaction(writes=True) as connection:
                 connection.execute(delete(tally_minutes).where(taken))
-                connection.execute(_replace_day(), folded)
+                connection.execute(_replace_day(connection.dialect.name), folded)
         return True
 
 
@@ -143,17 +145,17 @@ def _day_row(day_ms: int, channel: Channel, quarters: list[Mark]) -> dict[str, o
 
 
 @cache
-def _advance_spool() -> Executable:
-    statement = sqlite_insert(tally_spools)
+def _advance_spool(dialect: str) -> Executable:
+    statement = upsert_into(tally_spools, dialect)
     serial = statement.excluded.serial
     return statement.on_conflict_do_update(
         index_elements=[tally_spools.c.spool], set_={"serial": serial}, where=serial > tally_spools.c.serial
-    )
+    ).returning(tally_spools.c.serial)
 
 
 @cache
-def _add_to(table: Table) -> Executable:
-    statement = sqlite_insert(table)
+def _add_to(table: Table, dialect: str) -> Executable:
+    statement = upsert_into(table, dialect)
     old, new = table.c, statement.excluded
     values: dict[str, ColumnElement[int]] = {name: old[name] + new[name] for name in Counts._fields}
     if table is key_totals:
@@ -164,7 +166,7 @@ def _add_to(table: Table) -> Executable:
 
 
 @cache
-def _replace_day() -> Executable:
-    statement = sqlite_insert(tally_days)
+def _replace_day(dialect: str) -> Executable:
+    statement = upsert_into(tally_days, dialect)
     values = {name: statement.excluded[name] for name in (*Counts._fields, "quarters")}
     return statement.on_conflict_do_update(index_elements=list(tally_days.primary_key), set_=values)
