@@ -39,6 +39,29 @@ class Home:
         return self.control / "pool.db"
 
     @property
+    def pool_id(self) -> Path:
+        """Only where the record is in PostgreSQL, which holds the same id."""
+        return self.control / "pool-id"
+
+    @property
+    def has_pool(self) -> bool:
+        return self.database.exists() or self.pool_id.exists()
+
+    @property
+    def successor(self) -> Path:
+        """There while a control plane that has the database waits for the last one to leave."""
+        return self.root / "successor"
+
+    @property
+    def restoring(self) -> Path:
+        """There while the folder has some of a backup's files, and not all."""
+        return self.root / "restoring"
+
+    @property
+    def standby_log(self) -> Path:
+        return self.root / "standby.log"
+
+    @property
     def address(self) -> Path:
         return self.control / "address"
 
@@ -108,6 +131,9 @@ class Home:
         """A folder for each workload, owned by its Unix user, with its logs and checkpoints."""
         return self.root / "work"
 
+    def read_pool_id(self) -> str | None:
+        return self.pool_id.read_text(errors="replace").strip() if self.pool_id.exists() else None
+
     def control_plane_pid(self) -> int | None:
         """Asks who holds the lock. Not for the control plane itself: closing the file would release it."""
         try:
@@ -123,8 +149,22 @@ def write_private(path: Path, data: bytes) -> None:
     """Replace a file in one step, readable only by its owner."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-    with open(os.open(draft, flags, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    descriptor = os.open(draft, flags, 0o600)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def sync_folder(path: Path) -> None:
+    """So that the names in it outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,60 +1,57 @@
 """A new database is made from the schema, and an old one by migrations. They must end the same."""
 
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from pathlib import Path
 
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
 
-from gpupool.store.database import open_database
+from gpupool.store.database import create_schema, open_database
 from gpupool.store.schema import metadata
+from tests.store.records import execute, transaction
+
+SQLITE = {
+    "columns": 'SELECT t.name, c.name, c.type, c."notnull", c.pk '
+    "FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE t.type = 'table'",
+    "defaults": "SELECT t.name, c.name, c.dflt_value "
+    "FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE c.dflt_value IS NOT NULL",
+    "indexes": 'SELECT t.name, i.name, i."unique", i.partial, c.seqno, c.name, c.desc, c.coll '
+    "FROM sqlite_master t, pragma_index_list(t.name) i, pragma_index_xinfo(i.name) c "
+    "WHERE t.type = 'table' AND c.key",
+    "objects": "SELECT type, name, sql LIKE '%WITHOUT ROWID%', sql LIKE '%AUTOINCREMENT%' FROM sqlite_master",
+}
+POSTGRESQL = {
+    "columns": "SELECT table_name, column_name, data_type, is_nullable, collation_name "
+    "FROM information_schema.columns WHERE table_schema = 'public'",
+    "defaults": "SELECT table_name, column_name, column_default "
+    "FROM information_schema.columns WHERE table_schema = 'public' AND column_default IS NOT NULL",
+    "indexes": "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
+    "sequences": "SELECT sequencename, data_type::text FROM pg_sequences",
+}
 
 
-def shape(path):
+def shape(place):
     """All but the order of columns, which no statement relies on."""
-    questions = {
-        "columns": 'SELECT t.name, c.name, c.type, c."notnull", c.pk '
-        "FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE t.type = 'table'",
-        "defaults": "SELECT t.name, c.name, c.dflt_value "
-        "FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE c.dflt_value IS NOT NULL",
-        "indexes": 'SELECT t.name, i.name, i."unique", i.partial, c.seqno, c.name, c.desc, c.coll '
-        "FROM sqlite_master t, pragma_index_list(t.name) i, pragma_index_xinfo(i.name) c "
-        "WHERE t.type = 'table' AND c.key",
-        "objects": "SELECT type, name, sql LIKE '%WITHOUT ROWID%', sql LIKE '%AUTOINCREMENT%' "
-        "FROM sqlite_master",
-        "revision": "SELECT * FROM alembic_version",
-    }
-    with closing(sqlite3.connect(path)) as database:
-        return {name: set(database.execute(question)) for name, question in questions.items()}
+    questions = {"revision": "SELECT * FROM alembic_version"} | (
+        SQLITE if isinstance(place, Path) else POSTGRESQL
+    )
+    return {name: set(execute(place, question)) for name, question in questions.items()}
 
 
-@pytest.fixture
-def migrated(tmp_path):
-    """Begun by the first version, and opened by this one."""
-    first = create_engine(f"sqlite:///{(path := tmp_path / 'old.db')}")
-    with first.begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "gpupool.store:migrations")
-        command.upgrade(config, "1")
-    first.dispose()
-    yield (database := open_database(path))
-    database.dispose()
+def test_migrations_lead_to_the_schema_and_keep_the_rows(new_place):
+    migrated, fresh = new_place(), new_place()
+    with transaction(migrated) as connection:
+        create_schema(connection, "1")
+        connection.exec_driver_sql("INSERT INTO keys VALUES ('k', 'digest', 'chat', 'e', 'ana', 5, NULL)")
+    for place in (migrated, fresh):
+        open_database(place).dispose()
 
-
-def test_migrations_lead_to_the_schema(migrated):
-    with migrated.connect() as connection:
+    with transaction(migrated) as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-
-
-def test_a_new_database_is_like_a_migrated_one(migrated, tmp_path):
-    open_database(tmp_path / "new.db").dispose()
-    new, old = shape(tmp_path / "new.db"), shape(migrated.url.database)
+    assert execute(migrated, "SELECT id, endpoint, priority FROM keys") == [("k", "e", "normal")]
+    new, old = shape(fresh), shape(migrated)
     # A migration may have a further default, to fill the rows that it finds.
     assert new.pop("defaults") <= old.pop("defaults")
     assert new == old

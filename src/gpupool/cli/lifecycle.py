@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpupool.cli.database_option import database_option
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
-from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
+from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
     from gpupool.domain.views import PoolStatus
@@ -39,6 +40,7 @@ _START_OPTIONS = (
     click.option("--agent-host", help="On Slurm, this host as the nodes reach it. Default: its name."),
     click.option("--shared", is_flag=True, help="Run each user's work as that user. Needs root."),
     click.option("--service-user", help="Who a shared pool runs as: gpupool."),
+    database_option,
 )
 
 
@@ -94,18 +96,29 @@ def up(file: Path | None, detach: bool, as_json: bool, **settings: Any) -> None:
         tell("The pool is up. " + ("`gpupool down`" if detach else "Ctrl-C") + " stops its control plane.")
         tell(f"The console is at {status.url}, and `gpupool console` prints a link that signs you in.")
 
+    def stand_by(standby: "Standby") -> None:
+        print_json(standby) if as_json and detach else None
+        warn([f"a standby takes the pool as it finds it, so {file} is not applied"] if file else [])
+        tell(f"Another control plane runs this pool. This one (pid {standby.pid}) stands by to take over.")
+
     # These modules stay for good, and looking for garbage among them would be a tenth of the start.
     gc.disable()
-    from gpupool.server.detach import start_detached
+    from gpupool.server.detach import Standby, start_detached
     from gpupool.server.process import serve
+    from gpupool.server.succession import Dismissed
 
     gc.freeze()
     gc.enable()
     if detach:
-        report(*start_detached(Home.from_environment(), request))
-    else:
-        left = serve(Home.from_environment(), request, report)
-        _say_what_goes_on(left)
+        outcome, warnings = start_detached(Home.from_environment(), request)
+        stand_by(outcome) if isinstance(outcome, Standby) else report(outcome, warnings)
+        return
+    try:
+        _say_what_goes_on(
+            serve(Home.from_environment(), request, report, lambda: stand_by(Standby(os.getpid())))
+        )
+    except Dismissed as dismissal:
+        tell(dismissal.message)
 
 
 @click.command()
@@ -121,8 +134,11 @@ def down(stop_work: bool) -> None:
     try:
         before = connect().status()
         connect().shut_down(stop_work=stop_work)
-    except Unauthenticated:
-        # The home's owner must be able to restart the pool, which replaces a revoked admin token.
+    except (Unauthenticated, Unavailable) as error:
+        # The home's owner must be able to restart the pool, which replaces a revoked admin token,
+        # and to stop one whose database is away.
+        if isinstance(error, Unavailable) and not error.message.startswith("the database"):
+            raise
         if not is_local or os.environ.get("GPUPOOL_TOKEN") or not (pid := home.control_plane_pid()):
             raise
         os.kill(pid, signal.SIGTERM)
@@ -152,7 +168,7 @@ def _is_down(home: "Home") -> bool:
 
 
 def _finish_without_control_plane(home: "Home", stop_work: bool, news: str) -> None:
-    if not home.database.exists():
+    if not home.has_pool:
         tell(f"{news} There is no pool in {home.root}.")
     elif stop_work:
         from gpupool.server.process import stop_abandoned_work

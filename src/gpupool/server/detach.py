@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -12,6 +13,13 @@ from gpupool.domain.views import PoolStatus
 from gpupool.home import Home
 from gpupool.server.process import serve
 from gpupool.server.settings import UpRequest
+from gpupool.server.succession import Dismissed
+
+
+@dataclass(frozen=True, slots=True)
+class Standby:
+    pid: int
+    standby: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +27,11 @@ class _Word:
     status: PoolStatus | None
     messages: list[str]
     exit_status: int = 0
+    standby: Standby | None = None
 
 
-def start_detached(home: Home, request: UpRequest) -> tuple[PoolStatus, list[str]]:
-    """Returns the pool's status and warnings once it is ready. The caller must have no other threads."""
+def start_detached(home: Home, request: UpRequest) -> tuple[PoolStatus | Standby, list[str]]:
+    """Returns with its warnings once it is ready, or stands by. The caller must have no other threads."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         os.setsid()
@@ -38,6 +47,8 @@ def start_detached(home: Home, request: UpRequest) -> tuple[PoolStatus, list[str
             "the control plane died while starting. Run `gpupool up` without --detach to see why"
         )
     word = msgspec.json.decode(said, type=_Word)
+    if word.standby:
+        return word.standby, []
     if word.status is None:
         refusal = PoolError(word.messages[0])
         refusal.exit_status = word.exit_status
@@ -64,9 +75,18 @@ def _serve_in_background(home: Home, request: UpRequest, writing: int) -> NoRetu
             os.dup2(log.fileno(), 2)
         say(_Word(status, warnings))
 
+    def on_standby() -> None:
+        # Not the control plane's log, whose folder root must not write in.
+        with suppress(OSError), home.standby_log.open("ab") as log:
+            os.dup2(log.fileno(), 2)
+        say(_Word(None, [], standby=Standby(os.getpid())))
+
     try:
-        serve(home, request, on_ready)
+        serve(home, request, on_ready, on_standby)
+    except Dismissed:
+        pass
     except PoolError as error:
+        logging.error("%s", error.message)
         say(_Word(None, [error.message], error.exit_status))
     except BaseException as error:
         logging.exception("the control plane failed")

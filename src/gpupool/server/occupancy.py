@@ -5,6 +5,8 @@ import os
 import pwd
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import gpupool
@@ -18,6 +20,11 @@ def refuse_if_running(home: Home) -> None:
             f"a pool is already running in {home.root} (pid {pid}). Use it, stop it with `gpupool down`, "
             "or give another pool its own GPUPOOL_HOME"
         )
+
+
+def refuse_if_half_restored(home: Home) -> None:
+    if home.restoring.exists():
+        raise Unavailable(f"a restore into {home.root} was cut short. Run `gpupool restore --replace` again")
 
 
 def service_account(home: Home, name: str) -> pwd.struct_passwd:
@@ -47,8 +54,8 @@ def service_account(home: Home, name: str) -> pwd.struct_passwd:
     return account
 
 
-def occupy(home: Home, service: pwd.struct_passwd | None) -> None:
-    """The lock is held until the process ends, however it ends."""
+def occupy(home: Home, service: pwd.struct_passwd | None) -> int:
+    """The lock is held until its descriptor is closed, or the process ends, however it ends."""
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if home.root.stat().st_uid != os.geteuid():
         raise InvalidInput(f"{home.root} belongs to another user. Choose another GPUPOOL_HOME")
@@ -63,9 +70,28 @@ def occupy(home: Home, service: pwd.struct_passwd | None) -> None:
     home.control.mkdir(mode=0o700, exist_ok=True)
     if service:
         os.chown(home.control, service.pw_uid, service.pw_gid, follow_symlinks=False)
+    return lock
 
 
 def become(service: pwd.struct_passwd) -> None:
     os.setgroups([])
     os.setgid(service.pw_gid)
     os.setuid(service.pw_uid)
+
+
+@contextmanager
+def acting_as(service: pwd.struct_passwd | None) -> Iterator[None]:
+    """For a while, and in all threads. Root must not follow links that the service user may have laid."""
+    if service is None:
+        yield
+        return
+    groups, gid = os.getgroups(), os.getegid()
+    os.setgroups([])
+    os.setegid(service.pw_gid)
+    os.seteuid(service.pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(gid)
+        os.setgroups(groups)

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import NoReturn
 
 import uvicorn
 
@@ -18,7 +19,7 @@ from gpupool.console.services import Console
 from gpupool.control import credentials, secrets
 from gpupool.control.pool_views import Whereabouts, pool_status
 from gpupool.domain.agent_credential import AgentContact
-from gpupool.domain.errors import PoolError, Unauthenticated
+from gpupool.domain.errors import PoolError, Unauthenticated, Unavailable
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.views import PoolStatus
 from gpupool.gateway.process import RunningGateway
@@ -34,24 +35,34 @@ _LAST_LOOK_S = 0.7
 """Longer than a client's slowest poll, so that whoever follows a job sees it end."""
 
 
-def serve(home: Home, request: UpRequest, on_ready: Callable[[PoolStatus, list[str]], None]) -> PoolStatus:
+def serve(
+    home: Home,
+    request: UpRequest,
+    on_ready: Callable[[PoolStatus, list[str]], None],
+    on_standby: Callable[[], None],
+) -> PoolStatus:
     """Runs until it is shut down or signalled, and returns how it left the pool."""
     with ExitStack() as stack:
-        parts = start(home, request, stack)
+        parts = start(home, request, stack, on_standby)
         process = _Process(parts, home)
         stack.callback(process.console.close)
         _leave_admin_token(home, parts)
         write_private(home.address, f"{process.url}\n".encode())
         stack.callback(home.address.unlink, missing_ok=True)
-        process.announce("the control plane started", parts.owner)
+        how = "a standby took over" if parts.tenure.has_stood_by else "the control plane started"
+        process.announce(how, parts.owner)
         process.run(lambda: on_ready(process.status(), parts.warnings))
         return process.status()
 
 
 def stop_abandoned_work(home: Home) -> None:
     """For a pool whose control plane is down."""
+
+    def refuse() -> NoReturn:
+        raise Unavailable("another control plane has taken over meanwhile. Try again")
+
     with ExitStack() as stack:
-        parts = start(home, UpRequest(), stack, stop_work=True)
+        parts = start(home, UpRequest(), stack, refuse, stop_work=True)
         _stop_work(parts, parts.owner)
 
 
@@ -106,7 +117,7 @@ class _Process:
         failure, plane = self._parts.loop_thread.failure, self._parts.plane
         own = [failure and f"the control loop is failing: {failure}", self._parts.keeper.problem]
         return [
-            *filter(None, own),
+            *filter(None, (*own, self._parts.tenure.problem)),
             *(plane.books.warnings if plane.books else ()),
             *plane.telemetry.warnings(),
             *plane.traffic.warnings(),
@@ -136,6 +147,7 @@ class _Process:
                 time.sleep(_LAST_LOOK_S)
             self._server.should_exit = True
 
+        self._parts.tenure.dismisses_standbys = True
         self.announce("the control plane stops" + (", and all work with it" if stop_work else ""), caller)
         threading.Thread(target=finish, name="shutdown", daemon=True).start()
 

@@ -1,7 +1,7 @@
 """What `gpupool up` was told, remembered so that a bare `up` brings the same pool back."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 import msgspec
@@ -12,6 +12,7 @@ from gpupool.home import Home
 from gpupool.readers.spec_file import WrittenSpec
 
 DEFAULT_SERVICE_USER = "gpupool"
+SQLITE = "sqlite"
 _FILE_BYTES = 4096
 _REMEMBERED = (
     *("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"),
@@ -43,6 +44,8 @@ class UpRequest:
     """The file of a cluster that gpupool builds."""
     joins: bool = False
     """The Slurm cluster of this host, which it is only to watch."""
+    database: str | None = field(default=None, repr=False)
+    """A URL, or `sqlite`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +69,24 @@ class Settings:
     groundwork: str | None = None
     kubernetes: dict[str, str | None] | None = None
     """How the cluster is reached, which has to be known before the policy is loaded."""
+    database: str | None = field(default=None, repr=False)
+    """PostgreSQL's URL, with any password."""
+
+
+def named_database(option: str | None) -> str | None:
+    """Takes the variable out of the environment, so that no process that this one starts has it."""
+    variable = os.environ.pop("GPUPOOL_DATABASE", None)
+    return option or variable or None
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
-    saved = _read(home)
+    saved = read(home)
     settings = saved or Settings()
     given = {name: value for name in _REMEMBERED if (value := getattr(request, name)) is not None}
     if saved is None and request.port == 0:
         given = {"agent_port": 0, "link_port": 0} | given
     settings = replace(settings, **given, engine=_engine(request, settings))
+    settings = replace(settings, database=_database(home, request.database or settings.database))
     settings = _with_tls(settings, request)
     if request.dcgm_exporter is not None:
         settings = replace(settings, dcgm_exporter=_exporter_url(request.dcgm_exporter, settings))
@@ -95,6 +107,20 @@ def settle(home: Home, request: UpRequest) -> Settings:
             f"the pool in {home.root} is {kind}, and its files are owned that way. {another_home}"
         )
     return settings
+
+
+def _database(home: Home, named: str | None) -> str | None:
+    url = None if named == SQLITE else named
+    move = "To move it: `gpupool down`, `gpupool backup FILE`, `gpupool restore FILE --replace --database"
+    if url and home.database.exists():
+        raise InvalidInput(
+            f"the pool in {home.root} keeps its record in SQLite, so leave out --database and "
+            f"GPUPOOL_DATABASE. {move} URL`"
+        )
+    if not url and home.pool_id.exists():
+        cure = f"{move} sqlite`" if named else "Give --database its URL"
+        raise InvalidInput(f"the pool in {home.root} keeps its record in PostgreSQL. {cure}")
+    return url
 
 
 def _with_tls(settings: Settings, request: UpRequest) -> Settings:
@@ -142,9 +168,9 @@ def save(file: BinaryIO, settings: Settings) -> None:
     os.fsync(file.fileno())
 
 
-def _read(home: Home) -> Settings | None:
+def read(home: Home) -> Settings | None:
     """A pool that never got as far as a database has nothing to remember."""
-    if not home.database.exists() or not home.settings.exists() or not home.settings.stat().st_size:
+    if not home.has_pool or not home.settings.exists() or not home.settings.stat().st_size:
         return None
     try:
         return msgspec.json.decode(home.settings.read_bytes(), type=Settings)

@@ -5,8 +5,9 @@ import pwd
 import secrets
 import socket
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gpupool.control import accounting, policy_change, stewarding
@@ -30,7 +31,8 @@ from gpupool.engines.protocol import EngineInfo
 from gpupool.gateway.process import TlsFiles, running_gateway
 from gpupool.gateway.tls import load_context
 from gpupool.home import Home
-from gpupool.server import occupancy, settings
+from gpupool.server import occupancy, settings, succession
+from gpupool.server.backup.recovery import recover
 from gpupool.server.footing import Footing, LocalFooting, listen
 from gpupool.server.gateway_keeper import GatewayKeeper, tls_files
 from gpupool.server.link_port import LinkPort
@@ -52,19 +54,39 @@ class Parts:
     link_port: LinkPort
     alerts: Alerts
     warnings: list[str]
+    tenure: succession.Tenure
 
 
-def start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool = False) -> Parts:
+def start(
+    home: Home, request: UpRequest, stack: ExitStack, on_standby: Callable[[], None], stop_work: bool = False
+) -> Parts:
     """With `stop_work`, every workload is stopped before the first decision, and no port matters."""
     try:
-        return _start(home, request, stack, stop_work)
+        request = replace(request, database=settings.named_database(request.database))
+        tenure = _take_turn(home, request, stack, on_standby)
+        if tenure.has_stood_by and home.has_pool:
+            # Months may have passed, and the file would undo every change to the policy since.
+            request = replace(request, policy=None)
+        return _start(home, request, stack, tenure, stop_work)
     except OSError as error:
         raise Unavailable(f"cannot use {error.filename or home.root}: {error.strerror}") from None
 
 
-def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) -> Parts:
+def _take_turn(
+    home: Home, request: UpRequest, stack: ExitStack, on_standby: Callable[[], None]
+) -> succession.Tenure:
+    if not home.pool_id.exists():
+        occupancy.refuse_if_running(home)
+    occupancy.refuse_if_half_restored(home)
+    chosen = settings.settle(home, request)
+    service = occupancy.service_account(home, chosen.service_user) if chosen.service_user else None
+    return succession.take_turn(home, chosen.database, service, stack, on_standby)
+
+
+def _start(
+    home: Home, request: UpRequest, stack: ExitStack, tenure: succession.Tenure, stop_work: bool
+) -> Parts:
     owner = Caller(_own_name(), Role.ADMIN)
-    occupancy.refuse_if_running(home)
     chosen = settings.settle(home, request)
     service = occupancy.service_account(home, chosen.service_user) if chosen.service_user else None
     serving = running_gateway(home.gateway)
@@ -80,6 +102,7 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     listener = stack.enter_context(listen(chosen.host, 0 if stop_work else chosen.port, "--host or --port"))
 
     occupancy.occupy(home, service)
+    tenure.move_in()
     settings_file = stack.enter_context(settings.open_for_saving(home))
     footing.prepare(stack)
     os.chdir("/")
@@ -96,7 +119,8 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     )
     pool: Pool | None = None
     stack.callback(lambda: keeper.close(stop=not (serving if pool is None else pool.endpoint_ids)))
-    store = Store(home.database)
+    tenure.mark_home()
+    store = Store(tenure.place)
     stack.callback(store.close)
     pool = Pool(store, _clock_ms, secrets.token_hex, engine.info.owner, Vault(home.secrets_key))
     is_new = not pool.nodes
@@ -110,13 +134,14 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
     plane = ControlPlane(pool, engine, keeper.link, loop_thread.settle, books)
     machines = home.machines if chosen.virtual_gpus else None
     repairs = Repairs(pool, engine, loop_thread.wake, partial(provider_of, pool, machines))
-    loop = ControlLoop(pool, engine, keeper.link, books.notice_changes if books else lambda: None, repairs)
+    loop = ControlLoop(pool, engine, keeper.link, partial(_before_acting, tenure, books), repairs)
+    warnings = recover(pool, engine)
     with suppress(Unavailable) if chosen.engine != "local" and not is_new else nullcontext():
         loop.catch_up()
     if stop_work:
         plane.stop_all(owner)
     with _located(request):
-        warnings = plane.apply(owner, policy, {}).warnings if policy else []
+        warnings += plane.apply(owner, policy, {}).warnings if policy else []
     if engine.cluster and is_new and not request.joins:
         warnings += stewarding.adopt_if_unused(pool, engine.cluster, owner.user)
     if books:
@@ -157,9 +182,15 @@ def _start(home: Home, request: UpRequest, stack: ExitStack, stop_work: bool) ->
         warnings.append(
             f"the gateway stays at {keeper.gateway.url} until the pool goes down with no endpoints"
         )
-    return Parts(
-        owner, chosen.host, listener, plane, loop_thread, keeper, agent_contact, link_port, alerts, warnings
-    )
+    served = plane, loop_thread, keeper, agent_contact, link_port, alerts
+    return Parts(owner, chosen.host, listener, *served, warnings, tenure)
+
+
+def _before_acting(tenure: succession.Tenure, books: Bookkeeper | None) -> None:
+    """A cycle that changes nothing never asks the database, and would not notice that it is another's."""
+    tenure.require()
+    if books:
+        books.notice_changes()
 
 
 def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool) -> TlsFiles | None:

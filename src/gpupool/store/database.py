@@ -2,7 +2,6 @@
 
 import pkgutil
 import sqlite3
-from pathlib import Path
 from typing import cast
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, text
@@ -10,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from gpupool.domain.errors import Unavailable
 from gpupool.store.migrations import versions
-from gpupool.store.places import Place
+from gpupool.store.places import Place, Remote
 from gpupool.store.schema import metadata
 from gpupool.store.transactions import WRITES, cause_of
 
@@ -41,12 +40,12 @@ def open_database(place: Place) -> Engine:
 
 def connect(place: Place) -> Engine:
     """Whatever its schema."""
+    if isinstance(place, Remote):
+        return place.engine()
     if place is None:
         database = create_engine("sqlite://", poolclass=StaticPool)
-    elif isinstance(place, Path):
-        database = create_engine(URL.create("sqlite", database=str(place)), max_overflow=64)
     else:
-        return place.engine()
+        database = create_engine(URL.create("sqlite", database=str(place)), max_overflow=64)
     event.listen(database, "connect", _configure)
     event.listen(database, "begin", _begin)
     return database

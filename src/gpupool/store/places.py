@@ -1,7 +1,7 @@
 """Where a pool's record can be: in an SQLite file, or on a PostgreSQL server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from sqlalchemy import Engine
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpupool.store.postgresql.server import Server
 
 
+@runtime_checkable
 class Remote(Protocol):
     """As text it gives its name, without any password."""
 

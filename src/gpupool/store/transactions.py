@@ -40,7 +40,7 @@ class Transactions:
             is_in_doubt = is_committing and error.connection_invalidated
             outcome = "the change may or may not be saved" if is_in_doubt else "nothing was changed"
             cause = cause_of(error.orig)
-            cure = ". Make room on its disk, and the pool goes on by itself" if _FULL.search(cause) else ""
+            cure = ". Make room on its disk" if _FULL.search(cause) else ""
             raise Unavailable(f"the database {self._name} failed, and {outcome}: {cause}{cure}") from error
         except TimeoutError as error:
             raise Unavailable(f"the database {self._name} is too busy, and nothing was changed") from error

@@ -6,8 +6,8 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap
 from psycopg.types.numeric import IntLoader
-from psycopg.types.string import StrDumperUnknown
-from sqlalchemy import JSON, BindTyping, Column
+from psycopg.types.string import StrDumperUnknown, TextLoader
+from sqlalchemy import JSON, Column, Integer
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.postgresql.base import PGTypeCompiler
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
@@ -29,10 +29,9 @@ class Dialect(PGDialect_psycopg):
     supports_statement_cache = True
     supports_native_json_serialization = supports_native_json_deserialization = False
     dialect_injects_custom_json_deserializer = False
-    # SQLAlchemy would cast limits and offsets to 32 bits.
-    bind_typing = BindTyping.NONE
     type_compiler_cls = _Types
-    colspecs = {**PGDialect_psycopg.colspecs, JSON: JSON}  # noqa: RUF012 - SQLAlchemy's attribute
+    # The plain types: psycopg's own would cast limits and offsets to 32 bits.
+    colspecs = {**PGDialect_psycopg.colspecs, JSON: JSON, Integer: Integer}  # noqa: RUF012 - SQLAlchemy's
 
 
 class _TextDumper(StrDumperUnknown):
@@ -43,6 +42,7 @@ class _TextDumper(StrDumperUnknown):
 
 ADAPTERS = AdaptersMap(psycopg.adapters)
 ADAPTERS.register_dumper(str, _TextDumper)
+ADAPTERS.register_loader("json", TextLoader)
 # No column is numeric, but every sum of integers is.
 ADAPTERS.register_loader("numeric", IntLoader)
 registry.register("postgresql.gpupool", __name__, Dialect.__name__)

@@ -23,7 +23,7 @@ SILENCE_S = 5
 
 _HOLDER_LOCK = 2
 _BEAT_S = 0.5
-_DISMISSAL = "down-"
+_DISMISSAL, _HANDOVER = "down-", "left-"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 _END_WRITERS = f"""
 SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -42,6 +42,11 @@ class Tenancy(NamedTuple):
     @property
     def is_dismissal(self) -> bool:
         return self.holder.startswith(_DISMISSAL)
+
+    @property
+    def has_left(self) -> bool:
+        """In good order."""
+        return self.holder.startswith((_DISMISSAL, _HANDOVER))
 
 
 class DatabaseLock:
@@ -65,6 +70,10 @@ class DatabaseLock:
     def is_held(self) -> bool:
         """For certain, without asking."""
         return _now_s() < self._held_until_s
+
+    @property
+    def is_connected(self) -> bool:
+        return self._session is not None
 
     def engine(self) -> Engine:
         return self.server.engine(self._check_writer)
@@ -110,9 +119,9 @@ class DatabaseLock:
             self._thread.join(SILENCE_S)
             if self._thread.is_alive():  # in a call to a server that hangs
                 return
-        if dismisses:
+        if self._thread is not None and self.is_connected:
             with suppress(Unavailable), self._talking() as session:
-                names = _DISMISSAL + self._name, self._name
+                names = (_DISMISSAL if dismisses else _HANDOVER) + self._name, self._name
                 session.execute(f"UPDATE {TABLE} SET holder = %s WHERE holder = %s", names)
         self._hang_up()
 

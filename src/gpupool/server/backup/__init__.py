@@ -1,0 +1,1 @@
+"""A pool in one file, and the way back from it."""

@@ -1,0 +1,71 @@
+"""Keeps a control plane and its standby running, as a service manager would, and times takeovers."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from gpupool.domain.errors import PoolError
+from gpupool.home import Home
+from tests.support.live_pool import BIN, is_alive
+
+_RESTART_PAUSE_S = 2
+
+
+class ControlPlanes:
+    def __init__(self, pool):
+        self._pool, self._home = pool, Home(pool.home)
+        self._started = {}
+        """With the file of each one's output."""
+        self._next_start_s = 0
+        self.wants_standby = True
+        self.takeovers_s = defaultdict(list)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wants_standby = False
+        self.keep()
+
+    def keep(self):
+        active = self._home.control_plane_pid()
+        others = [one for one in self._started if one.poll() is None and one.pid != active]
+        if active and not self.wants_standby:
+            for process in others:
+                process.kill()
+        elif not others and time.monotonic() > self._next_start_s:
+            self._next_start_s = time.monotonic() + _RESTART_PAUSE_S
+            log = self._pool.folder / f"plane-{len(self._started)}.log"
+            with log.open("w") as output:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": output}
+                self._started[subprocess.Popen([BIN / "gpupool", "up"], env=self._pool.env, **streams)] = log
+
+    def strike(self, how, is_undisturbed):
+        """The takeover is timed if a standby is ready and `is_undisturbed()` holds until it is over."""
+        if (pid := self._home.control_plane_pid()) is None:
+            return False
+        is_ready = any(
+            one.poll() is None and one.pid != pid and "stands by" in log.read_text()
+            for one, log in self._started.items()
+        )
+        os.kill(pid, how)
+        if is_ready and is_undisturbed():
+            threading.Thread(target=self._time, args=(pid, how, is_undisturbed), daemon=True).start()
+        return True
+
+    def log(self):
+        return "".join(log.read_text() for log in self._started.values())
+
+    def _time(self, pid, how, is_undisturbed):
+        began_s = time.monotonic()
+        while is_undisturbed():
+            with suppress(PoolError):
+                if not is_alive(pid) and self._pool.client.status().pid != pid:
+                    name = "after a kill" if how == signal.SIGKILL else "from one that hangs"
+                    self.takeovers_s[name].append(time.monotonic() - began_s)
+                    return
+            time.sleep(0.05)
