@@ -29,6 +29,7 @@ from tests.support.waiting import eventually
 _NODES = [Node(f"n{number}", gpus=4) for number in (1, 2, 3)]
 _SETTLES_WITHIN_S = 300
 _TICK_S = 0.2
+_ACCOUNTED = "JobID,JobName,State%20,Submit,Start,End,NodeList%6"
 
 
 def main():
@@ -74,14 +75,18 @@ def _soak(pool, server, seed, length_s):
                     sizes.sample()
                     time.sleep(_TICK_S)
             with suppress(AssertionError):  # the verdicts say what is left
-                eventually(lambda: planes.keep() or _is_calm(pool), "the jobs to end", _SETTLES_WITHIN_S)
-        jobs = [one for one in pool.client.workloads(ended=10_000) if one.kind == "job"]
+                eventually(
+                    lambda: planes.keep() or faults.tidy_up() or _is_calm(pool),
+                    "the jobs to end",
+                    _SETTLES_WITHIN_S,
+                )
+        jobs = [one for one in pool.client.workloads(ended=10_000) if one.id.startswith("j-")]
         checks, replicas = pool.client.verify().checks, pool.client.show("chat")
         breaches = [
             *verdicts.of_jobs(submitter.acknowledged, jobs, pool.lines("jobs.log")),
             *(f"a submission got: {one}" for one in submitter.surprises),
             *verdicts.of_streams(callers.streams, faults.gateway_kills_s),
-            *(f"verify: {breach}" for check in checks for breach in check.breaches),
+            *(f"verify: {breach}" for check in checks for breach in check.breaches[:5]),
             *[f"the endpoint is {replicas.state}"] * (replicas.state != "ready"),
             *["a control plane logged a traceback"] * ("Traceback" in planes.log()),
         ]
@@ -90,12 +95,15 @@ def _soak(pool, server, seed, length_s):
         for breach in breaches[:5]:
             _explain(pool, breach)
         print(planes.log())
+        if breaches:
+            print(pool.lab.run(["sacct", "-aXD", "-o", _ACCOUNTED]).stdout)
     failed = sum(one.failure is not None for one in callers.streams)
     return [
         "faults: " + ", ".join(f"{count} {victim}" for victim, count in sorted(faults.counts.items())),
         f"jobs: {len(submitter.acknowledged)} acknowledged, {sum(one.evictions for one in jobs)} evictions, "
         f"{sum(one.restarts - one.evictions for one in jobs)} other restarts",
         f"streams: {len(callers.streams)}, of which {failed} failed; replicas: {replicas.restarts} restarts",
+        f"nodes that Slurm drained, and that were resumed: {faults.resumed}",
         f"verify: {sum(check.examined for check in checks)} things examined",
         *(
             f"takeover {how}: {len(some)} times, median {median(some):.1f} s, longest {max(some):.1f} s"
@@ -107,7 +115,7 @@ def _soak(pool, server, seed, length_s):
 
 def _is_calm(pool):
     with suppress(PoolError):
-        return [one.state for one in pool.client.workloads()] == ["ready"]
+        return [one.state for one in pool.client.workloads() if one.id.startswith(("j-", "e-"))] == ["ready"]
 
 
 def _explain(pool, breach):
@@ -116,7 +124,6 @@ def _explain(pool, breach):
         with suppress(PoolError):
             for event in pool.client.events(workload_id=pool.client.show(name).id):
                 print(f"  {event.time:%X} {event.kind}: {event.message}")
-        print(pool.lab.run(["sacct", "-aXD", f"--name={name}", "-o", "JobID,State,Submit,Start,End"]).stdout)
 
 
 if __name__ == "__main__":

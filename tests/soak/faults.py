@@ -5,6 +5,7 @@ node's agent throughout, while all around them goes on dying.
 """
 
 import os
+import re
 import signal
 import time
 from collections import Counter
@@ -25,6 +26,7 @@ _VICTIMS = (
 )
 _GATEWAY_SPARED_UNTIL = 0.4
 _PLANE_SPARED_FROM = 0.6
+_ADMIN_LOOKS_EVERY_S = 20
 
 
 class Faults:
@@ -33,6 +35,7 @@ class Faults:
         self._length_s, self._began_s = length_s, time.monotonic()
         self._plan = list(_plan(dice, length_s, sorted(pool.agents)[1:]))
         self._revivals = {}
+        self._tidied_s, self._drained, self.resumed = 0, set(), 0
         self.counts, self.gateway_kills_s = Counter(), []
 
     def go_on(self):
@@ -44,12 +47,24 @@ class Faults:
             if at_s >= due_s:
                 revive()
                 del self._revivals[name]
+        self.tidy_up()
         if self._plan and at_s >= self._plan[0][0]:
             _, victim, node, away_s = self._plan.pop(0)
             if self._strike(victim, node, at_s + away_s):
                 print(f"{time.strftime('%X')} {at_s:4.0f} s  {victim}", flush=True)
                 self.counts[victim] += 1
         return at_s < self._length_s or self._revivals
+
+    def tidy_up(self):
+        """As an admin would. Slurm drains a node where it starts a job that it forgot was running there."""
+        if "slurmctld" not in self._revivals and time.monotonic() - self._tidied_s > _ADMIN_LOOKS_EVERY_S:
+            self._tidied_s, lab = time.monotonic(), self._pool.lab
+            lines = lab.run(["sinfo", "-hN", "-o", "%N %T %E"]).stdout.splitlines()
+            drained = {line.split()[0] for line in lines if re.search(" drain.* Duplicate jobid$", line)}
+            for node in drained & self._drained:
+                lab.run(["scontrol", "update", f"NodeName={node}", "State=RESUME"], check=False)
+                self.resumed += 1
+            self._drained = drained - self._drained
 
     def _strike(self, victim, node, due_s):
         pool = self._pool

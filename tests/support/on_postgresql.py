@@ -9,8 +9,9 @@ from tests.support.live_pool import LivePool
 from tests.support.postgresql import postgresql
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _everything_on_postgresql():
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop():
+    """Not a fixture, since deleting hundreds of databases would outlast the last test's time limit."""
     with postgresql() as server, pytest.MonkeyPatch.context() as patch:
         urls, opened, make_pool = {}, [], LivePool.__init__
 
@@ -29,4 +30,4 @@ def _everything_on_postgresql():
 
         patch.setattr(store, "open_database", open_there)
         patch.setattr(LivePool, "__init__", make_pool_there)
-        yield
+        return (yield)
