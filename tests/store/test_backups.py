@@ -231,6 +231,14 @@ def test_what_was_there_is_replaced_only_when_told_and_can_come_back(
     assert restorable(home) == before
 
 
+def test_keys_without_a_database_are_not_overwritten_either(backup, tmp_path):
+    (home := new_pool(tmp_path / "home")).database.unlink()
+    with pytest.raises(Conflict, match="Add --replace"):
+        restore(home, backup, None, may_replace=False)
+    aside = Home(Path(restore(home, backup, None, may_replace=True).replaced))
+    assert aside.secrets_key.read_text().endswith("of home")
+
+
 def test_a_restore_that_is_cut_short_keeps_the_pool_down_until_it_is_repeated(
     original, backup, tmp_path, monkeypatch
 ):

@@ -1,6 +1,5 @@
 """`backup` and `restore`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -37,7 +36,6 @@ def restore(file: Path, database: str | None, replace: bool, as_json: bool) -> N
     from gpupool.home import Home
     from gpupool.server.backup import restoring
 
-    os.umask(0o077)
     done = restoring.restore(Home.from_environment(), file.absolute(), database, replace)
     if as_json:
         print_json(done)

@@ -80,7 +80,8 @@ def named_database(option: str | None) -> str | None:
 
 
 def settle(home: Home, request: UpRequest) -> Settings:
-    saved = read(home)
+    # A pool that never got as far as a database has nothing to remember.
+    saved = read(home) if home.has_pool else None
     settings = saved or Settings()
     given = {name: value for name in _REMEMBERED if (value := getattr(request, name)) is not None}
     if saved is None and request.port == 0:
@@ -169,8 +170,7 @@ def save(file: BinaryIO, settings: Settings) -> None:
 
 
 def read(home: Home) -> Settings | None:
-    """A pool that never got as far as a database has nothing to remember."""
-    if not home.has_pool or not home.settings.exists() or not home.settings.stat().st_size:
+    if not home.settings.exists() or not home.settings.stat().st_size:
         return None
     try:
         return msgspec.json.decode(home.settings.read_bytes(), type=Settings)

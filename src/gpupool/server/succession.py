@@ -30,7 +30,7 @@ _HEAD_START_S = 3.0
 """For a control plane that lives, to get its lock back from a server that has restarted."""
 _LEAVES_WITHIN_S = 0.7
 _EXITS_WITHIN_S = 10.0
-_STALE_LOCK_S = 7.0
+_STALE_LOCK_S = 6.0
 """A lock that outlasts this, with no control plane in the home, is no leftover of a crash."""
 
 _log = logging.getLogger(__name__)

@@ -53,7 +53,7 @@ def restore(home: Home, path: Path, database: str | None, may_replace: bool) -> 
         record = Path(stack.enter_context(TemporaryDirectory(prefix=".restore-", dir=home.root)), "record")
         unfinished = _unpack_record(backup, record)
 
-        aside = _make_aside(home, service) if home.has_pool or overwrites else None
+        aside = _make_aside(home, service) if _holds_anything(home) or overwrites else None
         if aside:
             kept = replace(present or wanted, database=None) if overwrites else present or wanted
             write_private(aside.settings, msgspec.json.encode(kept))
@@ -89,7 +89,7 @@ def _present_settings(home: Home, wanted: Settings, may_replace: bool) -> Settin
         raise Conflict(
             f"the pool in {home.root} is running (pid {pid}). Stop it with `gpupool down`; its work goes on"
         )
-    if home.has_pool and not may_replace:
+    if _holds_anything(home) and not may_replace:
         raise Conflict(
             f"there is a pool in {home.root}. Add --replace to set it aside, or use a new GPUPOOL_HOME"
         )
@@ -102,6 +102,11 @@ def _present_settings(home: Home, wanted: Settings, may_replace: bool) -> Settin
             "Use a new GPUPOOL_HOME"
         )
     return present
+
+
+def _holds_anything(home: Home) -> bool:
+    """Keys count, also where their database is gone."""
+    return home.has_pool or any(os.path.lexists(home.root / name) for name in archive.KEYS)
 
 
 def _url(home: Home, named: str | None, present: Settings | None) -> str | None:

@@ -18,7 +18,7 @@ from gpupool.domain.errors import Unavailable
 from gpupool.store.postgresql.server import LOCKS, WRITER_LOCK, Server, Session
 
 TABLE = "control_plane"
-SILENCE_S = 5
+SILENCE_S = 4
 """After this, the server ends the holder's session."""
 
 _HOLDER_LOCK = 2
