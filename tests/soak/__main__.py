@@ -13,6 +13,7 @@ from statistics import median
 import pytest
 
 from gpupool.domain.errors import PoolError
+from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from tests.e2e.slurm.scenery import TEAMS, guarantee
 from tests.e2e.streaming import chat_endpoint
 from tests.soak import verdicts
@@ -87,6 +88,11 @@ def _soak(pool, server, seed, length_s):
             *(f"a submission got: {one}" for one in submitter.surprises),
             *verdicts.of_streams(callers.streams, faults.gateway_kills_s),
             *(f"verify: {breach}" for check in checks for breach in check.breaches[:5]),
+            *(
+                f"{one.name} is left in Slurm"
+                for one in pool.client.workloads()
+                if one.id.startswith(FOREIGN_PREFIX)
+            ),
             *[f"the endpoint is {replicas.state}"] * (replicas.state != "ready"),
             *["a control plane logged a traceback"] * ("Traceback" in planes.log()),
         ]
@@ -110,12 +116,13 @@ def _soak(pool, server, seed, length_s):
             for how, some in sorted(planes.takeovers_s.items())
         ),
         *map(str, growths),
+        f"control plane, MiB in that life: {sizes.course('control plane')}",
     ], breaches
 
 
 def _is_calm(pool):
     with suppress(PoolError):
-        return [one.state for one in pool.client.workloads() if one.id.startswith(("j-", "e-"))] == ["ready"]
+        return [one.state for one in pool.client.workloads()] == ["ready"]
 
 
 def _explain(pool, breach):

@@ -48,7 +48,7 @@ class Faults:
                 revive()
                 del self._revivals[name]
         self.tidy_up()
-        if self._plan and at_s >= self._plan[0][0]:
+        if self._plan and at_s >= self._plan[0][0] and not self._planes.is_timing:
             _, victim, node, away_s = self._plan.pop(0)
             if self._strike(victim, node, at_s + away_s):
                 print(f"{time.strftime('%X')} {at_s:4.0f} s  {victim}", flush=True)
@@ -70,7 +70,7 @@ class Faults:
         pool = self._pool
         if victim.endswith("control plane"):
             how = signal.SIGSTOP if victim.startswith("hung") else signal.SIGKILL
-            return self._planes.strike(how, partial(self._is_undisturbed, self._disturbances()))
+            return self._planes.strike(how, not {"slurmctld", "database"} & set(self._revivals))
         if victim == "gateway":
             if gateway := running_gateway(Home(pool.home).gateway):
                 self.gateway_kills_s.append(time.monotonic())
@@ -85,12 +85,6 @@ class Faults:
         self._revivals[node if victim == "agent" else victim] = due_s, revive
         kill()
         return True
-
-    def _disturbances(self):
-        return self.counts["slurmctld"] + self.counts["database"]
-
-    def _is_undisturbed(self, disturbances):
-        return disturbances == self._disturbances() and not {"slurmctld", "database"} & set(self._revivals)
 
 
 def _plan(dice, length_s, nodes):

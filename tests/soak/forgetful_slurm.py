@@ -98,6 +98,25 @@ def test_a_job_that_was_running_is_lost_and_not_cancelled(bench):
     assert (ended(bench, launch).lost, bench.report(launch).was_cancelled, starts(bench)) == (True, False, 1)
 
 
+def test_a_job_whose_end_is_forgotten_does_not_keep_its_gpus(bench):
+    launch = bench.start("echo >>starts; until [ -e go ]; do sleep 0.1; done")
+    eventually(lambda: starts(bench), "the job to start")
+    remember(bench.lab)
+    (bench.folder / "go").touch()
+    eventually(lambda: not bench.queue(), "the job to end")
+    assert ended(bench, launch).exit_code == 0
+    bench.engine.forget(launch.run_id)
+    eventually(
+        lambda: bench.engine.observe() and not any(bench.state.glob("journal/*")), "the engine to let go"
+    )
+    bench.engine.close()
+    crash(bench.lab)
+    assert bench.queue("%T") == ["RUNNING"]
+    bench.reconnect()
+    assert bench.engine.observe().foreign == {}
+    eventually(lambda: not bench.queue(), "the job to be cancelled")
+
+
 def test_a_job_that_only_its_runner_remembers_has_its_result_and_is_not_billed_for_ever(bench):
     remember(bench.lab)
     began_ms, launch = (

@@ -7,12 +7,14 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from itertools import cycle
 
 from gpupool.domain.errors import PoolError
 from gpupool.home import Home
 from tests.support.live_pool import BIN, is_alive
 
 _RESTART_PAUSE_S = 2
+_GIVES_UP_S = 60
 
 
 class ControlPlanes:
@@ -21,6 +23,7 @@ class ControlPlanes:
         self._started = {}
         """With the file of each one's output."""
         self._next_start_s = 0
+        self._timer, self._turns = None, cycle((True, True, False))
         self.wants_standby = True
         self.takeovers_s = defaultdict(list)
 
@@ -30,6 +33,10 @@ class ControlPlanes:
     def __exit__(self, *_):
         self.wants_standby = False
         self.keep()
+
+    @property
+    def is_timing(self):
+        return self._timer is not None and self._timer.is_alive()
 
     def keep(self):
         active = self._home.control_plane_pid()
@@ -45,7 +52,10 @@ class ControlPlanes:
                 self._started[subprocess.Popen([BIN / "gpupool", "up"], env=self._pool.env, **streams)] = log
 
     def strike(self, how, is_undisturbed):
-        """The takeover is timed if a standby is ready and `is_undisturbed()` holds until it is over."""
+        """Of the takeovers that nothing else is in the way of, two in three are timed.
+
+        Further faults wait for those, and may hit the others halfway.
+        """
         if (pid := self._home.control_plane_pid()) is None:
             return False
         is_ready = any(
@@ -53,19 +63,21 @@ class ControlPlanes:
             for one, log in self._started.items()
         )
         os.kill(pid, how)
-        if is_ready and is_undisturbed():
-            threading.Thread(target=self._time, args=(pid, how, is_undisturbed), daemon=True).start()
+        if is_ready and is_undisturbed and next(self._turns):
+            self._timer = threading.Thread(target=self._time, args=(pid, how), daemon=True)
+            self._timer.start()
         return True
 
     def log(self):
         return "".join(log.read_text() for log in self._started.values())
 
-    def _time(self, pid, how, is_undisturbed):
+    def _time(self, pid, how):
+        """Until the API answers again."""
         began_s = time.monotonic()
-        while is_undisturbed():
+        while time.monotonic() - began_s < _GIVES_UP_S:
             with suppress(PoolError):
-                if not is_alive(pid) and self._pool.client.status().pid != pid:
-                    name = "after a kill" if how == signal.SIGKILL else "from one that hangs"
-                    self.takeovers_s[name].append(time.monotonic() - began_s)
-                    return
+                if not is_alive(pid) and self._pool.client.status():
+                    break
             time.sleep(0.05)
+        name = "after a kill" if how == signal.SIGKILL else "from one that hangs"
+        self.takeovers_s[name].append(time.monotonic() - began_s)

@@ -30,6 +30,10 @@ class Sizes:
                 )
                 self.lives[kind][pid].append(size)
 
+    def course(self, kind):
+        life = max(self.lives[kind].values(), key=len)
+        return " ".join(f"{size.mib:.1f}" for size in life[:: max(1, len(life) // 16)])
+
     def _pids(self):
         if pid := self._home.control_plane_pid():
             yield "control plane", pid

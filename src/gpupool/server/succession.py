@@ -103,13 +103,13 @@ class _LockedTenure(Tenure):
 
     def claim(self) -> None:
         self._lock.claim(self._pool_id, self._leave)
-        home, began_s = self._home, time.monotonic()
+        home, began_s, killed = self._home, time.monotonic(), None
         while (pid := home.control_plane_pid()) is not None:
             # One that is cut off from the database, on whatever machine, still sees this.
             with suppress(OSError):
                 home.successor.touch()
-            if time.monotonic() - began_s > self._patience_s:
-                _kill_if_here(pid, home.lock)
+            if time.monotonic() - began_s > self._patience_s and pid != killed:
+                _kill_if_here(killed := pid, home.lock)
             time.sleep(_POLL_S / 4)
 
     def move_in(self) -> None:
