@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts postgresql soak quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
 
 setup: .venv/.product
 
@@ -13,7 +13,7 @@ demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
 # Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
-test: .venv/.programs slurm kubernetes sshd browser hosts
+test: .venv/.programs slurm kubernetes sshd browser hosts postgresql
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
@@ -33,6 +33,14 @@ browser: .venv/.dev
 
 hosts: .venv/.dev
 	-$(BIN)/python -m tests.support.hosts install
+
+postgresql: .venv/.dev
+	-$(BIN)/python -m tests.support.postgresql
+
+# For example: make soak SOAK="--minutes 3 --seed 7"
+soak: slurm postgresql
+	$(BIN)/python -m tests.soak $(SOAK)
+	$(BIN)/pytest tests/soak/forgetful_slurm.py tests/soak/restored_on_slurm.py
 
 quick: .venv/.dev
 	$(BIN)/pytest -m "not slow"

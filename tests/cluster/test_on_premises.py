@@ -197,7 +197,7 @@ def test_an_upgrade_and_a_failed_one_cut_no_stream(operator):
     client.stop(job.id)
     backups = head.run("ls /var/backups/gpupool/* | sort | uniq -c").stdout
     assert all(
-        f"2 {name}" in backups for name in ("pool.db", "slurm-accounting.sql", "keys-and-settings.tar")
+        f"2 {name}" in backups for name in ("pool.backup", "slurm-accounting.sql", "keys-and-settings.tar")
     )
 
 

@@ -41,7 +41,7 @@ def join(file: Path | None, as_json: bool, **settings: Any) -> None:
         from gpupool.server.settings import UpRequest
 
         # A cluster has many users, and a pool cannot become shared later.
-        settings["shared"] |= os.geteuid() == 0 and not home.database.exists()
+        settings["shared"] |= os.geteuid() == 0 and not home.has_pool
         warn(start_detached(home, UpRequest(read_policy(file), joins=True, **settings))[1])
     elif file or any(value not in (None, False) for value in settings.values()):
         raise InvalidInput("the pool is running, so its options stay. Change its policy with `gpupool apply`")

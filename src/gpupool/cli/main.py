@@ -9,6 +9,7 @@ import click
 from gpupool.cli import (
     agent,
     alerts,
+    backups,
     cluster,
     completion,
     credentials,
@@ -31,7 +32,7 @@ from gpupool.domain.errors import InvalidInput, PoolError
 from gpupool.home import Home
 from gpupool.version import VERSION
 
-_OF_THIS_MACHINE = ("demo", "up", "down", "diagnose", "agent", "gateway")
+_OF_THIS_MACHINE = ("demo", "up", "down", "diagnose", "agent", "gateway", "backup", "restore")
 
 
 def _choose_pool(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -89,7 +90,7 @@ for _command in (
     *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
     reliability.reliability,
     *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
-    mcp.mcp,
+    *(mcp.mcp, backups.backup, backups.restore),
 ):
     app.add_command(_command)
     if _command.name not in (*_OF_THIS_MACHINE, "cluster"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpupool.control import history
+from gpupool.control import forgotten_ends, history
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
 from gpupool.domain.stewardship import Stewardship
@@ -92,8 +92,8 @@ class Bookkeeper:
     def _take(self, start_ms: int, end_ms: int, mark_ms: int, may_advance: bool) -> int:
         """Returns the new mark, or 0 if another has reset it."""
         pool, store = self._pool, self._pool.store
-        unended = history.unended_jobs(store.open_spans()) if end_ms - start_ms < _WINDOW_MS else set()
-        read = self._cluster.history(start_ms, end_ms, unended)
+        still_open = store.open_spans() if end_ms - start_ms < _WINDOW_MS else []
+        read = self._cluster.history(start_ms, end_ms, history.unended_jobs(still_open))
         # Until the loop has recorded a blind spell, there is nothing for the history to fill in.
         read = replace(read, is_complete=read.is_complete and may_advance)
         with pool.reading():
@@ -101,7 +101,12 @@ class Bookkeeper:
             is_closed = pool.tariff.is_closed
         recorded = [*store.spans_of(history.subjects_of(read)), *store.node_spans(start_ms, end_ms)]
         tickets = store.tickets_of({allocation.engine_id for allocation in read.allocations})
+        if any(allocation.was_cut_off for allocation in read.allocations):
+            read = forgotten_ends.cut_short(
+                read, store.spans(start_ms - forgotten_ends.NEAR_MS, end_ms), recorded
+            )
         entries = history.entries_for(read, spec, nodes, tickets, recorded, joined_ms, is_closed)
+        entries += forgotten_ends.withdrawals(read, still_open)
         with pool.changing():
             pool.record_all(entries)
             if pool.history_ms != mark_ms or pool.spec is not spec:

@@ -1,7 +1,7 @@
 """What a cluster's own accounting remembers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Loss = Literal["eviction", "fault"]
@@ -31,6 +31,8 @@ class Allocation:
     qos: str = ""
     lost_to: Loss | None = None
     """Why it ended before its job did."""
+    was_cut_off: bool = field(default=False, compare=False)
+    """Its end is when the cluster gave it up, which can be later than when it left its GPUs."""
 
 
 @dataclass(frozen=True, slots=True)

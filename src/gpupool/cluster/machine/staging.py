@@ -25,6 +25,7 @@ NODE_NEEDS = (
 NODE_RUNS = "gpupool.agent", "gpupool.cli.main", "gpupool.client", "gpupool.cluster.machine", "gpupool.runner"
 _HEAD_RUNS = "gpupool.server", "gpupool.gateway", "gpupool.cluster.keeper", "gpupool.store", "gpupool.reports"
 _NEVER_IMPORTED = "__main__", "torch_program", "env"
+_NEEDS_AN_EXTRA = "gpupool.store.postgresql."
 
 
 def stage(
@@ -85,7 +86,9 @@ def prove(*packages: str) -> None:
         for module in pkgutil.walk_packages(
             getattr(importlib.import_module(name), "__path__", []), f"{name}."
         ):
-            if module.name.rpartition(".")[2] not in _NEVER_IMPORTED:
+            if module.name.rpartition(".")[2] not in _NEVER_IMPORTED and not module.name.startswith(
+                _NEEDS_AN_EXTRA
+            ):
                 importlib.import_module(module.name)
 
 

@@ -24,7 +24,7 @@ from gpupool.engines.protocol import (
     Observation,
     Pin,
 )
-from gpupool.engines.slurm import history, leaks
+from gpupool.engines.slurm import history, leaks, runaways
 from gpupool.engines.slurm.accounts.keeper import AccountKeeper, Wanted, check_names
 from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.custody import Custody
@@ -78,6 +78,7 @@ class SlurmEngine:
         self._watching_since_ms: int | None = None
         self._watched_until_ms: int | None = None
         self._last_look_ms: int | None = None
+        self._running_ids: frozenset[str] = frozenset()
         self._failure, self._failure_stands_until = "", 0.0
         self._accounts = AccountKeeper(commands)
         self._holdings = Holdings(commands, self.inbox.seats)
@@ -148,11 +149,12 @@ class SlurmEngine:
             rows, self._stewardship, reserved, earlier, self._terms, self._terms.contested(jobs), closed
         )
         running = [job for job in jobs if job.holds_gpus]
+        self._running_ids = frozenset(job.id for job in running)
         held = self._holdings.of(running, inventory.layout.gpus)
         unread = {node for job in running if job.id not in held for node in expand_hosts(job.node_list)}
         at_ms = self._last_look_ms = now_ms()
         self._watching_since_ms = self._watching_since_ms or at_ms
-        others = self._runs.jobs.separate(jobs)
+        others = self._runs.separate(jobs)
         singled_out = {*self._pins.pinned, *self._custody.passes.holders}
         folded = {one for one in singled_out if "_" in one}.difference(job.reference for job in others)
         others += read_tasks(self._commands, folded)
@@ -338,8 +340,10 @@ class SlurmEngine:
             raise Unavailable(refusal.message) from None
 
     def history(self, start_ms: int, end_ms: int, unended: Collection[tuple[str, int]]) -> History:
+        running_ids = self._running_ids
         try:
-            return history.read_history(self._commands, start_ms, end_ms, self.inbox.seats.of, unended)
+            read = history.read_history(self._commands, start_ms, end_ms, self.inbox.seats.of, unended)
+            return runaways.with_ends(self._commands, read, running_ids)
         except Refused as refusal:
             raise Unavailable(refusal.message) from None
 

@@ -35,6 +35,13 @@ def _wait_status(text: str) -> int:
     return int(status) << 8 | int(signal) if colon else int(status or 0)
 
 
+def _is_ours(entry: Entry, user: str, submit: str, name: str) -> bool:
+    """A slurmctld that has crashed gives out again the ids of the jobs that it forgot."""
+    is_recent = (parse_time_ms(submit) or 0) > entry.created_ms - _PATIENCE_MS
+    is_same = entry.submit_time == submit if entry.submit_time else entry.job_name in ("", name)
+    return user == entry.unix_user and is_recent and is_same
+
+
 class Fates:
     def __init__(self, commands: Commands, seats: Seats) -> None:
         self._commands = commands
@@ -59,21 +66,18 @@ class Fates:
         if now_ms < max(self._database_not_before_ms, self._not_before_ms.get(entry.run_id, 0)):
             return {}
         self._not_before_ms[entry.run_id] = now_ms + _ASK_AGAIN_AFTER_MS
-        which = ("--allusers", "--allocations", f"--jobs={entry.job_id}")
-        form = ("--noheader", "--parsable2", "--format=User,Submit,Start,End,NodeList,ExitCode,State")
+        which = ("--allusers", "--allocations", "--duplicates", f"--jobs={entry.job_id}")
+        form = ("--noheader", "--parsable2", "--format=User,Submit,Start,End,NodeList,ExitCode,State,JobName")
         try:
             output = self._commands.run("sacct", *which, *form, deadline_s=_DEADLINE_S)
         except (Unavailable, Refused):
             self._unrecorded_since_ms = {}
             self._database_not_before_ms = now_ms + 3 * _ASK_AGAIN_AFTER_MS
             return {}
-        for user, submit, start, end, nodes, exit_code, state in (
-            line.split("|") for line in output.splitlines()
-        ):
-            is_ours = (
-                user == entry.unix_user and (parse_time_ms(submit) or 0) > entry.created_ms - _PATIENCE_MS
-            )
-            if is_ours and (end_ms := parse_time_ms(end)):
+        # Another job's name may hold anything, a line's end too.
+        rows = (row for line in reversed(output.splitlines()) if len(row := line.split("|", 7)) == 8)
+        for user, submit, start, end, nodes, exit_code, state, name in rows:
+            if _is_ours(entry, user, submit, name) and (end_ms := parse_time_ms(end)):
                 word = state.partition(" ")[0]
                 # sacct takes 128 off larger statuses, which must not make a failure read as 0.
                 wait_status = _wait_status(exit_code) or (128 << 8 if word == "FAILED" else 0)

@@ -146,6 +146,7 @@ def _allocation(job: _Job, seats_of: SeatsOf) -> Allocation | None:
         seats={node: indices for node, indices in seats.items() if indices is not None},
         qos=job.qos,
         lost_to=LOSSES_BY_STATE.get(job.state),
+        was_cut_off=job.state.startswith(("CANCELLED", "NODE_FAIL")),
     )
 
 

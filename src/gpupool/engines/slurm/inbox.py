@@ -95,6 +95,11 @@ class Inbox:
             self._live.pop(run_id, None)
             self._statuses.pop(run_id, None)
 
+    def has_forgotten(self, run_id: str, unix_user: str) -> bool:
+        with self._database.transaction() as sql:
+            query = "SELECT 1 FROM runs WHERE run_id = ? AND unix_user = ? AND NOT is_live"
+            return sql.execute(query, (run_id, unix_user)).fetchone() is not None
+
     def read_log(self, source: LogSource, offset: int, limit: int) -> LogPiece:
         return self._copies.read(source, offset, limit)
 

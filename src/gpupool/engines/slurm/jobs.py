@@ -24,6 +24,8 @@ _RUNNER_SLACK_MS = 3000
 # A signal is lost if the runner has not started yet. Without an agent nothing says that one has arrived.
 _RESIGNAL_FOR_MS = 30_000
 _ABANDONED_AFTER_MS = 3600_000
+# Further back than this, the ids have wrapped around.
+_MOST_IDS_FORGOTTEN = 10_000
 _A_YEAR = ("UNLIMITED", "365-00:00:00")
 
 _log = logging.getLogger(__name__)
@@ -38,6 +40,7 @@ class Jobs:
         self._errands = errands
         self._fates = fates
         self._key = key
+        self._highest_id = max((int(one.job_id or 0) for one in journal.entries.values()), default=0)
         self.exclusions = Exclusions(commands, journal)
         self.lines: dict[str, Job] = {}
         """By run id, as last seen."""
@@ -57,7 +60,9 @@ class Jobs:
         job_id = answer.strip().rpartition("\n")[2].partition(";")[0]
         if not job_id.isdigit():
             raise Unavailable(f"sbatch answered {answer[-200:]!r}, and no job's id")
-        return self._journal.save(entry, job_id=job_id)
+        is_used = 0 <= self._highest_id - int(job_id) < _MOST_IDS_FORGOTTEN
+        self._highest_id = self._highest_id if is_used else int(job_id)
+        return self._journal.save(entry, job_id=job_id, job_name=launch.name, has_used_id=is_used)
 
     def release(self, entry: Entry) -> None:
         entry = self.exclusions.keep(entry)
@@ -98,8 +103,12 @@ class Jobs:
         self.lines, others = {}, []
         for job in jobs:
             entry = by_id.get(job.id)
-            if entry is None and job.comment.startswith("gpupool:") and job.is_held:
-                entry = entries.get(job.comment.partition(":")[2])
+            marked = (
+                entries.get(job.comment.partition(":")[2]) if job.comment.startswith("gpupool:") else None
+            )
+            # Two entries have the same id if slurmctld crashed, forgot one job, and gave its id to the next.
+            if marked is not None and (marked.job_id == job.id or job.is_held):
+                entry = marked
             if entry is None or entry.unix_user != job.user:
                 others.append(job)
             elif entry.job_id not in (None, job.id) or entry.holder_id or entry.refusal:
@@ -151,7 +160,8 @@ class Jobs:
         if entry.stopped_ms is not None or entry.is_moving_to_block:
             # If it has just started, it is stopped with its grace in the next cycle.
             self.cancel(job.id, "--state=PENDING")
-        elif not entry.is_released:
+        # A crash can make slurmctld forget a release. An admin's hold has another reason.
+        elif not entry.is_released or job.reason == "JobHeldUser":
             self.release(entry)
         else:
             self.exclusions.keep(entry)

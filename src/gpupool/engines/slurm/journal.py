@@ -32,6 +32,9 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     refusal: str | None = None
 
     job_id: str | None = None
+    job_name: str = ""
+    has_used_id: bool = False
+    """slurmctld forgot an earlier job with that id, and a node may not have."""
     submit_time: str | None = None
     """With the user, it tells the job from a later one with the same id."""
     nice: int = 0
@@ -46,6 +49,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     start_ms: int | None = None
     is_given_up: bool = False
     """The pool set one of its nodes down under it."""
+    waits_again: bool = False
+    """slurmctld forgot its start."""
     fate: Fate | None = None
 
     holder_id: str | None = None

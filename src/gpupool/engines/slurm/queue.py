@@ -129,6 +129,12 @@ def read_tasks(commands: Commands, references: Collection[str]) -> list[Job]:
     return []
 
 
+def read_some(commands: Commands, job_ids: Collection[str]) -> list[Job]:
+    with suppress(Refused):  # the only one asked for is unknown
+        return list(map(_parse, _read_lines(commands, f"--jobs={','.join(job_ids)}")))
+    return []
+
+
 def _read_lines(commands: Commands, *which: str) -> list[str]:
     separator, end = new_separator(), new_separator()
     fields = ",".join([*(f"{field}:{separator}" for field in _FIELDS[:-1]), f"{_FIELDS[-1]}:{end}"])

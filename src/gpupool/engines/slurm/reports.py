@@ -43,7 +43,13 @@ def statuses_of(entry: Entry, lines: Mapping[tuple[int, str], bytes]) -> list[St
 def tell_the_end(entry: Entry, statuses: list[Status | None]) -> bool:
     """Of a stop that was neither ours nor the time limit, only Slurm knows the reason."""
     return all(
-        one and one.finished and (not one.signalled_ms or one.timed_out or entry.stopped_ms is not None)
+        one
+        and one.finished
+        and (
+            not (one.signalled_ms or one.exit_code == _KILLED)
+            or one.timed_out
+            or entry.stopped_ms is not None
+        )
         for one in statuses
     )
 
@@ -97,9 +103,19 @@ def job_report(
             task = replace(task, ended_ms=None)
         elif is_vacated and task.signalled_ms is not None and entry.stopped_ms is None and not task.timed_out:
             task = replace(task, ended_ms=None)  # Slurm stopped it, and has yet to say why
+        if task.exit_code == _KILLED and entry.stopped_ms is None and not task.timed_out:
+            task = _as_an_orphan(task, entry, job)
         tasks.append(replace(task, ready=task.ready and not is_vacated))
     address = _address(entry, statuses, inventory)
     return RunReport(tuple(tasks), address, entry.job_id, None, entry.placements, is_vacated, was_cancelled)
+
+
+def _as_an_orphan(task: TaskReport, entry: Entry, job: Job | None) -> TaskReport:
+    """A node kills a job whose start slurmctld forgot, and may reach the command before its runner."""
+    fate = entry.fate
+    if entry.waits_again or (fate is not None and (fate.state, fate.wait_status) == ("F", signal.SIGKILL)):
+        return replace(task, lost=True)
+    return replace(task, ended_ms=None) if job is None and fate is None else task
 
 
 def step_report(

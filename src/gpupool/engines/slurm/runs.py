@@ -9,7 +9,7 @@ from gpupool.domain.node import Placement
 from gpupool.domain.report import RunReport
 from gpupool.engines.local.launcher.names import checked_id
 from gpupool.engines.protocol import Launch, Pin, Wish
-from gpupool.engines.slurm import reports
+from gpupool.engines.slurm import lapses, reports
 from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.errands import Errands
 from gpupool.engines.slurm.fates import Fates
@@ -18,6 +18,7 @@ from gpupool.engines.slurm.inventory import Inventory
 from gpupool.engines.slurm.jobs import Jobs
 from gpupool.engines.slurm.journal import Entry, Journal
 from gpupool.engines.slurm.pins import HOLDER_NICE, Pins
+from gpupool.engines.slurm.queue import Job
 from gpupool.engines.slurm.scripts import has_secrets
 from gpupool.engines.slurm.steps import Steps
 from gpupool.engines.slurm.submission import account_of, qos_of
@@ -47,6 +48,10 @@ class Runs:
         self._inbox = inbox
         self._pins = pins
         self._journal = Journal(folder)
+        # A backup brings the journal, and not the inbox.
+        for entry in self._journal.entries.values():
+            if entry.forgotten_ms is None:
+                inbox.expect(entry.run_id, entry.unix_user, entry.ranks)
         self._errands = Errands(wake)
         self._steps = Steps(commands, self._journal, self._errands, key)
         self.jobs = Jobs(commands, self._journal, self._errands, Fates(commands, inbox.seats), key)
@@ -135,6 +140,18 @@ class Runs:
         entry = self.entries.get(run_id)
         return entry is not None and entry.job_id is None and entry.refusal is None
 
+    def separate(self, jobs: list[Job]) -> list[Job]:
+        """Returns others' jobs. A crash of slurmctld can bring back one of the pool's that was over."""
+        others = []
+        for job in self.jobs.separate(jobs):
+            run_id = job.comment.removeprefix("gpupool:")
+            is_left = run_id != job.comment and (job.waits or job.holds_gpus) and run_id not in self.entries
+            if is_left and self._inbox.has_forgotten(run_id, job.user):
+                self.jobs.cancel(job.id)
+            else:
+                others.append(job)
+        return others
+
     def read_spools(self) -> Spools:
         """Before Slurm is asked, so that its word is never the older one."""
         return {run_id: self._inbox.statuses(run_id) for run_id in self.entries}
@@ -155,6 +172,9 @@ class Runs:
         self.jobs.follow(held, lambda entry: reports.tell_the_end(entry, statuses_of(entry)), now_ms)
         fresh = {}
         for entry in list(self.entries.values()):
+            lines, line = spools.get(entry.run_id, {}), self.jobs.lines.get(entry.run_id)
+            if mended := lapses.mend(entry, line, lines, inventory):
+                entry = self._journal.save(entry, **mended)
             statuses, earlier = statuses_of(entry), self._reports.get(entry.run_id)
             was_started = self._was_started(entry, statuses)
             self._tend(entry, statuses, now_ms)

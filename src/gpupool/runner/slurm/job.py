@@ -5,8 +5,10 @@ from __future__ import annotations
 from gpupool.runner.environment import LOOPBACK
 from gpupool.runner.loop import Loop
 from gpupool.runner.ports import claim_until_exit, pick_port
+from gpupool.runner.slurm import allocation
 from gpupool.runner.slurm.files import create_files
 from gpupool.runner.slurm.node_task import NodeTask
+from gpupool.runner.slurm.once import Once
 from gpupool.runner.slurm.outcome import STOPPED, exit_with
 from gpupool.runner.slurm.work import decode
 
@@ -25,6 +27,7 @@ class Job:
     def __init__(self, encoded_work: str) -> None:
         self._loop = Loop()
         self._work = decode(encoded_work)
+        self._once = Once(self._work["workload_id"], self._work["run_id"], allocation.job_id())
         self._is_cancelled = False
         self._linger_timer = self._loop.timer(lambda: exit_with(STOPPED))
         self._body: NodeTask | Leader
@@ -36,6 +39,8 @@ class Job:
             self._body = leader.Leader(self._loop, self._work, self._on_end)
 
     def run(self) -> None:
+        if (outcome := self._once.earlier_outcome()) is not None:
+            exit_with(outcome)
         self._loop.handle_signals(
             {
                 signal.SIGCONT: self._body.on_sigcont,
@@ -63,6 +68,7 @@ class Job:
         self._body.on_sigterm()
 
     def _on_end(self, outcome: int, is_taken: bool) -> None:
+        self._once.note(outcome)
         if outcome != STOPPED or self._is_cancelled or not is_taken:
             exit_with(outcome)
         # The control plane frees these GPUs itself, once their next user is first in line.
