@@ -63,7 +63,7 @@ class BoundedConnection(HttpToolsProtocol):
         answer = refusal_of(
             _HeadTooLarge(f"a request's address and headers may have at most {MAX_HEAD_BYTES:,} bytes")
             if self._held_bytes > MAX_HEAD_BYTES
-            else _NotHttp("that is not an HTTP request. This port speaks plain HTTP/1.1, without TLS")
+            else _NotHttp("that is not a request in HTTP/1.1. TLS has a port of its own, `--tls-port`")
         )
         status = HTTPStatus(answer.status_code)
         lines = [f"HTTP/1.1 {status.value} {status.phrase}".encode(), *map(b": ".join, answer.raw_headers)]

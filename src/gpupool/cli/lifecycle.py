@@ -30,6 +30,11 @@ _START_OPTIONS = (
     click.option("--port", type=_PORT, metavar="N", help="The API's: 8470. 0 picks a free one."),
     click.option("--gateway-port", type=_PORT, metavar="N", help="The gateway's: 8480."),
     click.option("--host", help="Where the API listens: 127.0.0.1."),
+    click.option(
+        "--cert", metavar="FILE", help="Also serve the API to all, over TLS with this certificate; or off."
+    ),
+    click.option("--key", metavar="FILE", help="Its private key, unless that file holds it."),
+    click.option("--tls-port", type=click.IntRange(1, 65535), metavar="N", help="For that: 8443."),
     click.option("--gateway-host", help="Where the gateway listens: 127.0.0.1."),
     click.option(
         "--gateway-cert", metavar="FILE", help="Serve inference over TLS with this certificate; or off."

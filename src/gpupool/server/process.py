@@ -30,6 +30,7 @@ from gpupool.gateway.process import RunningGateway
 from gpupool.home import Home, write_private
 from gpupool.server.settings import UpRequest
 from gpupool.server.startup import Parts, start
+from gpupool.server.tls_port import ServerWithTls
 
 _STOP_POLL_S = 0.1
 _HOLDERS_LEAVE_S = 30.0
@@ -98,7 +99,7 @@ class _Process:
             timeout_graceful_shutdown=5,
         )
         config.load()
-        self._server = uvicorn.Server(config)
+        self._server = ServerWithTls(config, parts.tls_port)
 
     def run(self, on_ready: Callable[[], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

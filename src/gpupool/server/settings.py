@@ -16,7 +16,7 @@ SQLITE = "sqlite"
 _FILE_BYTES = 4096
 _REMEMBERED = (
     *("virtual_gpus", "host", "port", "gateway_host", "gateway_port", "service_user"),
-    *("agent_host", "agent_port", "link_port", "groundwork"),
+    *("agent_host", "agent_port", "link_port", "tls_port", "groundwork"),
 )
 
 
@@ -38,6 +38,10 @@ class UpRequest:
     gateway_cert: str | None = None
     """A file, or `off`."""
     gateway_key: str | None = None
+    cert: str | None = None
+    """The API's. A file, or `off`."""
+    key: str | None = None
+    tls_port: int | None = None
     dcgm_exporter: str | None = None
     """Its address, or `off`."""
     groundwork: str | None = None
@@ -65,6 +69,9 @@ class Settings:
     link_port: int = 8472
     gateway_cert: str | None = None
     gateway_key: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    tls_port: int = 8443
     dcgm_exporter: str | None = None
     groundwork: str | None = None
     kubernetes: dict[str, str | None] | None = None
@@ -125,13 +132,21 @@ def _database(home: Home, named: str | None) -> str | None:
 
 
 def _with_tls(settings: Settings, request: UpRequest) -> Settings:
-    if request.gateway_cert == "off":
-        return replace(settings, gateway_cert=None, gateway_key=None)
+    gateway_cert, gateway_key = _tls_paths(
+        request.gateway_cert, request.gateway_key, settings.gateway_cert, settings.gateway_key
+    )
+    cert, key = _tls_paths(request.cert, request.key, settings.cert, settings.key)
+    return replace(settings, gateway_cert=gateway_cert, gateway_key=gateway_key, cert=cert, key=key)
+
+
+def _tls_paths(
+    cert: str | None, key: str | None, saved_cert: str | None, saved_key: str | None
+) -> tuple[str | None, str | None]:
+    if cert == "off":
+        return None, None
     # Links stay as they are, since a renewal may point them elsewhere.
-    key = request.gateway_key and os.path.abspath(request.gateway_key)
-    if request.gateway_cert:
-        return replace(settings, gateway_cert=os.path.abspath(request.gateway_cert), gateway_key=key)
-    return replace(settings, gateway_key=key or settings.gateway_key)
+    key = key and os.path.abspath(key)
+    return (os.path.abspath(cert), key) if cert else (saved_cert, key or saved_key)
 
 
 def _engine(request: UpRequest, settings: Settings) -> str:

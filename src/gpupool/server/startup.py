@@ -37,6 +37,7 @@ from gpupool.server.footing import Footing, LocalFooting, listen
 from gpupool.server.gateway_keeper import GatewayKeeper, tls_files
 from gpupool.server.link_port import LinkPort
 from gpupool.server.settings import UpRequest
+from gpupool.server.tls_port import TlsPort, open_tls_port
 from gpupool.store.store import Store
 
 _FIRST_CYCLE_TIMEOUT_S = 60.0
@@ -47,6 +48,7 @@ class Parts:
     owner: Caller
     host: str
     listener: socket.socket
+    tls_port: TlsPort | None
     plane: ControlPlane
     loop_thread: LoopThread
     keeper: GatewayKeeper
@@ -100,6 +102,7 @@ def _start(
         if chosen.engine != "kubernetes":
             _check_unix_users(policy or PoolSpec(), owner, chosen.service_user)
     listener = stack.enter_context(listen(chosen.host, 0 if stop_work else chosen.port, "--host or --port"))
+    tls_port, tls_warnings = (None, []) if stop_work else _open_tls_port(chosen, request, stack)
 
     occupancy.occupy(home, service)
     tenure.move_in()
@@ -183,7 +186,7 @@ def _start(
             f"the gateway stays at {keeper.gateway.url} until the pool goes down with no endpoints"
         )
     served = plane, loop_thread, keeper, agent_contact, link_port, alerts
-    return Parts(owner, chosen.host, listener, *served, warnings, tenure)
+    return Parts(owner, chosen.host, listener, tls_port, *served, warnings + tls_warnings, tenure)
 
 
 def _before_acting(tenure: succession.Tenure, books: Bookkeeper | None) -> None:
@@ -191,6 +194,20 @@ def _before_acting(tenure: succession.Tenure, books: Bookkeeper | None) -> None:
     tenure.require()
     if books:
         books.notice_changes()
+
+
+def _open_tls_port(
+    chosen: settings.Settings, request: UpRequest, stack: ExitStack
+) -> tuple[TlsPort | None, list[str]]:
+    """A file that an earlier `up` named, and that has gone, must not keep the pool down."""
+    if (files := tls_files(chosen.cert, chosen.key, "--cert", "--key")) is None:
+        return None, []
+    try:
+        return open_tls_port(files, chosen.tls_port, stack), []
+    except InvalidInput as error:
+        if request.cert or request.key or request.tls_port:
+            raise
+        return None, [f"the API's TLS port stays closed: {error.message}"]
 
 
 def _checked_tls(chosen: settings.Settings, request: UpRequest, is_serving: bool) -> TlsFiles | None:
