@@ -75,7 +75,7 @@ def test_the_limit_is_for_each_head_and_not_for_bodies(address):
 
 def test_what_is_not_http_is_refused_in_the_usual_shape(address):
     status, message = error_in(exchange(address, b"\x16\x03\x01\x02\x00"))
-    assert (status, "without TLS" in message) == (400, True)
+    assert (status, "TLS has a port of its own" in message) == (400, True)
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nX"])

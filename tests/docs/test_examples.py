@@ -42,7 +42,8 @@ def test_commands_and_specs_are_valid(page, tmp_path, monkeypatch):
         monkeypatch.setattr(kind, "convert", lambda self, value, *_: value)
     for _, text in blocks(page, "sh", "ini"):
         for line in re.findall(
-            r"(?:^|[\s(]|bin/)gpupool ([^#|>)&\n]+)", re.sub(r"(?m)#.*|^Desc.*|.*useradd.*", "", text)
+            r"(?:^|[\s(]|bin/)gpupool ([^#|>)&\n]+)",
+            re.sub(r"(?m)#.*|^Desc.*|.*(useradd|createdb).*", "", text),
         ):
             parse_command(shlex.split(line))
     for _, text in blocks(page, "json"):

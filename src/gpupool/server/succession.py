@@ -17,7 +17,7 @@ from pathlib import Path
 from pwd import struct_passwd
 from typing import TYPE_CHECKING, NoReturn
 
-from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
+from gpupool.domain.errors import Conflict, InvalidInput, PoolError, Unavailable
 from gpupool.home import Home, write_private
 from gpupool.server import occupancy
 from gpupool.store.places import Place, server_at
@@ -36,7 +36,7 @@ _STALE_LOCK_S = 6.0
 _log = logging.getLogger(__name__)
 
 
-class Dismissed(PoolError):
+class Dismissed(Conflict):
     """The pool was taken down on purpose, so a standby has nothing to take over."""
 
 
