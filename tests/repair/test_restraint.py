@@ -2,7 +2,7 @@
 
 from gpupool.control.repair import commands
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
-from tests.repair.moments import is_all_in_service, running, said
+from tests.repair.moments import guarantee, hours, is_all_in_service, running, said
 
 
 def out_of_service(world):
@@ -197,3 +197,38 @@ def test_a_drain_that_comes_late_spares_the_work_of_a_machine_that_has_booted_si
     world.advance(2 * HOUR_MS)
     assert world.states() == {"buggy": "failed", "good": "succeeded"}
     assert world.show("good").restarts == 0
+
+
+def test_a_fatal_fault_that_is_held_closes_its_node_and_spares_its_jobs(fleet):
+    world = fleet(6)
+    busy = [*running(world, "first", gpus=4, nodes=3)]
+    for name in busy:
+        world.fail(name, "xid-79")
+    world.advance(MINUTE_MS)
+    assert {world.node(name).state for name in busy} == {"draining"}
+    assert "it takes no new work" in world.node(busy[0]).reason
+    assert set(running(world, "second", gpus=4, nodes=3)).isdisjoint(busy)
+    world.restart()
+    world.advance(HOUR_MS)
+    assert (world.where("first"), world.provider.deeds) == (busy, [])
+    assert hours(world)["down"] > 12
+    for name in busy:
+        world.command(commands.proceed, name)
+    world.advance(HOUR_MS)
+    assert is_all_in_service(world)
+
+
+def test_no_more_are_closed_than_the_fatal_cap_allows_and_guarantees_come_off_first(local):
+    world = local(6, guarantee(8, 8), max_fatal_percent=20)
+    world.command(commands.drain, "n0", "to move the block", "now")
+    world.command(commands.resume, "n0")
+    world.endpoint("chat", project="chat", guarantee="prod", gpus=8)
+    world.advance(MINUTE_MS)
+    (home,) = world.where("chat")
+    faulty = sorted({"n0", "n1", "n2", "n3", home})
+    for name in faulty:
+        world.fail(name, "xid-79")
+    world.advance(MINUTE_MS)
+    assert home != faulty[0]
+    assert [name for name, state in world.node_states().items() if state != "ready"] == [home]
+    assert world.where("chat") != [home]

@@ -16,6 +16,9 @@ class Watch:
     is_blindness_told: bool = False
     may_tell_blindness_ms: int = 0
     hardware: frozenset[str] = frozenset()
+    swaps_ms: tuple[int, ...] = ()
+    """When it was lately believed to have other GPUs."""
+    may_tell_swaps_ms: int = 0
     waived_seen_ms: int | None = None
     """When a condition that an admin has waived was last reported."""
     is_silent: bool = False

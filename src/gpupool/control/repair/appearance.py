@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
+from gpupool.control.repair.holding import is_closed
 from gpupool.domain.health.outage import NEW_NODE, ROUTINE_TEST, Stage
 from gpupool.domain.health.repair import NodeRecord, Repair, Step
 from gpupool.domain.node import Node, NodeState
@@ -38,6 +39,9 @@ def _under_record(node: Node, record: NodeRecord, has_work: bool) -> Node:
     if repair is None:
         is_spare = record.is_spare and node.state is NodeState.READY
         return replace(node, state=NodeState.SPARE, is_spare=True) if is_spare else node
+    if is_closed(repair) and node.state is NodeState.READY:
+        reason = _reason(record, repair)
+        return replace(node, state=NodeState.DRAINING, reason=reason, stage="wait", cause=repair.cause)
     if repair.step is Step.QUEUED:
         return replace(node, reason=node.reason or _reason(record, repair))
     if node.cause is not None:
@@ -65,6 +69,8 @@ def orders(pool: Pool) -> list[NodeOrder]:
     for name, record in pool.node_records.items():
         if (repair := record.repair) is not None and repair.step is not Step.QUEUED:
             found.append(NodeOrder(name, _kind(repair), _cause(record, repair), repair.crashed_since_ms))
+        elif repair is not None and is_closed(repair):
+            found.append(NodeOrder(name, "drain", _cause(record, repair)))
         elif record.is_spare:
             found.append(NodeOrder(name, "keep", "spare"))
         elif record.kept_for:

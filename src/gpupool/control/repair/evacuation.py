@@ -35,11 +35,11 @@ def stop_at_once(pool: Pool, name: str, why: str) -> None:
             comeback.expect(pool, pool.runs[run.id])
 
 
-def move_work(this: Round, name: str) -> None:
+def move_work(this: Round, name: str, urgency: Urgency) -> None:
     """Blocks go first, so that they have their pick of the room. Others' jobs are left to finish."""
     pool, repair = this.pool, this.pool.repairs[name]
     why = f"node {name} is drained: {repair.fault or pool.record_of(name).maintenance or 'for a test'}"
-    if repair.urgency == "now":
+    if urgency == "now":
         stop_at_once(pool, name, why)
         return
     # On a cluster a block's work would end with its holder, so there the block follows its work.
@@ -50,7 +50,7 @@ def move_work(this: Round, name: str) -> None:
         workload = pool.workloads[run.workload_id]
         if workload.kind == "endpoint":
             _move_replica(this, run, repair.step_ms, why)
-        elif repair.urgency == "after-checkpoint" and run.stop_cause is None:
+        elif urgency == "after-checkpoint" and run.stop_cause is None:
             runs.begin_stop(pool, run, StopCause.NODE_FAULT if repair.fault else StopCause.RETIRED, why)
             if repair.fault:
                 comeback.expect(pool, pool.runs[run.id])

@@ -6,8 +6,15 @@ from gpupool.control.repair.round import Round, amend, save
 from gpupool.domain.health.repair import Repair, Step
 from gpupool.domain.units import count_of
 from gpupool.health import restraint
+from gpupool.policy.demand import BLOCK
 
 PROCEED = "`gpupool node proceed` lets it go on"
+_CLOSED = f"it takes no new work, and its repair is held, since many nodes show this fault; {PROCEED}"
+
+
+def is_closed(repair: Repair) -> bool:
+    """A hold spares its jobs and its hardware, but it would swallow whatever else came."""
+    return repair.step is Step.QUEUED and repair.note == _CLOSED
 
 
 def hindrance(pool: Pool, name: str) -> str | None:
@@ -38,7 +45,7 @@ def hold_epidemics(this: Round) -> None:
                 "hold",
                 rule,
                 f"{len(names)} nodes show it at once ({some}), so a driver, a job, a switch or the check "
-                f"is the likelier cause. No further node is drained or repaired for it; {PROCEED}",
+                f"is the likelier cause. No further job is stopped and no node repaired for it; {PROCEED}",
             )
         for name, repair in zip(names, repairs, strict=True):
             amend(pool, name, is_held=not repair.is_approved)
@@ -49,19 +56,37 @@ def admit(this: Round) -> None:
     queued = [
         (name, one) for name, one in pool.repairs.items() if one.step is Step.QUEUED and name in this.seen
     ]
-    for name, repair in sorted(
-        queued, key=lambda pair: (pair[1].urgency != "now", pair[1].began_ms, pair[0])
-    ):
+    held = []
+    for name, repair in sorted(queued, key=lambda pair: _turn(pool, *pair)):
         if faults.is_over(this, name):
             pool.announce("recovered", name, f"{repair.cause} is over, and the node was never drained")
             save(pool, name, None)
-        elif why := hindrance(pool, name):
-            amend(pool, name, note=why)
+        elif hindrance(pool, name):
+            held.append(name)
         elif repair.is_approved or (why := _cap_in_the_way(this, repair)) is None:
             faults.drain(pool, name)
         elif why != repair.note:
             amend(pool, name, note=why)
             pool.announce("hold", name, f"it stays in service with {repair.cause}: {why}")
+    _close_held(this, held)
+
+
+def _turn(pool: Pool, name: str, repair: Repair) -> tuple[bool, bool, bool, int, str]:
+    """Where a cap has no room for all, fatal faults go first, and of those the ones under a guarantee."""
+    is_fatal, space = repair.urgency == "now", pool.state.nodes.get(name)
+    tenants = space.tenants if space and is_fatal else ()
+    has_block = any(pool.state.holdings[one].demand.ask.priority == BLOCK for one in tenants)
+    return not is_fatal, not is_closed(repair), not has_block, repair.began_ms, name
+
+
+def _close_held(this: Round, names: list[str]) -> None:
+    """With what is left of the cap on fatal faults, so that a wrong check cannot close the whole pool."""
+    pool = this.pool
+    room = _most_drained(this, is_fatal=True) - _count_drained(pool, is_fatal=True)
+    for name in names:
+        closes = room > 0 and pool.repairs[name].urgency == "now" and pool.spec.health.mode == "enforce"
+        amend(pool, name, note=_CLOSED if closes else hindrance(pool, name))
+        room -= closes
 
 
 def _is_unweighed(repair: Repair) -> bool:
@@ -70,9 +95,17 @@ def _is_unweighed(repair: Repair) -> bool:
 
 
 def _cap_in_the_way(this: Round, repair: Repair) -> str | None:
-    pool, is_fatal = this.pool, repair.urgency == "now"
-    automatic = (one for name, one in pool.repairs.items() if pool.node_records[name].maintenance is None)
-    most = restraint.most_drained(pool.spec.health, this.managed_nodes, is_fatal)
-    if restraint.count_drained(automatic, is_fatal) < most:
+    is_fatal = repair.urgency == "now"
+    most = _most_drained(this, is_fatal)
+    if _count_drained(this.pool, is_fatal) < most:
         return None
     return f"the cap of {count_of(most, 'node')} out for {'fatal ' * is_fatal}faults is reached; {PROCEED}"
+
+
+def _most_drained(this: Round, is_fatal: bool) -> int:
+    return restraint.most_drained(this.pool.spec.health, this.managed_nodes, is_fatal)
+
+
+def _count_drained(pool: Pool, is_fatal: bool) -> int:
+    automatic = (one for name, one in pool.repairs.items() if pool.node_records[name].maintenance is None)
+    return restraint.count_drained(automatic, is_fatal)

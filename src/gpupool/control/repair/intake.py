@@ -10,12 +10,13 @@ from gpupool.domain.health.repair import NODE_LOST, Fault, NodeRecord, Step
 from gpupool.domain.health.report import HealthReport
 from gpupool.domain.health.rule import Action
 from gpupool.domain.printable import printable
-from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 _NOTICE_STANDS_MS = HOUR_MS
 _WAIVER_OUTLASTS_MS = 15 * MINUTE_MS
 _BLINDNESS_TOLD_EVERY_MS = 10 * MINUTE_MS
 _MOST_NOTICES = 20
+_MOST_SWAPS_A_DAY = 4
 _OF_A_GPU = ("xid-", "driver-wants-")
 
 
@@ -81,9 +82,28 @@ def _with_hardware(pool: Pool, record: NodeRecord, watch: Watch, report: HealthR
     hardware = tuple(sorted(reported))
     if reported.issuperset(record.hardware):
         return replace(record, hardware=hardware)
+    if not _believes_swap(pool, record.name, watch):
+        return record
     is_another = set(record.hardware).isdisjoint(hardware)
     record = replace(record, maintenance=None if is_another else record.maintenance)
     return replace(record, hardware=hardware, is_new_hardware=True, news=None, speeds={}, waived=())
+
+
+def _believes_swap(pool: Pool, name: str, watch: Watch) -> bool:
+    """Each one wipes the node's faults and calls for a test, and no hardware is changed that often."""
+    watch.swaps_ms = tuple(at_ms for at_ms in watch.swaps_ms if pool.now_ms - at_ms < DAY_MS)
+    if len(watch.swaps_ms) < _MOST_SWAPS_A_DAY:
+        watch.swaps_ms += (pool.now_ms,)
+        return True
+    if pool.now_ms >= watch.may_tell_swaps_ms:
+        watch.may_tell_swaps_ms = pool.now_ms + DAY_MS
+        pool.announce(
+            "needs-person",
+            name,
+            "it keeps reporting other GPUs, which is no longer believed. "
+            "Check that no two machines have its name or its credential",
+        )
+    return False
 
 
 def _with_waivers(

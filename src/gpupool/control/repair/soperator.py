@@ -37,4 +37,4 @@ def stand_by(this: Round, name: str, repair: Repair) -> None:
     elif repair.step in _REMEDY_STEPS and not repair.is_asked:
         enter(pool, name, Step.DRAIN)
     elif repair.step is Step.DRAIN:
-        evacuation.move_work(this, name)
+        evacuation.move_work(this, name, repair.urgency)

@@ -1,15 +1,19 @@
 """Which nodes are the spares. A node that is out uses one up, and one that returns becomes the next."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
 from gpupool.control.repair.round import Round
 from gpupool.domain.health.outage import ROUTINE_TEST
 from gpupool.domain.node import NodeState
-from gpupool.policy.demand import BLOCK
+from gpupool.policy.demand import BLOCK, Ask
 from gpupool.policy.plan import Obstacle
+from gpupool.policy.space import Space, covers, with_freed
+from gpupool.policy.state import PoolState
 
 
 def choose(this: Round) -> None:
@@ -31,6 +35,7 @@ def choose(this: Round) -> None:
         if len(kept) != wanted:
             kept = _fittest(pool, kept, serving, wanted)
         chosen.update(kept)
+    chosen -= _needed_by_work(pool.state, chosen)
     for name in sorted(chosen ^ spares):
         pool.save_node_record(replace(pool.record_of(name), is_spare=name in chosen))
         if name not in chosen and name in this.seen and name not in out:
@@ -67,3 +72,43 @@ def _is_guarantee_short(pool: Pool, gpu_type: str) -> bool:
         ask for ask, verdict in state.verdicts.items() if verdict.obstacle is Obstacle.CAPACITY and ask.evicts
     )
     return any(ask.priority == BLOCK and ask.gpu_type in (None, gpu_type) for ask in waits)
+
+
+def _needed_by_work(state: PoolState, spares: set[str]) -> set[str]:
+    """Work that was accepted while there were fewer spares, and fits only with these, gets them."""
+    asks = chain(state.queue.lines, (state.holdings[one].demand.ask for one in state.claims))
+    shapes = {
+        (ask.nodes, ask.gpus, ask.gpu_type, ask.millicpus, ask.memory_mib): ask
+        for ask in (asks if spares else ())
+        if ask.priority > 0 and ask.guarantee is None
+    }
+    needed: set[str] = set()
+    for ask in shapes.values():
+        lacks = (_lack(state, ask, gpu_type, spares) for gpu_type in state.types_for(ask))
+        if possible := [one for one in lacks if one is not None]:
+            fewest = min(possible, key=len)
+            needed.update(fewest)
+    return needed
+
+
+def _lack(state: PoolState, ask: Ask, gpu_type: str, spares: set[str]) -> list[str] | None:
+    """The spares that it cannot do without. None if they are not enough."""
+    missing, usable = ask.nodes, []
+    for space in _roomy(state, ask, gpu_type):
+        if space.node in spares:
+            usable.append(space.node)
+        elif not (missing := missing - 1):
+            return []
+    return sorted(usable)[:missing] if len(usable) >= missing else None
+
+
+def _roomy(state: PoolState, ask: Ask, gpu_type: str) -> Iterator[Space]:
+    """Those that would have room for it with nothing on them but guarantees."""
+    for space in state.nodes.values():
+        if space.gpu_type == gpu_type and space.is_managed:
+            room = space.capacity
+            for tenant, placement in space.tenants.items():
+                if state.holdings[tenant].demand.ask.priority == BLOCK:
+                    room = with_freed(room, placement, -1)
+            if covers(room, space.need_of(ask)):
+                yield space

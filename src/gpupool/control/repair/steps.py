@@ -43,6 +43,8 @@ def _take_step(this: Round, name: str, repair: Repair) -> None:
         enter(pool, name, Step.RETURN, note="its test has given way to work")
         return
     match repair.step:
+        case Step.QUEUED if holding.is_closed(repair):
+            evacuation.move_work(this, name, "when-idle")
         case Step.DRAIN:
             _drain(this, name, repair)
         case Step.RESET | Step.REBOOT | Step.REPLACE:
@@ -72,7 +74,7 @@ def _is_lent(pool: Pool, name: str) -> bool:
 def _drain(this: Round, name: str, repair: Repair) -> None:
     pool = this.pool
     if repair.cause != ROUTINE_TEST:
-        evacuation.move_work(this, name)
+        evacuation.move_work(this, name, repair.urgency)
     if pool.is_on_cluster and name not in this.observation.obeyed and not this.is_anothers(name):
         return
     if not evacuation.is_empty(pool, name):
