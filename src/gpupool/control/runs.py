@@ -14,7 +14,7 @@ from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import SECOND_MS, count_of, format_duration
 from gpupool.domain.workload import Workload, workload_id_of
-from gpupool.ledger.facts import EvictionFact, LossFact, RunFact
+from gpupool.ledger.facts import EvictionFact, LossFact, RunFact, subject_of
 from gpupool.policy.demand import Holding
 from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, never_began, pause_after_ms
 
@@ -149,12 +149,7 @@ def _announce_replica_news(pool: Pool, workload: Workload, run: Run, report: Run
 def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
     if workload.could_not_start and run.revision == workload.revision:
         waiting.requeue(pool, pool.save_workload(replace(workload, could_not_start=False)))
-    if (recorded_ms := _recorded_ms(pool, run, at_ms)) is not None:
-        whose = workload.name, workload.project, run.team, workload.user, run.guarantee
-        standing = _is_guaranteed(pool, run), run.priority, workload.submitted_ms
-        pool.record(
-            run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose, *standing), recorded_ms
-        )
+    record(pool, workload, run, at_ms)
     what = "replica" if workload.kind == "endpoint" else "run"
     nodes = ", ".join(placement.node for placement in run.placements[:8])
     in_block = _is_guaranteed(pool, run)
@@ -163,6 +158,25 @@ def _note_start(pool: Pool, workload: Workload, run: Run, at_ms: int) -> Run:
         "started", workload, message + (f", in guarantee {run.guarantee}" if in_block else ""), at_ms=at_ms
     )
     return pool.save_run(replace(run, started_ms=at_ms))
+
+
+def record(pool: Pool, workload: Workload, run: Run, at_ms: int) -> None:
+    """The ledger has it as it is now, from that time on."""
+    if (recorded_ms := _recorded_ms(pool, run, at_ms)) is not None:
+        whose = workload.name, workload.project, run.team, workload.user, run.guarantee
+        standing = _is_guaranteed(pool, run), run.priority, workload.submitted_ms
+        pool.record(
+            run.id, RunFact(pool.gpu_ids(run.placements), run.gpu_type, *whose, *standing), recorded_ms
+        )
+
+
+def _record_end(pool: Pool, run: Run, at_ms: int) -> None:
+    pool.record_end(run.id, RunFact, at_ms)
+    if pool.workloads[run.workload_id].kind == "endpoint" and at_ms < pool.now_ms:
+        # Production may have taken over a spare replica whose end had yet to be reported.
+        for span in pool.store.spans_of([subject_of(RunFact, run.id)]):
+            if span.start_ms > at_ms:
+                pool.record_end(run.id, RunFact, span.start_ms)
 
 
 def _is_guaranteed(pool: Pool, run: Run) -> bool:
@@ -181,7 +195,7 @@ def _end(pool: Pool, run: Run, report: RunReport) -> None:
     last_ms = max(task.ended_ms or 0 for task in report.tasks)
     ended_ms = min(max(last_ms, run.started_ms or run.decided_ms), pool.now_ms)
     if run.started_ms is not None and (recorded_ms := _recorded_ms(pool, run, ended_ms)) is not None:
-        pool.record_end(run.id, RunFact, recorded_ms)
+        _record_end(pool, run, recorded_ms)
     if run.stop_cause is StopCause.EVICTED and not pool.is_on_cluster:
         pool.record_end(run.id, EvictionFact, pool.now_ms)
     detail = {Outcome.SUCCEEDED: "", Outcome.FAILED: telling.problem}.get(outcome, run.detail)
