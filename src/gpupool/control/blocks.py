@@ -16,6 +16,7 @@ from gpupool.ledger.facts import BlockFact
 from gpupool.policy.demand import Demand, Holding, Phase
 from gpupool.policy.rules import wanted_blocks
 
+_HOLDER_PREFIX = "h-"
 _HOLDER_RETRY_MS = 5 * SECOND_MS
 
 
@@ -54,6 +55,19 @@ def take_departures(pool: Pool, reports: Mapping[str, RunReport]) -> None:
             if report is None or report.ended or report.is_vacated:
                 _give_up(pool, block_id, "its holder job has ended")
                 _turn_away(pool, reservation.holder_id, reports)
+    _number_unwanted_holders(pool, reports)
+
+
+def _number_unwanted_holders(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    """One that was called off before its first report may have started. Its ticket says what it was for."""
+    known = holder_ids(pool) | {one.id for one in pool.tickets.values() if one.is_block}
+    unwanted = [one for one in reports if one.startswith(_HOLDER_PREFIX) and one not in known]
+    for ticket in pool.store.readings.tickets(unwanted) if unwanted else ():
+        if ticket.closed_ms and (engine_id := reports[ticket.id].engine_id) not in (None, ticket.engine_id):
+            successor = pool.tickets.get(ticket.demand_id)
+            del pool.tickets[pool.save_ticket(replace(ticket, engine_id=engine_id)).demand_id]
+            if successor:
+                pool.save_ticket(successor)
 
 
 def give_up_useless(pool: Pool) -> None:

@@ -74,6 +74,10 @@ class Bookkeeper:
             return [problem]
         news = [at_ms for at_ms in (self._late_news_ms, self._cluster.take_late_news_ms()) if at_ms]
         self._late_news_ms = min(news, default=None)
+        if pool.history_ms - _LOOK_BACK_MS > pool.clock():
+            # The clock was ahead, for who knows how long, and what was asked for had yet to happen.
+            with pool.changing():
+                pool.save_history_mark(0)
         mark_ms, now_ms = pool.history_ms, pool.clock()
         if not pool.nodes:
             return []

@@ -9,6 +9,7 @@ from gpupool.control.holders import guaranteed_gpus, holders
 from gpupool.control.pool import Pool
 from gpupool.control.repair.views import health_of
 from gpupool.domain.node import Node, NodeState
+from gpupool.domain.units import SECOND_MS, format_duration
 from gpupool.domain.views import (
     ClusterInfo,
     GatewayInfo,
@@ -21,6 +22,8 @@ from gpupool.domain.views import (
 from gpupool.engines.protocol import EngineInfo
 from gpupool.policy.state import is_shared
 from gpupool.version import VERSION
+
+_CLOCK_BEHIND_S = 10
 
 
 class Whereabouts(NamedTuple):
@@ -134,6 +137,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
         teams=list(team_infos(pool)),
         warnings=[
             *filter(None, [pool.engine_problem or pool.submit_problem]),
+            *_clock_warnings(pool),
             *warnings,
             *pool.engine_warnings,
             *short,
@@ -149,6 +153,17 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
             *(GatewayInfo(name=name, connected=False, url=None) for name in absent),
         ],
     )
+
+
+def _clock_warnings(pool: Pool) -> list[str]:
+    behind_s = (pool.now_ms - pool.clock()) // SECOND_MS
+    if behind_s < _CLOCK_BEHIND_S:
+        return []
+    left = format_duration(behind_s * SECOND_MS)
+    return [
+        f"the clock has gone back. The record's time stands still for another {left}, "
+        "and so do retries, scaling down and the timeouts of repairs"
+    ]
 
 
 def _count_gpus(pool: Pool) -> Counter[str]:

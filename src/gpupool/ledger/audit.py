@@ -25,6 +25,7 @@ from gpupool.ledger.facts import (
 from gpupool.ledger.gpu_ids import is_placeholder
 from gpupool.ledger.periods import Period
 from gpupool.ledger.sheet import Amounts
+from gpupool.ledger.steps import within_holders
 from gpupool.ledger.terms import Tariff, Terms
 from gpupool.ledger.unseated import Crowding
 
@@ -44,7 +45,8 @@ def audit(
 
     `unsound` are the periods whose kept sums do not follow from those spans.
     """
-    spans = derive_spans(entries)
+    derived = derive_spans(entries)
+    spans = list(within_holders(derived, now_ms))
     start_ms = min((span.start_ms for span in spans), default=now_ms)
     clipped = clip(spans, start_ms, now_ms)
     crowdings: list[Crowding] = []
@@ -55,7 +57,7 @@ def audit(
         crowdings += reckoning.crowdings
         imbalances += _imbalances(clip(spans, *part), reckoning, contracts, *part)
     overlaps = list(_overlaps(clipped))
-    differing = sorted({span.subject for span in set(spans) ^ set(stored)})
+    differing = sorted({span.subject for span in set(derived) ^ set(stored)})
     differing += (f"the kept sum from {_instant(period.start_ms)}" for period in unsound)
     findings = [
         (
@@ -141,9 +143,19 @@ def _strangers(clipped: list[_Clipped]) -> Iterator[str]:
 
 
 def _evictions_from_blocks(overlaps: list[tuple[str, Span, Span]]) -> Iterator[str]:
+    """Only with a victim in the block: on a cluster, blocks and evictions go by different clocks."""
+    runs: defaultdict[tuple[str, Span], set[Span]] = defaultdict(set)
+    for gpu_id, earlier, later in overlaps:
+        for run, other in ((earlier, later), (later, earlier)):
+            if isinstance(run.fact, RunFact):
+                runs[gpu_id, other].add(run)
     for gpu_id, earlier, later in overlaps:
         for block, eviction in ((earlier.fact, later.fact), (later.fact, earlier.fact)):
-            if isinstance(block, BlockFact) and isinstance(eviction, EvictionFact):
+            if (
+                isinstance(block, BlockFact)
+                and isinstance(eviction, EvictionFact)
+                and runs[gpu_id, earlier] & runs[gpu_id, later]
+            ):
                 yield f"{eviction.workload} was evicted from {gpu_id} of {block.guarantee} at {_when(later)}"
 
 
