@@ -90,18 +90,35 @@ def give_credentials(keeper: Keeper) -> None:
         with keeper.changing() as roster:
             roster.stale_tokens.remove(token_id)
     nodes, lines = keeper.nodes or {}, set(keeper.roster.layout.nodes)
+    _revoke_unheld(keeper)
     for member in keeper.members():
         node = nodes.get(member.name)
         if member.leaving or not member.secret_digest:
             continue
         if node and member.is_surveyed and not (member.agent and member.agent.id) and _line(member) in lines:
+            keeper.may_have_lost_token = True
             token = keeper.pool.create_token(node=member.name)
             _keep(keeper, member, "agent", Credential(token.id, token.secret or ""))
+            keeper.may_have_lost_token = False
         is_second = member.role == ("backup" if keeper.spec.has_backup else "head")
         if is_second and not (member.gateway and member.gateway.id):
             _keep(keeper, member, "gateway", _gateway_credential(keeper, member.name))
         if not member.is_proven and member.agent and node and node.state in _IN_SERVICE:
             keeper.amend(member.name, is_proven=True, failures=0)
+
+
+def _revoke_unheld(keeper: Keeper) -> None:
+    """One that was made just before a crash, or whose answer was lost, is still the pool's."""
+    if keeper.may_have_lost_token:
+        held = {one.name: one.agent.id if one.agent else "" for one in keeper.members()}
+        for token in keeper.pool.tokens():
+            if (
+                token.role == "node"
+                and token.revoked_at is None
+                and held.get(token.user, token.id) != token.id
+            ):
+                keeper.pool.revoke_token(token.id)
+        keeper.may_have_lost_token = False
 
 
 def make_up_for_restore(keeper: Keeper) -> None:

@@ -60,6 +60,7 @@ class Keeper:
         self.clock = clock
         self.began_ms = clock()
         self.fingerprint = ""
+        self.may_have_lost_token = True
         self.words: dict[str, Word] = {}
         self.joined_ms: dict[str, int] = {}
         self.nodes: dict[str, NodeInfo] | None = None
