@@ -34,6 +34,6 @@ class Destination:
         is_slack = channel.format == "slack" if channel.format else looks_like_slack
         return cls(url, is_slack, pool.spec.name, pool.spec.zone)
 
-    def send(self, events: Sequence[Event]) -> None:
+    def message(self, events: Sequence[Event]) -> bytes:
         write = messages.for_slack if self.is_slack else messages.for_webhook
-        posting.post(self.url, write(self.pool_name, self.zone, events))
+        return write(self.pool_name, self.zone, events)

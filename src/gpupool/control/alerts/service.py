@@ -1,7 +1,7 @@
 """Keeps a courier for each channel of the policy, and wakes them when there is something to send."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpupool.control.alerts import cursors
 from gpupool.control.alerts.courier import Courier
@@ -15,15 +15,16 @@ _LAST_MESSAGE_S = 1.0
 
 
 class Alerts:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, hire: Callable[[Pool, str], Courier] = Courier) -> None:
         self._pool = pool
+        self._hire = hire
         self._reminders = Reminders()
         self._couriers: dict[str, Courier] = {}
         """Replaced, never changed, since other threads read it."""
-        self._chore = Chore("alerts", self._look, _LOOK_EVERY_S)
+        self._chore = Chore("alerts", self.look, _LOOK_EVERY_S)
+        pool.on_events = self._notice
 
     def start(self) -> None:
-        self._pool.on_events = self._notice
         self._chore.start()
 
     def close(self) -> None:
@@ -45,7 +46,7 @@ class Alerts:
             for courier in self._couriers.values():
                 courier.wake()
 
-    def _look(self) -> list[str]:
+    def look(self) -> list[str]:
         pool = self._pool
         with pool.changing():
             cursors.skip_history(
@@ -54,7 +55,9 @@ class Alerts:
         # Under the lock, so that no event falls between a courier's first look and its being woken.
         with pool.reading():
             before = self._couriers
-            self._couriers = {name: before.get(name) or Courier(pool, name) for name in pool.spec.alerts}
+            self._couriers = {name: before.get(name) or self._hire(pool, name) for name in pool.spec.alerts}
+            for name in self._couriers.keys() - before.keys():
+                self._couriers[name].start()
         for name in before.keys() - self._couriers.keys():
             before[name].close()
         with pool.changing():

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from gpupool.control.alerts import posting
 from gpupool.control.alerts.destination import Destination
 from gpupool.control.pool import Pool
 from gpupool.domain.alert_views import AlertDelivery
@@ -29,7 +30,7 @@ def _deliver(pool: Pool, channel: str, event: Event) -> AlertDelivery:
             if channel not in pool.spec.alerts:
                 raise NotFound("it has left the policy")
             destination = Destination.of(pool, channel)
-        destination.send([event])
+        posting.post(destination.url, destination.message([event]))
     except PoolError as error:
         return AlertDelivery(channel, False, error.message)
     return AlertDelivery(channel, True, None)
