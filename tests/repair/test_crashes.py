@@ -1,17 +1,12 @@
-"""Repairs under crashes of the control plane: at every step of one, and at random among many."""
+"""Repairs under crashes of the control plane at every step of one."""
 
 from itertools import count
 
 import pytest
 
-from gpupool.control.repair import evacuation, steps
 from gpupool.domain.units import MINUTE_MS
 from tests.repair.moments import hours, is_all_in_service, running, said
-from tests.simulation.repair_scenario import RepairScenario
-from tests.simulation.seeds import play_all
 from tests.simulation.world import Crash
-
-SEEDS = range(10)
 
 
 @pytest.mark.slow
@@ -44,24 +39,3 @@ def test_a_repair_takes_the_same_course_wherever_the_control_plane_dies(fleet, p
     assert is_all_in_service(world)
     assert len(said(world, "recovered")) == 1
     assert hours(world)["down"] > 0
-
-
-@pytest.mark.slow
-def test_seeded_faults_leave_no_node_stuck_and_no_promise_broken():
-    seen = play_all(RepairScenario, SEEDS)
-    moments = ["reset", "reboot", "replace", "hold", "requeued", "crash before remedy", "crash after remedy"]
-    assert [one for one in moments if not seen[one]] == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("module", "name", "stand_in", "complaint"),
-    [
-        (evacuation, "is_empty", lambda *_, **__: True, "had its|was put on the GPUs|is on a guarantee"),
-        (steps, "_return", lambda *_: None, "stuck"),
-    ],
-)
-def test_a_planted_bug_is_caught(monkeypatch, module, name, stand_in, complaint):
-    monkeypatch.setattr(module, name, stand_in)
-    with pytest.raises(AssertionError, match=complaint):
-        [RepairScenario(seed).play() for seed in SEEDS]

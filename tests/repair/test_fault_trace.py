@@ -1,10 +1,12 @@
 """A year of a real cluster's faults, through the node loop."""
 
+from collections import Counter
+
 import pytest
 
 from gpupool.domain.units import HOUR_MS
 from tests.repair.moments import is_all_in_service
-from tests.simulation import checks
+from tests.simulation.accountant import Accountant
 from tests.simulation.fault_replay import GANGS, FaultReplay
 from tests.support.needs import shared_data
 
@@ -19,5 +21,5 @@ def test_infinitehbd_leaves_no_node_stuck_and_no_promise_broken():
     assert replay.most_out <= 40
     assert sorted(world.states().values()) == ["ready", *["running"] * GANGS]
     assert not any(job.failures for job in world.pool.workloads.values())
-    checks.check_ledger(world, world.began_ms, blind_ms=0)
+    Accountant(world, Counter()).check(suspects=())
     assert replay.figures()["availability"] == pytest.approx(0.9769, abs=0.001)

@@ -2,13 +2,10 @@
 
 from collections import Counter
 
-import pytest
-
 from gpupool.control.pool_views import node_infos
 from gpupool.domain.node import NodeState
 from gpupool.domain.priority import Priority
 from gpupool.domain.run import StopCause
-from gpupool.domain.units import HOUR_MS
 from gpupool.domain.workload import workload_id_of
 from gpupool.policy.demand import Phase
 from tests.support.fingerprint import fingerprint
@@ -38,6 +35,7 @@ def checked_cycle(world, cycle):
     due_ms = cycle()
     if pool.engine_problem is None:
         check_guarantees(world)
+        check_routes(world)
         _check_claims_are_kept(world, claims)
         for run in pool.runs.values():
             if run.stop_cause is StopCause.EVICTED and causes.get(run.id) is None:
@@ -59,11 +57,19 @@ def check_guarantees(world):
             )
 
 
+def check_routes(world):
+    """The gateway has every replica that serves, so it needs no control plane to go on."""
+    routed = {one.run_id for endpoint in world.gateway.routes.endpoints for one in endpoint.replicas}
+    for run in world.pool.runs.values():
+        if run.address and not world.pool.workloads[run.workload_id].stopped_by:
+            assert run.id in routed, f"the gateway has no route to {run.id}"
+
+
 def _check_claims_are_kept(world, claims):
     """Freed GPUs wait for the run that they were freed for."""
     pool = world.pool
     for demand_id, claim in claims.items():
-        if demand_id not in pool.state.queue.demands or claim.expires_ms <= world.now_ms:
+        if demand_id not in pool.state.queue.demands or claim.expires_ms <= world.pool.now_ms:
             continue
         if not pool.state.queue.demands[demand_id].ask.evicts:
             continue  # A sibling could not start, so the endpoint gave up its claims.
@@ -72,7 +78,9 @@ def _check_claims_are_kept(world, claims):
             continue
         holders = [*pool.reservations.values(), *pool.runs.values()]
         near = [one for one in holders if nodes & {placement.node for placement in one.placements}]
-        is_overdue = any((getattr(one, "deadline_ms", None) or world.now_ms) < world.now_ms for one in near)
+        is_overdue = any(
+            (getattr(one, "deadline_ms", None) or world.pool.now_ms) < world.pool.now_ms for one in near
+        )
         outranked = any(level_of(pool, one.demand_id) > level_of(pool, demand_id) for one in holders)
         assert is_overdue or outranked, f"{pool.name_of(demand_id)} lost the GPUs that were freed for it"
 
@@ -81,7 +89,7 @@ def _check_eviction(world, victim, causes_before):
     """Nothing is evicted unless a newcomer that may do so then has its place."""
     pool = world.pool
     assert victim.priority is not Priority.SERVING or "guarantee" in victim.detail
-    fresh = [one for one in pool.reservations.values() if one.since_ms == world.now_ms]
+    fresh = [one for one in pool.reservations.values() if one.since_ms == world.pool.now_ms]
     fresh += [run for run in pool.runs.values() if run.id not in causes_before]
     assert fresh, f"{victim.id} was evicted for nobody"
     for workload in pool.workloads.values():
@@ -89,7 +97,7 @@ def _check_eviction(world, victim, causes_before):
             assert not _cannot_start(world, workload), f"{workload.name} cannot start, and evicted again"
     if "quota of team" in victim.detail:
         assert not victim.detail.endswith(f"team {victim.team})"), "a team reclaimed from itself"
-        assert world.now_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
+        assert world.pool.now_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
     elif "priority" in victim.detail:
         assert Priority(victim.detail.rpartition("(")[2].split()[0]).level > victim.priority.level
 
@@ -131,6 +139,8 @@ def check_at_rest(world):
     for job in pool.workloads.values():
         if (
             job.kind != "job"
+            or job.indices
+            or job.is_held_back
             or pool.runs_of(job.id)
             or job.spec.cpus is not None
             or _cannot_start(world, job)
@@ -184,28 +194,6 @@ def _held_against(pool, job, gpu_type):
     return hold.nodes if has_quota or is_equal or ask.priority == SERVING else set()
 
 
-def check_ledger(world, began_ms, blind_ms):
-    """Against the engine's own knowledge of what ran when."""
-    verification = world.verify()
-    assert verification.passed, verification
-    truth = Counter()
-    for process in (one for one in world.engine.history.values() if not one.is_exam):
-        ended_ms = process.task.ended_ms or world.now_ms
-        truth[process.launch.name] += len(process.gpus) * (ended_ms - (process.task.started_ms or ended_ms))
-    report = world.usage(["workload"])
-    used = {row.workload: round(row.used_gpu_hours * HOUR_MS) for row in report.rows if row.workload}
-    assert used == +truth, "the ledger differs from what ran"
-    gpus = sum(len(node.gpu_ids) for node in world.engine.nodes.values())
-    hours = report.gpu_hours
-    assert hours["total"] - hours["unprovisioned"] == pytest.approx(
-        gpus * (world.now_ms - began_ms) / HOUR_MS
-    )
-    assert (hours["unknown"] > 0) <= (blind_ms > 0), "hours that were observed are called unknown"
-    charged = sum(row.cost or 0 for row in report.rows) + sum(report.overhead_cost.values())
-    assert charged == sum(report.contract_cost.values())
-    assert report.virtual
-
-
 def check_endings(world):
     """Each job ended as its process did, at the time it did; only true failures used up retries."""
     failures = Counter()
@@ -214,11 +202,69 @@ def check_endings(world):
         if task.exit_code and task.signalled_ms is None and not task.timed_out:
             failures[process.launch.workload_id] += 1
     for job in world.store.ended_workloads(1_000_000, None):
-        if job.kind != "job":
+        if job.kind != "job" or job.indices:
             continue
         assert (job.final_state == "succeeded") == (job.id in world.engine.finished), job
         if job.final_state == "succeeded":
-            assert (job.ended_ms, job.exit_code) == (world.engine.finished[job.id], 0)
+            finished_ms = world.engine.finished[job.id]
+            assert job.exit_code == 0
+            assert job.ended_ms == finished_ms or world.doubt_ms(finished_ms), (
+                f"{job.name} ended at another time"
+            )
         if job.reason_code == "exit_status":
             assert failures[job.id] > job.spec.retries
         assert job.failures <= failures[job.id]
+
+
+def check_flows(world):
+    """No job began before what it waits for, and an array ran each task, and no more at once than it may."""
+    jobs = {
+        one.id: one for one in (*world.store.ended_workloads(10**6, None), *world.pool.workloads.values())
+    }
+    named = {one.name: one for one in jobs.values()}
+    for job in (one for one in jobs.values() if one.kind == "job"):
+        if job.indices and job.final_state == "succeeded":
+            done = sum(jobs[one].array_id == job.id for one in world.engine.finished if one in jobs)
+            assert done == len(job.indices), f"array {job.name} succeeded without all of its tasks"
+        if job.reason_code == "dependency_failed":
+            assert any(named[one].final_state != "succeeded" for one in job.spec.after)
+
+
+def check_launch(world, launch):
+    """As a job is handed to the engine."""
+    pool, engine = world.pool, world.engine
+    job = pool.workloads.get(launch.workload_id)
+    if job is None or job.kind != "job":
+        return
+    for name in job.spec.after:
+        ran = [
+            one.launch.workload_id for one in engine.history.values() if one.launch.name.split("+")[0] == name
+        ]
+        assert ran, f"{job.name} began before {name} had run"
+        assert engine.finished.keys() >= set(ran), f"{job.name} began before {name} had succeeded"
+    if job.array_id and job.spec.max_parallel:
+        others = {
+            one.launch.workload_id for one in engine.live if one.launch.workload_id.startswith(job.array_id)
+        }
+        assert len(others | {job.id}) <= job.spec.max_parallel, f"{job.name} is one task too many"
+
+
+def check_endpoints_serve(world):
+    """At rest, no update is under way unless it lacks room, and what the load calls for runs or waits."""
+    pool, loads = world.pool, world.gateway.load
+    for endpoint in (pool.workloads[one] for one in pool.endpoint_ids):
+        spec, runs = endpoint.serving, pool.runs_of(endpoint.id)
+        if "NEVER_READY" in spec.env:
+            continue
+        waiting = [one for one in endpoint.demand_ids if one in pool.state.queue.demands]
+        assert waiting or all(one.revision == endpoint.revision for one in runs), (
+            f"{endpoint.name} is half updated"
+        )
+        called_for = -(-(loads or {}).get(endpoint.id, 0) // spec.target_concurrency)
+        wanted = min(max(called_for, spec.replicas.min), spec.replicas.max)
+        assert waiting or len(runs) >= wanted, f"{endpoint.name} has too few replicas"
+        for run in runs:
+            spans = world.store.spans_of([f"run/{run.id}"])
+            assert all(one.end_ms or one.fact.priority == run.priority for one in spans), (
+                f"the ledger has another priority for {run.id}"
+            )

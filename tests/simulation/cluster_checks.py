@@ -4,10 +4,11 @@ from collections import Counter
 
 from gpupool.domain.foreign_job import Resistance
 from gpupool.domain.run import StopCause
-from gpupool.domain.units import HOUR_MS
 from gpupool.policy.demand import BLOCK, SERVING, Phase
 from gpupool.policy.leaving import is_clear
-from tests.simulation.batch import partition_of, whole_second
+from tests.simulation.accountant import Accountant
+from tests.simulation.batch import partition_of
+from tests.simulation.checks import check_routes
 from tests.simulation.cluster import HOLDER_LEVEL
 
 
@@ -23,6 +24,7 @@ class Watch:
     def _decided(self):
         pool = self._world.pool
         _check_whereabouts(self._world)
+        check_routes(self._world)
         evicted = [run.demand_id for run in pool.runs.values() if run.stop_cause is StopCause.EVICTED]
         evicted += pool.state.stopping & pool.foreign.keys()
         holdings = [pool.state.holdings[one] for one in evicted]
@@ -191,23 +193,4 @@ def check_nothing_is_left(world):
 
 
 def check_ledger(world):
-    """Against the batch system's own accounting, and its steps, once every end has been reported."""
-    world.advance(1000 - world.now_ms % 1000)
-    while any(entry.result_ms for entry in world.engine.entries.values()):
-        world.advance(1000)
-    world.settle()
-    world.plane.catch_up_books()
-    verification = world.verify()
-    assert verification.passed, [breach for check in verification.checks for breach in check.breaches]
-    truth, until_ms = Counter(), whole_second(world.now_ms)
-    for one in world.engine.batch.allocations.values():
-        if not one.name.startswith("guarantee-"):
-            truth[one.name] += one.gpus * ((one.end_ms or until_ms) - one.start_ms)
-    for process in world.engine.history.values():
-        task = process.task
-        if process.launch.holder_id and task.started_ms:
-            held_ms = whole_second(task.ended_ms or until_ms) - whole_second(task.started_ms)
-            truth[process.launch.name] += len(process.gpus) * held_ms
-    rows = world.usage(["workload"]).rows
-    used = +Counter({row.workload: round(row.used_gpu_hours * HOUR_MS) for row in rows if row.workload})
-    assert used == +truth, f"the ledger differs from what ran: {used - truth} more, {truth - used} less"
+    Accountant(world, Counter()).check(suspects=())

@@ -1,6 +1,7 @@
 """The simulated cluster's side of the `Cluster` protocol: plain jobs, pins, fences and accounting."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
 from gpupool.domain.history import History
@@ -8,6 +9,11 @@ from gpupool.domain.priority import Priority
 from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS
 from tests.simulation.batch import Batch, partition_of
+
+
+@lru_cache(maxsize=1024)
+def _managed(node, is_managed):
+    return replace(node, is_managed=is_managed)
 
 
 class ClusterDuties:
@@ -50,7 +56,8 @@ class ClusterDuties:
         (self.batch.requeue if job.may_requeue else self.finish)(job)
 
     def nodes_as_seen(self):
-        return [replace(node, is_managed=self.batch.is_managed(name)) for name, node in self.nodes.items()]
+        """The same objects while nothing changes, as from the real engine."""
+        return [_managed(node, self.batch.is_managed(name)) for name, node in self.nodes.items()]
 
     def foreign_jobs(self):
         fresh = {job_id: self._describe(job_id, job) for job_id, job in self.foreign.items()}
@@ -90,6 +97,9 @@ class _Cluster:
 
     def answers(self, node):
         return node not in self._engine.dead
+
+    def agents_heard_ms(self):
+        return {name: self._engine.now_ms for name in self._engine.nodes if self.answers(name)}
 
     def pin(self, pins):
         engine, batch = self._engine, self._batch

@@ -9,7 +9,7 @@ from gpupool.domain.priority import Priority
 from gpupool.domain.specs.pool import PoolSpec
 from tests.simulation.batch import Job
 from tests.simulation.cluster import SimulatedCluster
-from tests.simulation.world import ADMIN, World
+from tests.simulation.world import ADMIN, BEGINNING_MS, World
 
 USERS = {ADMIN.user: {"unix_user": "ann"}}
 
@@ -17,11 +17,12 @@ USERS = {ADMIN.user: {"unix_user": "ann"}}
 class ClusterWorld(World):
     engine_kind = SimulatedCluster
 
-    def __init__(self, nodes, policy=None, seed=0):
+    def __init__(self, nodes, policy=None, seed=0, began_ms=BEGINNING_MS):
         """With a policy, the pool manages the partition `main`, and evicts."""
         self.on_decided = lambda: None
         self.is_unreachable = False
-        super().__init__(nodes, None, seed)
+        self._skews_ms = [0]
+        super().__init__(nodes, None, seed, began_ms)
         self.engine.batch.dice.seed(seed)
         if policy is not None:
             self.manage("main")
@@ -31,6 +32,17 @@ class ClusterWorld(World):
         if self.is_unreachable and "commit" not in name and name != "publish":
             raise Unavailable("the cluster does not answer")
         super()._step(name)
+
+    def set_clock(self, skew_ms):
+        super().set_clock(skew_ms)
+        self._skews_ms.append(skew_ms)
+
+    def doubt_ms(self, *moments_ms):
+        spread_ms = max(self._skews_ms) - min(self._skews_ms)
+        return -(-spread_ms // 1000) * 1000  # Steps are recorded in whole seconds.
+
+    def _engine_clock(self):
+        return self.now_ms
 
     def restart(self):
         pool = self.pool = self.new_pool()
@@ -43,14 +55,14 @@ class ClusterWorld(World):
         self.loop = ControlLoop(
             pool, self.engine, self.gateway, lambda: self.on_decided(), self.new_repairs()
         )
-        self.plane = ControlPlane(pool, self.engine, self.gateway, self.settle, self.books)
+        self.plane = ControlPlane(pool, self.engine, self.gateway, self.wake, self.books)
         self.due_ms = self.now_ms
 
     def settle(self):
         for _ in range(50):
             self.engine.catch_up()
             before = self.engine.actions, self.now_ms
-            self.due_ms = self.loop.cycle()
+            self.cycle()
             is_due = self.due_ms is not None and self.due_ms <= self.now_ms
             if before == (self.engine.actions, self.now_ms) and not is_due:
                 return

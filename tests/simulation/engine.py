@@ -2,6 +2,7 @@
 
 A job's behaviour is in its environment: WORK_MS to do (none: for ever), EXIT status, and SAVE_MS that it
 takes to save after SIGTERM (none: it ignores the signal). With CANNOT_START it ends before it begins.
+With IDLE it leaves its GPUs idle, and with QUIET it writes no log.
 """
 
 from collections import Counter, defaultdict
@@ -102,6 +103,7 @@ class SimulatedEngine:
     def forget(self, run_id):
         self.step("before forget")
         assert self.processes.pop(run_id).task.ended_ms is not None, f"{run_id} was forgotten while it ran"
+        self.step("after forget")
 
     def check_user(self, unix_user):
         pass

@@ -11,7 +11,7 @@ from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.engine import SimulatedEngine
 from tests.simulation.machine import REMEDIES, Defect, Machine, examine
-from tests.simulation.world import ADMIN, World
+from tests.simulation.world import ADMIN, BEGINNING_MS, World
 
 EXAM_MS = 2 * MINUTE_MS
 BOOT_MS = 4 * MINUTE_MS
@@ -27,7 +27,9 @@ class _Examining:
 
     def read_log(self, source, offset, limit):
         process = self.history[source.run_id]
-        if not process.is_exam or source.run_id not in self.finished:
+        if not process.is_exam:
+            return super().read_log(source, offset, limit)
+        if source.run_id not in self.finished:
             return LogPiece(offset, b"")
         result = examine([self.machines[place.node] for place in process.launch.placements])
         return LogPiece(0, result_line(result).encode())
@@ -70,17 +72,17 @@ class Provider:
 class _Fleet:
     """Time passes by the second only for a while after a monitor falls silent. Otherwise it leaps."""
 
-    def __init__(self, nodes, policy=None, seed=0):
+    def __init__(self, nodes, policy=None, seed=0, began_ms=BEGINNING_MS):
         self.machines = {}
         self.provider = Provider(self)
         self.on_remedy = lambda request: None
         self.has_heartbeats = True
         """Without them, only monitors that have news or whose node is in repair speak."""
         self._is_woken, self._attentive_until_ms, self._looked_ms = False, 0, 0
-        super().__init__(nodes, policy, seed)
+        super().__init__(nodes, policy, seed, began_ms)
         self.engine.machines = self.machines
         self.machines.update({one.name: Machine(one.name, len(one.gpu_ids), self.now_ms) for one in nodes})
-        self.began_ms, self._looked_ms = self.now_ms, 0
+        self._looked_ms = 0
         self.settle()
 
     def new_repairs(self):
@@ -90,6 +92,9 @@ class _Fleet:
         if not all(one.speaks for one in self.machines.values()):
             self.pay_attention()
         return self.repairs
+
+    def deliver(self, name, report):
+        self.repairs.take(name, report)
 
     def fail(self, name, rule, cure="reboot"):
         """A line in the kernel log. With no cure, nothing is wrong that a test could find."""
@@ -148,15 +153,15 @@ class _Fleet:
     def advance(self, duration_ms):
         end_ms = self.now_ms + duration_ms
         self.settle()
-        while (at_ms := self._next_moment_ms()) is not None and at_ms <= end_ms:
+        while (at_ms := self.next_moment_ms()) is not None and at_ms <= end_ms:
             self.now_ms = max(self.now_ms, at_ms)
-            is_due = at_ms in (self.due_ms, self.engine.next_event_ms())
+            is_due = at_ms in (self.due_ms, self.engine_event_ms())
             self._is_woken = False
             self._boot_machines()
             self._hear_monitors()
             if is_due or self._is_woken:
                 self.settle()
-        self.now_ms = end_ms
+        self.now_ms = max(self.now_ms, end_ms)
         self.settle()
 
     def until(self, condition, most_ms, step_ms=SECOND_MS):
@@ -168,8 +173,8 @@ class _Fleet:
             self.advance(step_ms)
         return self.now_ms - began_ms
 
-    def _next_moment_ms(self):
-        moments = [self.due_ms, self.engine.next_event_ms(), *(m.boots_ms for m in self.machines.values())]
+    def next_moment_ms(self):
+        moments = [self.due_ms, self.engine_event_ms(), *(m.boots_ms for m in self.machines.values())]
         if self.now_ms < self._attentive_until_ms:
             moments.append(self._looked_ms + SECOND_MS)
         return min((at_ms for at_ms in moments if at_ms is not None), default=None)
@@ -195,7 +200,7 @@ class _Fleet:
             has_news = machine.unsent or machine.spoke_ms is None
             is_due = has_news or (is_regular and self.now_ms - machine.spoke_ms >= _HEARTBEAT_MS)
             if machine.speaks and is_due and name in self.pool.nodes:
-                self.repairs.take(name, machine.report(self.now_ms))
+                self.deliver(name, machine.report(self.now_ms))
                 machine.spoke_ms, machine.unsent = self.now_ms, []
         if self.has_heartbeats and self.now_ms - self._looked_ms >= SECOND_MS:
             self._looked_ms = self.now_ms
@@ -209,7 +214,7 @@ class LocalFleet(_Fleet, World):
 class ClusterFleet(_Fleet, ClusterWorld):
     engine_kind = type("ExaminingCluster", (_Examining, SimulatedCluster), {})
 
-    def __init__(self, nodes, policy=None, seed=0):
+    def __init__(self, nodes, policy=None, seed=0, began_ms=BEGINNING_MS):
         policy = policy or {}
         health = {"mode": "enforce", "tests": {"run_as": "tester"}} | policy.get("health", {})
-        super().__init__(nodes, policy | {"health": health}, seed)
+        super().__init__(nodes, policy | {"health": health}, seed, began_ms)

@@ -1,105 +1,143 @@
-"""One seed's story of failing machines, an admin's commands and crashes, and then of a calm.
+"""A story of failing machines under work and an admin's commands, and then of a calm."""
 
-Replay a seed with `python -m tests.simulation.repair_scenario SEED`, or a range with `FIRST LAST`.
-"""
-
-import contextlib
-import random
-import sys
-from collections import Counter
 from functools import partial
 
 from gpupool.control.repair import commands
-from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
+from gpupool.domain.errors import Unavailable
 from gpupool.domain.health.rule import Action
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
-from tests.simulation import checks, cluster_checks
+from tests.simulation import checks, cluster_checks, policies
+from tests.simulation.cluster_scenario import OnACluster
+from tests.simulation.cluster_world import USERS
 from tests.simulation.fleet import ClusterFleet, LocalFleet
 from tests.simulation.machine import REMEDIES
-from tests.simulation.world import Crash, make_nodes
+from tests.simulation.story import Story
+from tests.simulation.world import make_nodes
 
 EVENTS = ("xid-13", "xid-63", "xid-64", "xid-79", "xid-79", "xid-95", "xid-109", "xid-119")
 CONDITIONS = ("port-down", "disk-full", "memory-unrepairable", "gpu-missing", "running-hot")
 URGENCIES = ("now", "after-checkpoint", "when-idle")
 
 
-class RepairScenario:
-    def __init__(self, seed):
-        self.random = dice = random.Random(seed)
-        self.is_cluster = seed % 2 == 1
-        health = {"spares": dice.randint(0, 2), "max_drained_percent": dice.choice((10, 50, 100))}
-        guarantee = {"project": "a", "gpus": 8, "block": 4} | ({"run_as": "chat"} if self.is_cluster else {})
-        policy = {"teams": {"a": {"projects": ["a"], "max_priority": "serving"}}, "health": health}
-        nodes = make_nodes(dice.randint(3, 7), 8)
-        kind = ClusterFleet if self.is_cluster else LocalFleet
-        world = self.world = kind(nodes, policy | {"guarantees": {"prod": guarantee}}, seed)
-        if not self.is_cluster:
-            world.on_cycle = partial(checks.checked_cycle, world)
-        world.on_remedy = self._check_remedy
-        world.endpoint("chat", project="a", guarantee="prod", gpus=2, replicas={"min": 3, "max": 3})
-        self.seen, self._serial = Counter(), 0
+class RepairScenario(Story):
+    fleet_kind = LocalFleet
 
-    def play(self, steps=50):
-        world, dice = self.world, self.random
+    def __init__(self, seed):
+        super().__init__(seed)
+        world = self.world
+        self.is_cluster = world.engine.cluster is not None
+        self._drawn = None
+        self._change_policy()
+        world.on_remedy, world.deliver = self._check_remedy, self._deliver
+        world.endpoint("chat", project="a", guarantee="prod", gpus=2, replicas={"min": 3, "max": 3})
+
+    def _make_world(self, seed, began_ms):
+        nodes = make_nodes(self.random.randint(3, 7), 8, virtual=self.is_virtual)
+        world = self.fleet_kind(nodes, None, seed, began_ms)
+        if not world.engine.cluster:
+            world.on_cycle = partial(checks.checked_cycle, world)
+        return world
+
+    def play(self):
         acts = {self._submit: 6, self._let_time_pass: 10, self._break: 5, self._command: 2, self._mend: 1}
-        world.interrupt = self._maybe_interrupt
-        for act in dice.choices(list(acts), list(acts.values()), k=steps):
-            self._attempt(act)
-            self._attempt(world.settle)
-            self._check_now()
-        world.interrupt = lambda step: None
+        acts |= {self._change_policy: 1, self._break_many: 0.6}
+        self._play_acts(acts, self.random.choice((15, 20, 25, 60)))
         self._calm_down()
         self._check_at_rest()
-        self.seen.update(event.kind for event in world.plane.events(0, 1_000_000))
-        self.seen.update(remedy for remedy, _ in world.provider.deeds)
-        return self.seen
+        self._check_restart_disturbs_nothing()
+        self.seen.update(remedy for remedy, _ in self.world.provider.deeds)
+        return self._conclude()
 
-    def _attempt(self, act):
-        try:
-            with contextlib.suppress(InvalidInput, Conflict, Unavailable):
-                act()
-        except Crash:
-            self.world.pass_unwatched(self.random.choice((0, 2_000, 10 * MINUTE_MS)))
-            self.world.restart()
-            self._attempt(self.world.settle)
+    def _change_policy(self, mode=None):
+        guarantee = {"project": "a", "gpus": 8, "block": 4} | ({"run_as": "chat"} if self.is_cluster else {})
+        policy = policies.draw(
+            self.random,
+            self._drawn,
+            teams=lambda _: {"a": {"projects": ["a"], "max_priority": "serving"}},
+            guarantees=lambda _: {"prod": guarantee},
+            eviction=lambda _: {"mode": "enforce"},
+            users=lambda _: USERS if self.is_cluster else {},
+            health=self._health,
+        )
+        if mode:
+            policy["health"] = policy["health"] | {"mode": mode}
+        self.world.apply({"kind": "pool", **policy})
+        self._drawn = policy
 
-    def _maybe_interrupt(self, step):
-        if self.random.random() < (0.15 if "remedy" in step else 0.003):
-            self.seen[f"crash {step}"] += 1
-            raise Crash
+    def _health(self, dice):
+        return {
+            "mode": dice.choice(("enforce",) * 9 + ("observe",)),
+            "spares": dice.randint(0, 2),
+            "max_drained_percent": dice.choice((10, 50, 100)),
+            "max_fatal_percent": dice.choice((50, 100)),
+            "max_replacements_per_hour": dice.choice((1, 2)),
+            "rules": dice.choice(({}, {}, {"xid-13": "reboot"})),
+            "tests": {"run_as": "tester"} if self.is_cluster else {},
+        }
+
+    def _deliver(self, name, report):
+        """One whose answer is lost is sent again."""
+        self.world.repairs.take(name, report)
+        if report.events and self.line.is_bad and self.random.random() < 0.3:
+            self.seen["health report repeated"] += 1
+            self.world.cycle()
+            self.world.repairs.take(name, report)
+            news = self.world.pool.record_of(name).news
+            assert self.world.pool.engine_problem or not news or news.is_condition, "a fault counts twice"
 
     def _submit(self):
-        dice, self._serial = self.random, self._serial + 1
-        shape = {"gpus": dice.choice((1, 4, 8)), "nodes": dice.choice((1, 1, 2))}
+        dice, self.serial = self.random, self.serial + 1
+        shape = {"gpus": dice.choice((1, 4, 8)), "nodes": dice.choice((1, 1, 2, 3))}
+        shape |= {"array": "0-1"} if dice.random() < 0.1 else {}
         priority, times = (
             dice.choice(("low", "normal")),
             (dice.choice((60, 3000)), dice.choice((1, 20, None))),
         )
-        self.world.job(f"job{self._serial}", *times, project="a", priority=priority, **shape)
+        self.world.job(f"job{self.serial}", *times, project="a", priority=priority, **shape)
 
     def _let_time_pass(self):
         self.world.advance(self.random.choice((500, 5_000, MINUTE_MS, 3 * MINUTE_MS, 20 * MINUTE_MS)))
+        if self.world.pool.engine_problem is None:
+            self._check_nodes()
 
     def _break(self):
         world, dice = self.world, self.random
         name, roll = dice.choice(list(world.machines)), dice.random()
         if not world.machines[name].is_on:
             return
-        if roll < 0.55:
+        if roll < 0.5:
             world.fail(name, dice.choice(EVENTS), dice.choice((None, *REMEDIES)))
-        elif roll < 0.75:
+        elif roll < 0.68:
             world.ail(name, dice.choice(CONDITIONS), dice.choice((None, *REMEDIES)))
-        elif roll < 0.8:
+        elif roll < 0.73:
             world.ail(name, "all-reduce-slow", "reboot", is_reported=False, shows_in_pairs=True)
-        elif roll < 0.85:
+        elif roll < 0.79:
+            self.seen["GPUs swapped"] += 1
+            world.machines[name].cure("replace")
+        elif roll < 0.84:
+            world.silence(name)
+            world.advance(MINUTE_MS)
+            self._check_silence_is_told(name)
+        elif roll < 0.88:
             world.provider.error = Unavailable("the controller does not answer")
         elif self.is_cluster:
             world.power_off(name)
             world.machines[name].boots_ms = dice.choice((None, world.now_ms + 3 * MINUTE_MS))
 
+    def _break_many(self):
+        rule = self.random.choice(EVENTS)
+        for name in self.random.sample(list(self.world.machines), 3):
+            if self.world.machines[name].is_on:
+                self.world.fail(name, rule)
+
     def _mend(self):
-        self.world.provider.error = None
-        self.world.heal(self.random.choice(list(self.world.machines)))
+        world, name = self.world, self.random.choice(list(self.world.machines))
+        world.provider.error, world.machines[name].has_monitor = None, True
+        world.heal(name)
+
+    def _check_silence_is_told(self, name):
+        if not self.world.repeated:
+            assert self.world.node(name).health != "healthy", f"{name} is silent, and is called healthy"
 
     def _command(self):
         dice = self.random
@@ -120,10 +158,12 @@ class RepairScenario:
         assert not left or repair.urgency == "now", f"{request.node} had its {request.remedy} under {left}"
 
     def _check_now(self):
+        checks.check_state(self.world)
+
+    def _check_nodes(self):
         world = self.world
-        (cluster_checks.check_store if self.is_cluster else checks.check_state)(world)
         for name, repair in world.pool.repairs.items():
-            assert world.node(name).reason, f"{name} is in repair, and does not say why"
+            assert world.pool.nodes[name].reason, f"{name} is in repair, and does not say why"
             work = (one for one in world.engine.live_on(name) if not one.is_exam)
             # A cluster may have started it before it was given the order.
             late = [one for one in work if one.task.started_ms > repair.step_ms + 11 * MINUTE_MS]
@@ -133,14 +173,18 @@ class RepairScenario:
         """A person ends their own drains and answers when asked. All else is left to the loop."""
         world = self.world
         world.provider.error = None
+        self._change_policy("enforce")
         for name, machine in world.machines.items():
+            machine.has_monitor = True
             world.heal(name)
             record = world.pool.record_of(name)
             if not machine.is_on and (record.maintenance or "node-lost" in record.waived):
                 machine.boots_ms = machine.boots_ms or world.now_ms
         world.pay_attention()
         for _ in range(12):
-            world.advance(2 * HOUR_MS)
+            self._wait_out(2 * HOUR_MS)
+            if not world.pool.repairs and world.next_moment_ms() is None:
+                return
             for name, repair in list(world.pool.repairs.items()):
                 if world.pool.record_of(name).maintenance:
                     world.command(commands.resume, name)
@@ -156,17 +200,20 @@ class RepairScenario:
         assert set(world.node_states().values()) <= {"ready", "spare"}
         assert world.show("chat").ready_replicas == 3
         for job in world.plane.workloads(ended=1000):
-            assert job.kind != "job" or job.state == "succeeded" or job.reason_code == "never_fits", job
+            assert job.kind != "job" or job.state == "succeeded" or self._is_too_wide(job), f"stuck: {job}"
         if self.is_cluster:
             cluster_checks.check_guarantees_are_whole(world)
             assert set(world.engine.batch.orders.values()) <= {"keep"}
-            cluster_checks.check_ledger(world)
         else:
             checks.check_at_rest(world)
-            checks.check_endings(world)
-            checks.check_ledger(world, world.began_ms, 0)
+            checks.check_state(world)
+
+    def _is_too_wide(self, job):
+        """Only a guarantee's blocks may keep an accepted job out for good."""
+        pool = self.world.pool
+        spec, guaranteed = pool.workloads[job.id].spec, [node for node, _ in checks.guaranteed_gpus(pool)]
+        return sum(8 - guaranteed.count(name) >= spec.gpus.gpus for name in pool.nodes) < spec.nodes
 
 
-if __name__ == "__main__":
-    for number in range(int(sys.argv[1]), int(sys.argv[-1]) + 1):
-        print(number, dict(RepairScenario(number).play()))
+class ClusterRepairScenario(OnACluster, RepairScenario):
+    fleet_kind = ClusterFleet

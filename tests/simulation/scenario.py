@@ -1,81 +1,91 @@
-"""One seed's story: random work and faults, then fixed demand, then an end to everything.
+"""A story on one machine: random work and faults, then fixed demand, then an end to everything."""
 
-Replay a seed with `python -m tests.simulation.scenario SEED`, or a range with `FIRST LAST`.
-"""
-
-import contextlib
-import random
-import sys
-from collections import Counter
 from functools import partial
 
-from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.node import NodeState
+from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
-from tests.simulation import checks
-from tests.simulation.world import ADMIN, Crash, World, make_nodes
+from tests.simulation import checks, policies
+from tests.simulation.policies import TEAMS
+from tests.simulation.story import Story
+from tests.simulation.world import ADMIN, World, make_nodes
 
-TEAMS = ("a", "b", "c")
 PRIORITIES = ("low", "low", "normal", "normal", "high", "serving")
 
 
-class Scenario:
+class Scenario(Story):
     def __init__(self, seed):
-        self.random = dice = random.Random(seed)
-        nodes = make_nodes(dice.randint(1, 5), dice.choice((4, 8)), per_switch=2)
-        nodes += make_nodes(dice.choice((0, 0, 2)), 4, "a100", "m")
-        self.seen = Counter()
-        self.world = self._make_world(nodes, seed)
-        self.began_ms = self.world.now_ms
-        self.blind_ms = 0
+        super().__init__(seed)
         self.acknowledged = set()
-        self.serial = 0
+        self._jobs = {team: [] for team in TEAMS}
+        self._drawn = None
+        while not self.world.pool.spec.teams:
+            self._attempt(self._change_policy)
 
-    def _make_world(self, nodes, seed):
-        world = World(nodes, seed=seed)
+    def _make_nodes(self):
+        dice, virtual = self.random, self.is_virtual
+        nodes = make_nodes(dice.randint(1, 5), dice.choice((4, 8)), per_switch=2, virtual=virtual)
+        return nodes + make_nodes(dice.choice((0, 0, 2)), 4, "a100", "m", virtual=virtual)
+
+    def _make_world(self, seed, began_ms):
+        world = World(self._make_nodes(), seed=seed, began_ms=began_ms)
         world.on_cycle = partial(checks.checked_cycle, world)
         return world
 
-    def play(self, steps=80):
-        world, dice = self.world, self.random
-        while not world.pool.spec.teams:
-            self._attempt(self._change_policy)
-        world.interrupt = self._maybe_interrupt
-        acts = {
+    def play(self):
+        self._play_acts(self._acts(), self.random.choice((20, 25, 30, 35, 90)))
+        self._come_to_rest()
+        self._check_restart_disturbs_nothing()
+        self._drain()
+        return self._conclude()
+
+    def _acts(self):
+        return {
             self._submit: 12,
             self._let_time_pass: 10,
-            self._change_load: 3,
-            self._apply_endpoint: 2,
+            self._change_load: 4,
+            self._apply_endpoint: 3,
             self._roll_something: 2,
             self._stop_something: 1,
-            self._change_policy: 1,
+            self._change_policy: 1.5,
             self._break_something: 2,
         }
-        for act in dice.choices(list(acts), list(acts.values()), k=steps):
-            self._attempt(act)
-            self._attempt(world.settle)
-            checks.check_state(world)
-        world.interrupt = lambda step: None
-        world.settle()
-        checks.check_ledger(world, self.began_ms, self.blind_ms)
-        self._come_to_rest()
-        self._drain()
-        self.seen.update(event.kind for event in world.plane.events(0, 1_000_000))
-        self.seen["reclaimed"] = sum("quota of" in event.message for event in world.events("evicted"))
-        return self.seen
+
+    def _check_now(self):
+        checks.check_state(self.world)
 
     def _come_to_rest(self):
         """With fixed demand, evictions stop."""
         world = self.world
+        checks.check_state(world)
         for name in world.engine.nodes:
             world.engine.set_node(name, NodeState.READY)
+        self._enforce()
         self._stop_what_cannot_start()
-        world.advance(200 * HOUR_MS)
-        evictions = len(world.events("evicted"))
-        world.advance(50 * HOUR_MS)
-        assert len(world.events("evicted")) == evictions, "evictions go on with fixed demand"
+        self._crowd()
+        self._wait_out(200 * HOUR_MS)
+        assert not self._evictions_within(50 * HOUR_MS), "evictions go on with fixed demand"
         checks.check_at_rest(world)
+        checks.check_endpoints_serve(world)
         checks.check_state(world)
+
+    def _crowd(self):
+        """Sometimes one team takes all that is left, and then the others come for their quotas."""
+        if self.random.random() < 0.25:
+            first, *others = self.random.sample(TEAMS, len(TEAMS))
+            self._attempt(partial(self.world.job, "flood", project=first, gpus=2, array="0-15"))
+            for team in others:
+                self._attempt(partial(self.world.job, f"late-{team}", project=team, gpus=2))
+
+    def _enforce(self):
+        if self.world.pool.spec.eviction.mode != "enforce":
+            policy = self.world.pool.spec.document()
+            self.world.apply({**policy, "eviction": {**policy["eviction"], "mode": "enforce"}})
+
+    def _evictions_within(self, duration_ms):
+        (last,) = self.world.store.events(None, 1)
+        self._wait_out(duration_ms)
+        return self.world.store.events(last.id, 1_000_000, kinds=["evicted"])
 
     def _stop_what_cannot_start(self):
         """Such an endpoint tries for ever, which is too slow to play for days. It must evict no more."""
@@ -87,53 +97,45 @@ class Scenario:
                 launches = [one.launch for one in list(world.engine.history.values())[tried:]]
                 if any(one.workload_id == endpoint.id for one in launches):
                     self.seen["could not start"] += 1
-                    before = len(world.events("evicted"))
-                    world.advance(HOUR_MS)
-                    later = world.events("evicted")[before:]
+                    later = self._evictions_within(HOUR_MS)
                     assert not [one for one in later if f"by {endpoint.name} " in one.message]
                 world.plane.stop(ADMIN, endpoint.id)
 
     def _drain(self):
         """Once the endless work is stopped, all that can finish does."""
         world = self.world
-        for workload in list(world.pool.workloads.values()):
-            if "WORK_MS" not in workload.spec.env:
-                world.plane.stop(ADMIN, workload.id)
-        world.advance(200 * HOUR_MS)
-        for workload in world.plane.workloads():
-            assert workload.reason_code == "never_fits", workload
+        self._stop(lambda one: "WORK_MS" not in one.spec.env)
+        self._wait_out(200 * HOUR_MS)
+        self._check_all_has_ended()
         assert not world.engine.processes
-        assert self.acknowledged <= {workload.id for workload in world.plane.workloads(ended=1_000_000)}
-        checks.check_endings(world)
-        checks.check_ledger(world, self.began_ms, self.blind_ms)
 
-    def _attempt(self, act):
-        try:
-            with contextlib.suppress(InvalidInput, Conflict, Unavailable):
-                act()
-        except Crash:
-            self._recover()
+    def _check_all_has_ended(self):
+        """But for what can never fit. Without that, what waited for it ends too."""
+        world = self.world
+        for _ in range(20):
+            if not (unfit := {one.id for one in world.plane.workloads() if one.reason_code == "never_fits"}):
+                break
+            self._stop(lambda one, unfit=unfit: one.id in unfit)
+            self._wait_out(200 * HOUR_MS)
+        assert not world.pool.workloads, f"stuck: {world.plane.workloads()}"
+        ended = world.store.ended_workloads(1_000_000, None)
+        assert self.acknowledged <= {one.id for one in ended}, "an acknowledged job is lost"
+        names = [one.name for one in ended if one.kind == "job"]
+        assert len(names) == len(set(names)), "a job that was applied again is there twice"
 
-    def _recover(self):
-        """The control plane is down for a while, and work goes on without it."""
-        world, dice = self.world, self.random
-        self.seen["crash"] += 1
-        downtime_ms = dice.choice((0, 2_000, 10 * MINUTE_MS))
-        if downtime_ms and not world.engine.live and dice.random() < 0.5:
-            world.engine.watched_until_ms = world.now_ms
-            world.engine.watching_since_ms = world.now_ms + downtime_ms
-            self.blind_ms += downtime_ms
+    def _stop(self, is_meant):
+        for workload in [one for one in self.world.pool.workloads.values() if is_meant(one)]:
+            self.world.plane.stop(ADMIN, workload.id)
+
+    def _stay_down(self, downtime_ms):
+        """With nothing running, the launcher may be gone too."""
+        world, engine = self.world, self.world.engine
+        if downtime_ms and not engine.live and self.line.is_idle and self.random.random() < 0.5:
+            if engine.watching_since_ms <= world.new_pool().observed_ms:
+                engine.watched_until_ms = world.clock()
+            engine.watching_since_ms = world.clock() + downtime_ms
+            self.accountant.blind_ms += downtime_ms
         world.pass_unwatched(downtime_ms)
-        world.restart()
-        self._attempt(world.settle)
-
-    def _maybe_interrupt(self, step):
-        roll = self.random.random()
-        if roll < 0.01:
-            self.seen[f"crash {step}"] += 1
-            raise Crash
-        if roll < 0.02 and step not in ("after commit", "publish"):
-            raise Unavailable(f"no answer {step}")
 
     def _let_time_pass(self):
         self.world.advance(self.random.choice((1, 500, 5_000, MINUTE_MS, 20 * MINUTE_MS)))
@@ -152,21 +154,33 @@ class Scenario:
         }
 
     def _submit(self):
-        dice = self.random
+        dice, work = self.random, self._work()
         self.serial += 1
-        job = self.world.job(
-            f"job{self.serial}",
+        name, earlier = f"job{self.serial}", self._jobs[work["project"]]
+        if dice.random() < 0.12:
+            work |= {"array": f"0-{dice.randint(1, 3)}", "max_parallel": dice.choice((None, 1, 2))}
+            self.seen["array"] += 1
+        if earlier and dice.random() < 0.2:
+            work[dice.choice(("after", "after", "after_any"))] = dice.choice(earlier[-3:])
+        submit = partial(
+            self.world.job,
+            name,
             work_s=dice.choice((None, None, 1, 30, 600, 7200)),
             save_s=dice.choice((None, 1, 8, 60)),
             exit_code=dice.choice((0, 0, 0, 3)),
             starts=dice.random() < 0.95,
+            env=dice.choice(({}, {"IDLE": 1}, {"QUIET": 1})),
+            progress_timeout=dice.choice((None, "10s", "10s")),
             nodes=dice.choice((1, 1, 1, 2, 3)),
             retries=dice.choice((0, 2)),
             time_limit=dice.choice((None, None, "5m", "3h")),
             on_eviction=dice.choice(("requeue",) * 5 + ("stop",)),
-            **self._work(),
+            **work,
         )
-        self.acknowledged.add(job.id)
+        self._attempt(lambda: (self.acknowledged.add(submit().id), earlier.append(name)))
+        if dice.random() < 0.1:
+            self.seen["request repeated"] += 1
+            self.acknowledged.add(submit().id)
 
     def _apply_endpoint(self):
         dice, least = self.random, self.random.choice((0, 1, 2))
@@ -174,9 +188,12 @@ class Scenario:
             "replicas": {"min": least, "max": least + 3},
             "target_concurrency": 4,
             "scale_down_after": "1m",
+            "schedules": dice.choice(
+                ({}, {}, {"launch": {"min": 2, "from": "2026-02-01", "to": "2026-02-01T01:00"}})
+            ),
         }
         env = dice.choice(({}, {}, {}, {"NEVER_READY": 1}, {"CANNOT_START": 1}))
-        work = self._work()
+        work = self._work() | dice.choice(({}, {"gpus": 1, "cpus": None}))
         self.world.endpoint(f"api-{work['project']}", env=env, **scaling, **work)
 
     def _roll_something(self):
@@ -191,7 +208,8 @@ class Scenario:
         dice.choice((update, update, *others))()
 
     def _change_load(self):
-        loads = {endpoint: self.random.choice((0, 3, 9, 50)) for endpoint in self.world.pool.endpoint_ids}
+        loads = {endpoint: self.random.choice((0, 3, 3, 9, 50)) for endpoint in self.world.pool.endpoint_ids}
+        loads |= {low_load_id(endpoint): self.random.choice((0, 0, 30)) for endpoint in loads}
         self.world.gateway.load = loads if self.random.random() < 0.9 else None
         self.world.gateway.failing_runs = {run for run in self.world.pool.runs if self.random.random() < 0.1}
 
@@ -200,37 +218,12 @@ class Scenario:
             self.world.plane.stop(ADMIN, self.random.choice(live))
 
     def _change_policy(self):
-        self.world.apply({"kind": "pool", **self._policy()})
+        policy = self._policy()
+        self.world.apply({"kind": "pool", **policy})
+        self._drawn = policy
 
     def _policy(self):
-        dice, teams = self.random, {}
-        for name in TEAMS:
-            quota = dice.choice((0, 2, 3, 4, 8, 10**9))
-            limit = dice.choice((None, None, quota + 4))
-            teams[name] = {"projects": [name], "quota": quota, "limit": limit, "max_priority": "serving"}
-        guarantees = {
-            f"{name}-prod": {
-                "project": name,
-                "gpu_type": "h100",
-                "block": block,
-                "gpus": block * dice.randint(1, 2),
-            }
-            for name, block in (("a", dice.choice((1, 2))), ("b", 1))
-            if dice.random() < 0.7
-        }
-        contract = {
-            "gpus": dice.choice((3, 16)),
-            "start": "2026-01-01",
-            "end": "2026-01-09",
-            "price_per_gpu_hour": "2.13",
-        }
-        eviction = {"min_runtime": dice.choice(("0s", "5m")), "hold_after": dice.choice(("0s", "10m"))}
-        return {
-            "teams": teams,
-            "guarantees": guarantees,
-            "eviction": eviction,
-            "commitments": {"year": contract},
-        }
+        return policies.draw(self.random, self._drawn)
 
     def _break_something(self):
         dice, engine = self.random, self.world.engine
@@ -238,15 +231,9 @@ class Scenario:
         if roll < 0.5 or not engine.live:
             state = dice.choice((NodeState.DOWN, NodeState.DRAINING, NodeState.READY, NodeState.READY))
             engine.set_node(dice.choice(list(engine.nodes)), state)
-        elif roll < 0.6 and (ready := [one for one in engine.live if one.task.ready]):
+        elif roll < 0.7 and (ready := [one for one in engine.live if one.task.ready]):
             engine.crash(dice.choice(ready))
-        elif roll < 0.8:
+        elif roll < 0.85:
             engine.lose(dice.choice(engine.live))
         else:
             dice.choice(engine.live).hangs_ms = 5 * MINUTE_MS
-
-
-if __name__ == "__main__":
-    for seed in range(int(sys.argv[1]), int(sys.argv[-1]) + 1):
-        print(f"seed {seed}", flush=True)
-        Scenario(seed).play()

@@ -1,15 +1,34 @@
-"""Plays a kind of scenario for many seeds."""
+"""Which story each seed is, and how to play many."""
 
 from collections import Counter
 
+from tests.simulation.cluster_scenario import ClusterScenario
+from tests.simulation.keeper_scenario import KeeperScenario
+from tests.simulation.repair_scenario import ClusterRepairScenario, RepairScenario
+from tests.simulation.scenario import Scenario
 
-def play_all(scenario, seeds):
+KINDS = {
+    "machine": Scenario,
+    "cluster": ClusterScenario,
+    "repair": RepairScenario,
+    "cluster-repair": ClusterRepairScenario,
+    "keeper": KeeperScenario,
+}
+_BY_LAST_DIGIT = ("machine",) * 4 + ("cluster",) * 2 + ("repair", "cluster-repair") + ("keeper",) * 2
+
+
+def kind_of(seed):
+    return _BY_LAST_DIGIT[seed % 10]
+
+
+def play(seed):
     """Returns how often each kind of moment came."""
-    seen = Counter()
-    for seed in seeds:
-        try:
-            seen += scenario(seed).play()
-        except Exception as failure:
-            failure.add_note(f"replay it with: python -m {scenario.__module__} {seed}")
-            raise
-    return seen
+    try:
+        return KINDS[kind_of(seed)](seed).play()
+    except Exception as failure:
+        failure.add_note(f"replay it with: python -m tests.simulation {seed}")
+        raise
+
+
+def play_all(seeds):
+    return sum(map(play, seeds), Counter())

@@ -1,110 +1,93 @@
-"""The real control loop under seeded work, faults and crashes. `scenario.py` replays a seed."""
+"""The real loops and store under seeded work, faults and crashes. docs/simulation.md has more."""
 
 import pytest
 
-from gpupool.control import loop, runs
-from gpupool.domain.run import Outcome
-from gpupool.policy import decide, eviction, leaving, space, standing
-from gpupool.policy.plan import Ground, Unclaim
-from tests.simulation.scenario import Scenario
-from tests.simulation.seeds import play_all
+from tests.simulation.planted import PLANTS
+from tests.simulation.seeds import kind_of, play, play_all
 
-SEEDS = range(120)
-CRASH_POINTS = ("observe", "publish", "before commit", "after commit", "before start", "after start")
-CRASH_POINTS += ("before stop", "after stop", "before forget")
+SEEDS = range(240)
+CRASH_POINTS = (
+    *("observe", "publish", "before commit", "after commit", "before start", "after start"),
+    *("before stop", "after stop", "before forget", "after forget", "before pin", "after pin"),
+    *("before remedy", "after remedy", "before alert", "after alert", "after readings", "after tallies"),
+    *("after chore", "before save", "after save", "before launch", "after launch"),
+)
+MISHAPS = (
+    *("call failed", "reply lost", "call late", "call repeated", "answer late", "request repeated"),
+    *("clock forward", "clock back", "node's clock wrong", "chore within a cycle", "outage"),
+    *("readings late", "tallies repeated", "alert repeated", "health report repeated", "launch late"),
+)
+MOMENTS = (
+    *("evicted", "reclaimed", "requeued", "succeeded", "failed", "guarantee", "array", "dependency failed"),
+    *("scaled", "updated", "updating", "rolled_out", "rolled_back", "crashed", "could not start"),
+    *("spare replica taken over", "plain job evicted", "last resort", "would_evict", "never started", "step"),
+    *("left", "reset", "reboot", "replace", "hold", "month closed", "month repriced", "pages kept"),
+    *("run measured", "stopped as idle", "stalled", "breach", "alert delivered"),
+    *("restart at rest", "wish", "upgrade", "maintenance", "machine vanished"),
+)
+LAST_CAUGHT_BY = {
+    "lend_idle_blocks": 1,
+    "overlook_strangers": 2,
+    "end_runs_when_they_are_noticed": 3,
+    "keep_pages_that_late_facts_touch": 52,
+    "never_close_a_month": 12,
+    "lose_a_cent": 0,
+    "read_no_accounting_from_before_the_last_look": 4,
+    "stop_all_work_at_a_start": 0,
+    "route_to_one_replica": 2,
+    "count_a_repeated_batch": 1,
+    "call_unwatched_hours_free": 0,
+    "count_repeated_readings": 13,
+    "rerun_what_finished": 0,
+    "drop_claims_at_once": 43,
+    "start_before_the_victim_has_gone": 23,
+    "touch_victims_first": 4,
+    "trust_the_planned_gpus_of_a_step": 14,
+    "overlook_live_tasks": 11,
+    "wait_for_nothing": 22,
+    "never_scale_up": 23,
+    "take_old_replicas_for_new": 2,
+    "keep_low_for_a_spare_replica_that_is_taken_over": 102,
+    "call_all_gpus_idle": 20,
+    "read_no_logs": 1,
+    "pass_over_alerts_that_could_not_be_sent": 61,
+    "repair_under_work": 36,
+    "never_return_a_node": 6,
+    "keep_spares_from_a_job_that_needs_them": 46,
+    "delete_without_draining": 38,
+    "forget_launches_that_were_given_up": 18,
+    "keep_tokens_whose_answer_was_lost": 18,
+    "never_finish_an_upgrade": 8,
+    "show_old_readings": 0,
+    "never_reclaim": 20,
+}
+"""The seed to try first. It only saves time, and goes stale when a story changes: `-rP` shows the new."""
 
 
-@pytest.mark.parametrize("seed", range(len(SEEDS), len(SEEDS) + 5))
-def test_a_few_seeds(seed):
-    assert Scenario(seed).play()["started"]
+def test_a_seed_plays_alike_every_time():
+    assert play(len(SEEDS)) == play(len(SEEDS))
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_many_seeds_keep_the_promises_and_reach_every_kind_of_moment():
-    seen = play_all(Scenario, SEEDS)
-    moments = ["evicted", "reclaimed", "requeued", "scaled", "updated", "guarantee", "succeeded", "failed"]
-    moments += ["crashed", "could not start", "updating", "rolled_out", "rolled_back"]
-    assert [one for one in moments + [f"crash {point}" for point in CRASH_POINTS] if not seen[one]] == []
-
-
-def lend_idle_blocks(patch):
-    def any_block(state, ask):
-        blocks = [block for named in state.blocks.values() for block in named.values()]
-        return next((block for block in blocks if ask.nodes == 1 and block.has_room_now(ask)), None)
-
-    original = decide._Decision._start_in_block
-
-    def start(self, demand):
-        if demand.ask.gpus and demand.ask.team and (block := any_block(self._state, demand.ask)):
-            name = next(name for name, named in self._state.blocks.items() if block in named.values())
-            self._moves.run(
-                demand._replace(ask=demand.ask._replace(guarantee=name)),
-                block.gpu_type,
-                (block.carve(demand.ask),),
-            )
-            return True
-        return original(self, demand)
-
-    patch.setattr(decide._Decision, "_start_in_block", start)
-
-
-def rerun_what_finished(patch):
-    original = runs.judge
-    patch.setattr(runs, "judge", lambda report, cause: (Outcome.LOST, original(report, cause)[1]))
-
-
-def never_reclaim(patch):
-    original = standing.ground_for
-    patch.setattr(
-        eviction, "ground_for", lambda *pair: None if original(*pair) is Ground.QUOTA else original(*pair)
-    )
-
-
-def drop_claims_at_once(patch):
-    def redeem(self, claim):
-        self._state.enqueue(self._state.remove(claim.demand.id, self._now_ms))
-        self._plan.steps.append(Unclaim(claim.demand.id))
-
-    patch.setattr(decide._Decision, "_redeem", redeem)
-
-
-def start_before_the_victim_has_gone(patch):
-    patch.setattr(leaving, "_is_vacant", lambda *_: True)
-    patch.setattr(
-        space.Vacancy, "take", lambda self, placement, mask: setattr(self, "mask", self.mask & ~mask)
-    )
-
-
-def end_runs_when_they_are_noticed(patch):
-    original = loop.Pool.record_end
-    patch.setattr(
-        loop.Pool, "record_end", lambda self, name, kind, at_ms: original(self, name, kind, self.now_ms)
-    )
-
-
-LAST_CAUGHT_BY = {never_reclaim: 15, start_before_the_victim_has_gone: 21}
-"""The seed to try first. It only saves time, and goes stale when the scenario changes."""
+    seen = play_all(SEEDS)
+    expected = (*MOMENTS, *MISHAPS, *(f"crash {point}" for point in CRASH_POINTS))
+    assert [one for one in expected if not seen[one]] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("plant", "complaint"),
-    [
-        (lend_idle_blocks, "is on a GPU of"),
-        (rerun_what_finished, "had finished, and ran again"),
-        (never_reclaim, "is owed its quota"),
-        (drop_claims_at_once, "lost the GPUs that were freed for it"),
-        (start_before_the_victim_has_gone, "was put on the GPUs of"),
-        (end_runs_when_they_are_noticed, "the ledger differs"),
-    ],
-)
-def test_a_planted_bug_is_caught(monkeypatch, plant, complaint):
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_planted_bug_is_caught(monkeypatch, name):
+    plant, kind, complaint = PLANTS[name]
     plant(monkeypatch)
-    for seed in sorted(SEEDS, key=lambda seed: seed != LAST_CAUGHT_BY.get(plant)):
+    seeds = (seed for seed in SEEDS if kind_of(seed) == kind)
+    for seed in sorted(seeds, key=lambda seed: seed != LAST_CAUGHT_BY.get(name)):
         try:
-            Scenario(seed).play()
+            play(seed)
         except (AssertionError, RuntimeError) as failure:
             if complaint in str(failure):
+                print(f"{name} was caught by seed {seed}")
                 return
-    pytest.fail(f"no seed complained that it {complaint}")
+    pytest.fail(f"no seed complained that {complaint!r}")
