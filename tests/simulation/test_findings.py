@@ -91,6 +91,9 @@ def test_a_clock_that_differs_from_the_clusters_makes_no_breach(skew_ms):
     assert said(world, "evicted")
     assert world.where("chat")
     assert [breach for check in world.verify().checks for breach in check.breaches] == []
+    (victims,) = (one for one in world.engine.batch.allocations.values() if one.name == "victim")
+    (row,) = (one for one in world.usage(["workload"]).rows if one.workload == "victim")
+    assert row.used_gpu_hours == pytest.approx(4 * (victims.end_ms - victims.start_ms) / HOUR_MS)
 
 
 def test_a_clusters_jobs_are_charged_after_the_clock_was_far_ahead():

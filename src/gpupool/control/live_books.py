@@ -19,8 +19,8 @@ from gpupool.version import VERSION
 _BEHIND_AFTER_MS = 5000
 _SETTLES_MS = 2 * MINUTE_MS
 """Facts are seldom later than this, so an older page seldom has to be made again."""
-_PAGE_LAYOUT = 2
-"""Raised when lines gain a field, so that older pages are made anew."""
+_PAGE_LAYOUT = 3
+"""Raised when lines gain a field or are reckoned otherwise, so that older pages are made anew."""
 
 
 class LiveBooks:

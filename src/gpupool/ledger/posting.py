@@ -16,6 +16,7 @@ from gpupool.ledger.periods import Period
 from gpupool.ledger.replicas import EndpointLife, with_replicas_marked
 from gpupool.ledger.sheet import Amounts, Sheet, total_of
 from gpupool.ledger.standing import Quotas, standings
+from gpupool.ledger.steps import within_holders
 
 _NOBODYS = Line(Bucket.FREE, UNCOMMITTED, None)
 """It carries the energy of GPUs that no run held, and no hours."""
@@ -42,7 +43,7 @@ def post(
     period: Period,
 ) -> Sheet:
     if frame.accounted:
-        spans = list(with_doubt(spans, *frame.accounted))
+        spans = list(within_holders(list(with_doubt(spans, *frame.accounted))))
     spans = with_replicas_marked(spans, frame.endpoints)
     sheet = {line: Amounts(ms) for line, ms in tally(spans, contracts, *period, frame.begins_ms).items()}
     used: defaultdict[_Owner, list[Line]] = defaultdict(list)

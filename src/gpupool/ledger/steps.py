@@ -7,10 +7,11 @@ from gpupool.domain.units import MINUTE_MS
 from gpupool.ledger.facts import BlockFact, RunFact, Span, subject_of
 
 _CLOCK_SLACK_MS = 5 * MINUTE_MS
+_FOREVER_MS = 2**62
 _HOLDERS = subject_of(BlockFact, "sacct/")
 
 
-def within_holders(spans: Sequence[Span], now_ms: int) -> Iterator[Span]:
+def within_holders(spans: Sequence[Span], now_ms: int = _FOREVER_MS) -> Iterator[Span]:
     """No step outlasts its holder, so what sticks out by less than clocks may differ is cut off."""
     holders: defaultdict[tuple[str | None, str], list[Span]] = defaultdict(list)
     for span in spans:
