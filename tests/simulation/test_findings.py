@@ -9,6 +9,7 @@ from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
 from tests.repair.moments import running, said
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.fleet import ClusterFleet, LocalFleet
+from tests.simulation.seeds import play
 from tests.simulation.world import World, make_nodes
 from tests.support.keeping import Rig
 
@@ -145,3 +146,7 @@ def test_a_nodes_credential_whose_answer_was_lost_is_revoked(tmp_path):
     rig.pool.create_token = lose_the_first_answer
     rig.settle()
     assert sorted(rig.pool.live_tokens.values()) == ["gateway head", "w1"]
+
+
+def test_an_update_makes_no_way_with_a_replica_that_has_lost_its_gpus():
+    assert play(2084)["started"]

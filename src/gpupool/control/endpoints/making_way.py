@@ -68,8 +68,10 @@ def why_none_makes_way(pool: Pool, endpoint: Workload) -> str | None:
 def _leaver(pool: Pool, endpoint: Workload, replicas: list[Replica]) -> Replica | None:
     ask, holdings = ask_of(endpoint), pool.state.holdings
     old = sorted(of_other_versions(endpoint, replicas), key=worth_keeping)
+    # One that a cluster has already taken its GPUs from has no room to give.
+    seated = (one for one in old if holdings[endpoint.demand_id(one.slot)].placements)
     return next(
-        (one for one in old if would_fit(pool.state, holdings[endpoint.demand_id(one.slot)], ask)), None
+        (one for one in seated if would_fit(pool.state, holdings[endpoint.demand_id(one.slot)], ask)), None
     )
 
 
