@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts quick check simulate bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes
 
 setup: .venv/.product
 
@@ -42,6 +42,10 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+SEEDS ?= 0 9999
+simulate: .venv/.dev
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed

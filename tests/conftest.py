@@ -33,7 +33,6 @@ _MEASURED_SECONDS = {
     "telemetry/test_on_one_machine.py": 50,
     "e2e/test_gateways.py": 40,
     "agent/test_local_monitor.py": 35,
-    "simulation/test_cluster_simulation.py": 25,
     "api/test_bad_requests.py": 20,
     "api/test_access.py": 20,
     "ledger/test_sums.py": 9,
