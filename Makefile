@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts postgresql soak quick check check-release fuzz bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes bench-scale
+.PHONY: setup demo demo-slurm test slurm kubernetes sshd browser hosts postgresql soak quick check check-release fuzz simulate bench bench-plan bench-serving bench-usage bench-slurm bench-repair bench-cluster bench-console bench-kubernetes bench-scale
 
 setup: .venv/.product
 
@@ -59,6 +59,10 @@ fuzz: .venv/.fuzz
 	nice -n 15 $(BIN)/python -m tests.fuzz.api local --max-examples 200
 	nice -n 15 $(BIN)/python -m tests.fuzz.api slurm --max-examples 200
 	$(BIN)/python -m tests.fuzz.parsers --seconds 60
+
+SEEDS ?= 0 9999
+simulate: .venv/.dev
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
