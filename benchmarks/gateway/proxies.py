@@ -18,7 +18,7 @@ from benchmarks.gateway.namespace import Isolation
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.routes import EndpointRoute, KeyRoute, Routes
 from gpupool.domain.traffic import Pulse, TallyBatch
-from gpupool.gateway.link import GatewayLink
+from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.process import ensure_gateway, stop_gateway
 from gpupool.runner.lifeline_protocol import READY
 from tests.gateway.stand_ins import Lifeline, route_to

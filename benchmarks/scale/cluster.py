@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from benchmarks.no_gateway import NoGateway
 from benchmarks.scale.engine import StandInEngine
 from benchmarks.scale.looped_pool import LoopedPool
-from gpupool.control import tickets
+from gpupool.control.clusters import tickets
 from gpupool.control.loop import ControlLoop
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport, TaskReport, Wait

@@ -14,7 +14,7 @@ from benchmarks.policy.busy_pool import make_nodes
 from benchmarks.scale.engine import StandInEngine
 from benchmarks.scale.looped_pool import wall_clock_ms
 from benchmarks.scale.site import OWNER
-from gpupool.control import credentials
+from gpupool.control.access import credentials
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact

@@ -10,7 +10,8 @@ from benchmarks.policy.busy_pool import TEAMS, ask_for, waiting_ask
 from benchmarks.policy.events import GANG_GPUS
 from benchmarks.scale import site
 from benchmarks.scale.looped_pool import LoopedPool
-from gpupool.control import scheduling, workloads
+from gpupool.control import scheduling
+from gpupool.control.work import workloads
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import SECOND_MS
 from gpupool.policy.decide import decide

@@ -9,9 +9,9 @@ from benchmarks.no_gateway import NoGateway
 from benchmarks.policy.busy_pool import make_nodes
 from benchmarks.scale.engine import StandInEngine
 from benchmarks.scale.site import OWNER, SHELL_ENV
-from gpupool.control import admission, workloads
 from gpupool.control.loop import ControlLoop
 from gpupool.control.pool import Pool
+from gpupool.control.work import admission, workloads
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.parsing import parse_spec
 from gpupool.domain.specs.pool import PoolSpec

@@ -9,8 +9,9 @@ from benchmarks.policy.busy_pool import make_nodes, quota_for, running_asks, wai
 from benchmarks.scale import site
 from benchmarks.scale.agents import heartbeat
 from benchmarks.scale.looped_pool import LoopedPool, wall_clock_ms
-from gpupool.control import credentials, policy_change
-from gpupool.control.live_books import LiveBooks
+from gpupool.control import policy_change
+from gpupool.control.access import credentials
+from gpupool.control.books.live_books import LiveBooks
 from gpupool.control.pool import Pool
 from gpupool.control.repair import intake
 from gpupool.domain.role import Role

@@ -12,7 +12,8 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from benchmarks.no_gateway import NoGateway
-from gpupool.control import policy_change, stewarding
+from gpupool.control import policy_change
+from gpupool.control.clusters import stewarding
 from gpupool.control.loop import ControlLoop
 from gpupool.control.pool import Pool
 from gpupool.domain.specs.pool import PoolSpec

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 import pytest
 
 from gpupool.control import policy_change
+from gpupool.control.access.secrets import set_secret
+from gpupool.control.access.vault import Vault
 from gpupool.control.alerts import courier, cursors, posting
 from gpupool.control.alerts.service import Alerts
 from gpupool.control.alerts.trial import send_test
 from gpupool.control.pool import Pool
-from gpupool.control.secrets import set_secret
-from gpupool.control.vault import Vault
 from gpupool.domain.errors import Conflict, NotFound
 from gpupool.domain.secret import CONTROL_PLANE
 from gpupool.domain.specs.parsing import parse_spec

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 from fastapi.testclient import TestClient
 
 from gpupool.api.app import create_app
-from gpupool.control import credentials
+from gpupool.control.access import credentials
 from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import Whereabouts
 from gpupool.control.remote.service import Remote
+from gpupool.control.views.pool_views import Whereabouts
 from gpupool.domain.role import Role
 from gpupool.domain.traffic import ReplicaHealth
 from gpupool.engines.local.inventory import virtual_nodes

@@ -92,7 +92,7 @@ def test_leaving_a_team_takes_effect_at_once(api):
 
 
 def test_a_project_has_only_so_many_keys(api, monkeypatch):
-    monkeypatch.setattr("gpupool.control.keys.MAX_KEYS_OF_A_PROJECT", 1)
+    monkeypatch.setattr("gpupool.control.access.keys.MAX_KEYS_OF_A_PROJECT", 1)
     key = api.call("member", "POST /keys", json={"project": "chat"}).json()
     assert "limit of 1 keys" in refusal(api.call("member", "POST /keys", json={"project": "chat"})).message
     assert api.call("outsider", "POST /keys", json={"project": "llm"}).is_success

@@ -12,8 +12,8 @@ from gpupool.console.live import streams
 from gpupool.console.live.patches import patch_between
 from gpupool.console.live.reckoner import Reckoner
 from gpupool.console.pictures.colours import COLOURS, ProjectColours
-from gpupool.control.log_tail import LogFollower
 from gpupool.control.loop_thread import LoopThread
+from gpupool.control.views.log_tail import LogFollower
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.role import Caller, Role
 from gpupool.engines.protocol import LogPiece

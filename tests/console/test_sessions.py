@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpupool.control import sessions
+from gpupool.control.access import sessions
 from gpupool.control.pool import Pool
 from gpupool.domain.role import Role
 from gpupool.domain.units import HOUR_MS

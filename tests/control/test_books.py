@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpupool.control import accounting, closing
-from gpupool.control.live_books import LiveBooks
+from gpupool.control.books import accounting, closing
+from gpupool.control.books.live_books import LiveBooks
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS

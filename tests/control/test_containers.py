@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpupool.control.containers import check_container, container_of
+from gpupool.control.work.containers import check_container, container_of
 from gpupool.domain.container import Allowance, Container, Mount
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.parsing import parse_spec

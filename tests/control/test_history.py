@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from gpupool.control.history import entries_for, subjects_of, unended_jobs
+from gpupool.control.books.history import entries_for, subjects_of, unended_jobs
 from gpupool.domain.history import Allocation, History, Outage
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec

@@ -208,7 +208,7 @@ def test_a_new_guarantee_evicts_and_a_shrinking_one_keeps_its_busy_block():
 
 
 def test_logs_are_paged_across_runs_without_cutting_a_character(monkeypatch):
-    monkeypatch.setattr("gpupool.control.logs.PAGE_BYTES", 7)
+    monkeypatch.setattr("gpupool.control.views.logs.PAGE_BYTES", 7)
     world = World(make_nodes(1, 1))
     job = world.job("train", work_s=1, exit_code=1, retries=1)
     world.advance(MINUTE_MS)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpupool.control.log_ends import EMPTY, last_bytes
-from gpupool.control.progress import ProgressWatch
+from gpupool.control.views.log_ends import EMPTY, last_bytes
+from gpupool.control.work.progress import ProgressWatch
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.specs.parsing import parse_spec
 from gpupool.domain.specs.work import JobSpec

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpupool.control import secrets
-from gpupool.control.vault import Vault
+from gpupool.control.access import secrets
+from gpupool.control.access.vault import Vault
 from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.units import MINUTE_MS
 from tests.simulation.world import ADMIN, World, make_nodes

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from gpupool.control.containers import check_container
+from gpupool.control.work.containers import check_container
 from gpupool.readers.spec_file import read_specs
 from tests.e2e.work import EXAMPLES
 from tests.support.llama import chat_model, llama_server

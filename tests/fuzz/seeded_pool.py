@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from gpupool.api.app import create_app
-from gpupool.control import credentials, keys, secrets
-from gpupool.control.pool_views import Whereabouts
+from gpupool.control.access import credentials, keys, secrets
 from gpupool.control.remote.service import Remote
+from gpupool.control.views.pool_views import Whereabouts
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Role
 from gpupool.domain.secret import CONTROL_PLANE

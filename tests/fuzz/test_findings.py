@@ -11,8 +11,8 @@ import pytest
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.fields import MAX_ENTRIES
 from gpupool.domain.specs.parsing import parse_spec
-from gpupool.gateway import messages
 from gpupool.gateway.clients.request_reader import RequestReader
+from gpupool.gateway.links import messages
 from gpupool.readers.job_files import ReadOptions, read_job_files
 from gpupool.readers.spec_file import read_specs
 from tests.fuzz.target import all_targets, saved

@@ -5,8 +5,8 @@ import socket
 import threading
 from contextlib import suppress
 
-from gpupool.gateway import messages
 from gpupool.gateway.folder import GatewayFolder
+from gpupool.gateway.links import messages
 from tests.support.waiting import eventually
 
 _FIGURES = ("requests", "errors", "estimated", "input_tokens", "output_tokens")

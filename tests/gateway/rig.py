@@ -12,7 +12,7 @@ import psutil
 
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.routes import EndpointRoute, KeyRoute, Routes
-from gpupool.gateway.link import GatewayLink
+from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.process import ensure_gateway
 from gpupool.runner.lifeline_protocol import READY
 from tests.gateway.observer import Observer

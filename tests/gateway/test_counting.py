@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from gpupool.gateway import messages
+from gpupool.gateway.links import messages
 from gpupool.gateway.process import ensure_gateway, stop_gateway
 from tests.gateway.rig import CHAT, MODEL, QUESTION, raw_request, read_response
 from tests.gateway.stand_ins import (

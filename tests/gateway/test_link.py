@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from gpupool.domain.routes import Routes
-from gpupool.gateway.link import GatewayLink
+from gpupool.gateway.links.link import GatewayLink
+from gpupool.gateway.links.messages import Pulses
 from gpupool.gateway.load_meter import WINDOW_S
-from gpupool.gateway.messages import Pulses
 from gpupool.gateway.process import ensure_gateway, stop_gateway
 from tests.gateway.rig import KEY, error_of, key_route, raw_request, read_response
 from tests.support.waiting import eventually

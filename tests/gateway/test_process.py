@@ -111,7 +111,8 @@ def test_inference_outlives_the_supervisor(own_rig):
 
 
 def test_the_control_planes_modules_do_not_load_the_server():
-    check = "import sys, gpupool.gateway.process, gpupool.gateway.link; sys.exit('httptools' in sys.modules)"
+    check = "import sys, gpupool.gateway.process, gpupool.gateway.links.link\n"
+    check += "sys.exit('httptools' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from gpupool.domain.traffic import Tally
-from gpupool.gateway import messages
 from gpupool.gateway.counting import outbox
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.counting.spool import MAX_BATCH_TALLIES, Spool, SpoolError
+from gpupool.gateway.links import messages
 from tests.gateway.observer import totals
 
 MINUTE_MS = 60_000

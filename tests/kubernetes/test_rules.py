@@ -3,7 +3,7 @@
 import pytest
 from lightkube.models import core_v1
 
-from gpupool.control.on_kubernetes import check_namespace, runs_as, with_image
+from gpupool.control.clusters.on_kubernetes import check_namespace, runs_as, with_image
 from gpupool.domain.container import Allowance, Container, Mount
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import NodeState, Placement

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpupool.control import logs
+from gpupool.control.views import logs
 from gpupool.mcp.answers import MOST_CHARACTERS, compact
 from gpupool.mcp.log_excerpts import MOST_SOURCES, Wanted, first_lines, last_lines
 from gpupool.mcp.log_reader import LogReader, Place

@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from gpupool.control import secrets
-from gpupool.control.providing import provider_of
+from gpupool.control.access import secrets
+from gpupool.control.repair.providing import provider_of
 from gpupool.domain.errors import Conflict, InvalidInput
 from gpupool.domain.secret import CONTROL_PLANE
 from gpupool.domain.specs.parsing import parse_spec
@@ -124,7 +124,6 @@ def test_a_virtual_machine_boots_with_an_empty_log_and_a_new_id(tmp_path):
 
 @pytest.mark.slow
 def test_neither_library_is_loaded_until_it_is_used():
-    check = (
-        "import sys, gpupool.control.providing; print({'asyncssh', 'sushy', 'requests'} & set(sys.modules))"
-    )
+    check = "import sys, gpupool.control.repair.providing\n"
+    check += "print({'asyncssh', 'sushy', 'requests'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 import pytest
 
-from gpupool.control import accounting
+from gpupool.control.books import accounting
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import HOUR_MS

@@ -11,10 +11,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 from gpupool.api.app import create_app
+from gpupool.control.access.vault import Vault
 from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.vault import Vault
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.units import MINUTE_MS
 from gpupool.engines.local.inventory import virtual_nodes

@@ -1,6 +1,6 @@
 import pytest
 
-from gpupool.reports.usage_files import write_usage
+from gpupool.reports.usage.files import write_usage
 
 
 @pytest.fixture

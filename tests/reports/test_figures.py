@@ -7,9 +7,9 @@ from decimal import Decimal
 import pytest
 
 from gpupool.reports import wording
-from gpupool.reports.breakdowns import breakdowns, idle_cost
-from gpupool.reports.headlines import headlines
-from gpupool.reports.timeline import steps, suitable_unit
+from gpupool.reports.usage.breakdowns import breakdowns, idle_cost
+from gpupool.reports.usage.headlines import headlines
+from gpupool.reports.usage.timeline import steps, suitable_unit
 from tests.reports import samples
 from tests.reports.samples import OSLO, commitment, hours, row
 

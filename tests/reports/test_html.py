@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpupool.reports.usage_html import MOST_ROWS
+from gpupool.reports.usage.page import MOST_ROWS
 from gpupool.reports.wording import visible
 from tests.reports import samples
 from tests.reports.pages import figures, parsed

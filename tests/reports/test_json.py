@@ -2,7 +2,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
-from gpupool.reports.usage_json import usage_document
+from gpupool.reports.usage.json_form import usage_document
 from tests.reports import samples
 
 
@@ -32,6 +32,6 @@ def test_untracked_gpus_are_null():
 
 
 def test_nothing_heavy_is_loaded_until_a_format_needs_it():
-    code = "import sys, gpupool.reports.usage_json, gpupool.reports.usage_files; print(*sys.modules)"
+    code = "import sys, gpupool.reports.usage.json_form, gpupool.reports.usage.files; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"rich", "jinja2", "plotly", "xlsxwriter", "polars", "pydantic"} & set(loaded.split())

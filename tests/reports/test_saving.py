@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
-from gpupool.reports.usage_files import SUFFIXES, write_usage
+from gpupool.reports.usage.files import SUFFIXES, write_usage
 from tests.reports import samples
 
 

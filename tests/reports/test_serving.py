@@ -8,11 +8,11 @@ import openpyxl
 import pytest
 
 from gpupool.domain.usage_views import EndpointRow, KeyRow
-from gpupool.reports.usage import usage_page
-from gpupool.reports.usage_csv import usage_csv
-from gpupool.reports.usage_html import MOST_ROWS, usage_html
-from gpupool.reports.usage_json import usage_document
-from gpupool.reports.usage_xlsx import usage_xlsx
+from gpupool.reports.usage.csv_table import usage_csv
+from gpupool.reports.usage.json_form import usage_document
+from gpupool.reports.usage.page import MOST_ROWS, usage_html
+from gpupool.reports.usage.terminal import usage_page
+from gpupool.reports.usage.workbook import usage_xlsx
 from gpupool.reports.wording import visible
 from tests.reports import samples
 from tests.reports.pages import Parser

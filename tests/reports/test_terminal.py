@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from gpupool.domain.usage_views import GROUPINGS
 from gpupool.reports.commitments import commitments_page
-from gpupool.reports.usage import usage_page
+from gpupool.reports.usage.terminal import usage_page
 from gpupool.reports.wording import visible
 from tests.reports import samples
 from tests.reports.screens import lines, shown

@@ -5,7 +5,8 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from gpupool.reports import sheets, usage_xlsx
+from gpupool.reports import sheets
+from gpupool.reports.usage import workbook as usage_xlsx
 from gpupool.reports.wording import visible
 from tests.reports import samples
 

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from gpupool.control import closing
-from gpupool.control.live_books import LiveBooks
+from gpupool.control.books import closing
+from gpupool.control.books.live_books import LiveBooks
 from gpupool.domain.instants import parse_instant_ms, parse_month_ms
 from gpupool.domain.units import HOUR_MS
 from tests.simulation.batch import whole_second

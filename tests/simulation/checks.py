@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gpupool.control.pool_views import node_infos
+from gpupool.control.views.pool_views import node_infos
 from gpupool.domain.node import NodeState
 from gpupool.domain.priority import Priority
 from gpupool.domain.run import StopCause

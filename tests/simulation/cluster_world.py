@@ -1,7 +1,7 @@
 """The real control plane, store and bookkeeper, over a simulated cluster."""
 
 from gpupool.control import policy_change
-from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control.clusters.bookkeeper import Bookkeeper
 from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.domain.errors import Unavailable

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gpupool.control.pool_views import node_infos
 from gpupool.control.repair.service import Repairs
+from gpupool.control.views.pool_views import node_infos
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.engines.protocol import LogPiece
 from gpupool.health.acceptance import result_line

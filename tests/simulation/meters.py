@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from gpupool.control.progress import ProgressWatch
+from gpupool.control.work.progress import ProgressWatch
 from gpupool.domain.readings import GpuProcess, GpuReading, NodeReading
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
 from gpupool.policy.idleness import IDLE_POLICY

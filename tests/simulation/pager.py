@@ -2,7 +2,7 @@
 
 import json
 
-from gpupool.control import secrets
+from gpupool.control.access import secrets
 from gpupool.control.alerts.courier import LONGEST_BACKOFF_S, Courier
 from gpupool.control.alerts.cursors import ALERT_KINDS
 from gpupool.control.alerts.reminders import SHORT_FOR_MS

@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpupool.cluster.keeper import admitting, retiring, upgrading, watching
-from gpupool.control import bookkeeper, closing, loop, nodes, progress, routing, runs, whereabouts
+from gpupool.control import loop, nodes, routing
 from gpupool.control.alerts import courier, cursors
+from gpupool.control.books import closing
+from gpupool.control.clusters import bookkeeper, whereabouts
 from gpupool.control.endpoints import slots, spare_replicas
 from gpupool.control.flows import arrays, dependencies
 from gpupool.control.repair import evacuation, spares, steps
 from gpupool.control.telemetry import board, intake, strangers
+from gpupool.control.work import progress, runs
 from gpupool.domain.run import Outcome
 from gpupool.ledger import charges, node_clock
 from gpupool.policy import autoscaler, decide, eviction, leaving, space, standing

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gpupool.control import claims, foreign
+from gpupool.control.clusters import claims, foreign
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
 from gpupool.policy import decide, eviction

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpupool.control.pool_views import Whereabouts, pool_status
+from gpupool.control.views.pool_views import Whereabouts, pool_status
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS

@@ -2,11 +2,11 @@
 
 import random
 
-from gpupool.control import accounting
+from gpupool.control.access.vault import Vault
+from gpupool.control.books import accounting
 from gpupool.control.loop import ControlLoop
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.vault import Vault
 from gpupool.domain.node import Node
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.routes import Routes

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from gpupool.control import accounting
+from gpupool.control.books import accounting
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
 from gpupool.ledger.question import Question

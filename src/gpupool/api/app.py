@@ -24,7 +24,7 @@ from gpupool.api import (
 from gpupool.api.access import LIVENESS_PATH, Anyone, Gate
 from gpupool.api.refusals import ErrorBody, answer_error
 from gpupool.api.services import Process
-from gpupool.control.credentials import authenticate
+from gpupool.control.access.credentials import authenticate
 from gpupool.control.plane import ControlPlane
 from gpupool.domain.errors import PoolError
 from gpupool.version import VERSION

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Admin, Anyone, Member, bearer_token
 from gpupool.api.services import Plane, ThisProcess
-from gpupool.control import credentials, sessions
-from gpupool.control import keys as inference_keys
-from gpupool.control.pool_views import absent_gateways
+from gpupool.control.access import credentials, sessions
+from gpupool.control.access import keys as inference_keys
+from gpupool.control.views.pool_views import absent_gateways
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Role
 from gpupool.domain.specs.fields import Label, Name, UserName

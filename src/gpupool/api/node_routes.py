@@ -10,9 +10,9 @@ from gpupool.api.access import Admin, Anyone
 from gpupool.api.services import Plane
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import node_infos
 from gpupool.control.repair import commands
 from gpupool.control.repair.views import node_detail
+from gpupool.control.views.pool_views import node_infos
 from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Action, Urgency
 from gpupool.domain.node_views import NodeDetail

@@ -5,8 +5,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Member
 from gpupool.api.services import Plane
-from gpupool.control import admission, secrets
-from gpupool.control.rights import may_act_on
+from gpupool.control.access import secrets
+from gpupool.control.access.rights import may_act_on
+from gpupool.control.work import admission
 from gpupool.domain.errors import Forbidden, InvalidInput
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.secret import CONTROL_PLANE

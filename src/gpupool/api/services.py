@@ -5,8 +5,8 @@ from typing import Annotated, Protocol
 from fastapi import Depends, Request
 
 from gpupool.control.plane import ControlPlane
-from gpupool.control.pool_views import Whereabouts
 from gpupool.control.remote.service import Remote
+from gpupool.control.views.pool_views import Whereabouts
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Caller
 

@@ -14,7 +14,7 @@ from gpupool.api.access import Member
 from gpupool.api.bodies import TooLarge
 from gpupool.api.services import Plane, ThisProcess
 from gpupool.client.folder_marks import Mark, is_same_folder
-from gpupool.control.rights import require_trusted_with_owner
+from gpupool.control.access.rights import require_trusted_with_owner
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.upload import ID_PATTERN, MAX_ARCHIVE_BYTES
 

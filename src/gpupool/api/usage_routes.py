@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Admin, Anyone
 from gpupool.api.services import Plane
-from gpupool.control import accounting, closing
+from gpupool.control.books import accounting, closing
 from gpupool.domain.usage_views import Repricing, UsageReport
 from gpupool.domain.views import Verification
 from gpupool.ledger.question import Question, keys_in

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, WebSocket, WebSocketDisconnect
 
 from gpupool.api.access import Rule, bearer_token
 from gpupool.client.streams import Complaints
-from gpupool.control.credentials import authenticate
+from gpupool.control.access.credentials import authenticate
 from gpupool.control.remote.service import Remote
 from gpupool.control.remote.tasks import Destination
 from gpupool.domain import frames

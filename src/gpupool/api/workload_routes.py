@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, WrapValidator
 
 from gpupool.api.access import Anyone, Member
 from gpupool.api.services import Plane
-from gpupool.control.logs import LogChoice
+from gpupool.control.views.logs import LogChoice
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.fields import MAX_ENTRIES, Label, Text, Variable
 from gpupool.domain.specs.parsing import Spec, parse_spec

@@ -60,22 +60,22 @@ def usage(by: str | None, overhead: str, output: Path | None, as_json: bool, **s
 
     is_rich = False
     if output is not None:
-        from gpupool.reports.usage_files import SUFFIXES
+        from gpupool.reports.usage.files import SUFFIXES
 
         is_rich = checked_suffix(output, SUFFIXES, source["files"]) != ".csv"
     reporter = Source(**source).reporter(by, overhead, regroups=is_rich)
     report = reporter.report(daily=is_rich)
     if output is not None:
-        from gpupool.reports.usage_files import write_usage
+        from gpupool.reports.usage.files import write_usage
 
         write_usage(output, report, reporter.regroup)
         tell(f"wrote {output}")
     if as_json:
-        from gpupool.reports.usage_json import usage_document
+        from gpupool.reports.usage.json_form import usage_document
 
         print_json(usage_document(report))
     elif output is None:
-        from gpupool.reports.usage import usage_page
+        from gpupool.reports.usage.terminal import usage_page
 
         print_page(usage_page(report))
     warn(report.warnings)
@@ -142,7 +142,7 @@ def reprice(months: tuple[str, ...], everything: bool, dry_run: bool, as_json: b
 @json_option
 def verify(as_json: bool) -> None:
     """Check that guarantees were kept and the hours add up."""
-    from gpupool.reports.usage import verification_page
+    from gpupool.reports.usage.terminal import verification_page
 
     verification = connect().verify()
     print_json(verification) if as_json else print_page(verification_page(verification))

@@ -15,7 +15,7 @@ from gpupool.console.error_pages import error_page
 from gpupool.console.front import READING_METHODS
 from gpupool.console.live.streams import asks_for_stream, turn_stream_away
 from gpupool.console.plans.shelf import MAX_UPLOAD_BYTES
-from gpupool.control import credentials, sessions
+from gpupool.control.access import credentials, sessions
 from gpupool.control.pool import Pool
 from gpupool.domain.errors import Forbidden, InvalidInput, PoolError, Unauthenticated
 from gpupool.domain.role import Caller

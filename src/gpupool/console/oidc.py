@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from gpupool.control.access.secrets import own_secrets
 from gpupool.control.pool import Pool
-from gpupool.control.secrets import own_secrets
 from gpupool.domain.errors import Forbidden, NotFound, Unauthenticated, Unavailable
 from gpupool.domain.names import check_user_name
 from gpupool.domain.specs.access import EVERYONE, Oidc, is_private_or_tls

@@ -10,7 +10,7 @@ from fastapi import Depends, Query
 from gpupool.console.forms import Form
 from gpupool.console.paging import Filter
 from gpupool.console.visit import Values, Visit
-from gpupool.control import accounting
+from gpupool.control.books import accounting
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_instant_ms, parse_month_ms, to_datetime
 from gpupool.domain.usage_views import UsageReport

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httptools
 
-from gpupool.control.keys import renew_console_key
+from gpupool.control.access.keys import renew_console_key
 from gpupool.control.plane import ControlPlane
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.errors import InvalidInput, Unavailable

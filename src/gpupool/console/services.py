@@ -16,9 +16,9 @@ from gpupool.console.pictures.colours import ProjectColours
 from gpupool.console.plans.runner import PlanRunner
 from gpupool.console.plans.shelf import Shelf
 from gpupool.console.relay import Relay
-from gpupool.control import accounting
+from gpupool.control.books import accounting
 from gpupool.control.plane import ControlPlane
-from gpupool.control.pool_views import pool_status
+from gpupool.control.views.pool_views import pool_status
 from gpupool.domain.views import PoolStatus
 from gpupool.gateway.process import RunningGateway
 

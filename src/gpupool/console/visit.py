@@ -13,10 +13,10 @@ from gpupool.console.forms import Form
 from gpupool.console.live.streams import Subject, asks_for_stream
 from gpupool.console.rendering import link, render
 from gpupool.console.services import Console
-from gpupool.control.log_tail import LogFollower
+from gpupool.control.access.rights import may_act_on
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.rights import may_act_on
+from gpupool.control.views.log_tail import LogFollower
 from gpupool.domain.errors import PoolError, Unauthenticated
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role

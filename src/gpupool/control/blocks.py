@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpupool.control import runs, whereabouts
+from gpupool.control.clusters import whereabouts
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs
 from gpupool.domain.node import NodeState
 from gpupool.domain.report import RunReport
 from gpupool.domain.reservation import Reservation

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from gpupool.control.history import subjects_of, unended_jobs
+from gpupool.control.books.history import subjects_of, unended_jobs
 from gpupool.domain.history import Allocation, History
 from gpupool.domain.units import MINUTE_MS
 from gpupool.ledger.facts import Entry, RunFact, Span

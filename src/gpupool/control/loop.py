@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from gpupool.control import blocks, claims, foreign, launches, nodes, pods, runs, scheduling, tickets, waiting
+from gpupool.control import blocks, nodes, scheduling
+from gpupool.control.clusters import claims, foreign, pods, tickets
 from gpupool.control.endpoints.keeper import ReplicaKeeper
 from gpupool.control.flows import arrays, dependencies
 from gpupool.control.pool import Pool
 from gpupool.control.repair import appearance, sittings
 from gpupool.control.repair.service import Repairs
 from gpupool.control.routing import Gateway, publish_routes
+from gpupool.control.work import launches, runs, waiting
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from gpupool.control import blocks, foreign, runs
+from gpupool.control import blocks
+from gpupool.control.clusters import foreign
 from gpupool.control.pool import Pool
 from gpupool.control.repair import appearance
+from gpupool.control.work import runs
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of

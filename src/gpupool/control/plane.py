@@ -5,20 +5,23 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from gpupool.control import admission, logs, policy_change, restarts, stewarding, workloads
-from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control import policy_change
+from gpupool.control.access.rights import may_act_on, require_project
 from gpupool.control.bursts import Bursts
+from gpupool.control.clusters import stewarding
+from gpupool.control.clusters.bookkeeper import Bookkeeper
 from gpupool.control.endpoints import last_lines
 from gpupool.control.flows import array_logs
-from gpupool.control.forecast import Forecast
-from gpupool.control.foreign_views import foreign_detail, foreign_info
 from gpupool.control.group_commit import GroupCommit
 from gpupool.control.pool import Pool
-from gpupool.control.rights import may_act_on, require_project
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.telemetry.service import Telemetry
 from gpupool.control.traffic.service import Traffic
-from gpupool.control.workload_views import workload_detail, workload_info
+from gpupool.control.views import logs
+from gpupool.control.views.forecast import Forecast
+from gpupool.control.views.foreign_views import foreign_detail, foreign_info
+from gpupool.control.views.workload_views import workload_detail, workload_info
+from gpupool.control.work import admission, restarts, workloads
 from gpupool.domain.errors import Conflict, Forbidden, PoolError
 from gpupool.domain.finding import Finding
 from gpupool.domain.instants import to_datetime

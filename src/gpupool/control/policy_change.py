@@ -3,10 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gpupool.control import admission, blocks, closing, containers, foreign, on_kubernetes, secrets, waiting
+from gpupool.control import blocks
+from gpupool.control.access import secrets
 from gpupool.control.alerts.cursors import skip_history
+from gpupool.control.books import closing
+from gpupool.control.clusters import foreign, on_kubernetes
 from gpupool.control.pool import Pool
-from gpupool.control.priorities import capped_priority
+from gpupool.control.work import admission, containers, waiting
+from gpupool.control.work.priorities import capped_priority
 from gpupool.domain.errors import Conflict, FieldPath, InvalidInput, did_you_mean
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.specs.pool import PoolSpec

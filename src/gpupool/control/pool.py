@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
+from gpupool.control.access.vault import Vault
+from gpupool.control.clusters.foreigner import Foreigner
 from gpupool.control.demands import demand_of, rebuild_state
-from gpupool.control.foreigner import Foreigner
-from gpupool.control.vault import Vault
-from gpupool.control.watch import Watch
+from gpupool.control.repair.watch import Watch
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import PoolError
 from gpupool.domain.event import POOL_ACTOR, Event

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from gpupool.control import blocks, claims, runs
+from gpupool.control import blocks
+from gpupool.control.clusters import claims
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs
 from gpupool.domain.foreign_job import Resistance
 from gpupool.domain.run import Run, StopCause
 from gpupool.domain.units import SECOND_MS, format_duration

@@ -22,7 +22,7 @@ from gpupool.demo.stage import Stage
 from gpupool.demo.traffic import MAX_CALLERS, Traffic
 from gpupool.domain.errors import PoolError
 from gpupool.home import Home
-from gpupool.reports.usage import usage_page, verification_page
+from gpupool.reports.usage.terminal import usage_page, verification_page
 
 _QUIET_CALLERS = 2
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import uvloop
 
-from gpupool.gateway import limits, messages
+from gpupool.gateway import limits
 from gpupool.gateway.admission import Admission
 from gpupool.gateway.clients.certificate import Certificate
 from gpupool.gateway.clients.connections import Connections
@@ -23,8 +23,9 @@ from gpupool.gateway.counting.recorder import Recorder
 from gpupool.gateway.counting.spool import Spool
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.handler import Handler
-from gpupool.gateway.link_server import LinkServer
-from gpupool.gateway.peers import Peers
+from gpupool.gateway.links import messages
+from gpupool.gateway.links.link_server import LinkServer
+from gpupool.gateway.links.peers import Peers
 from gpupool.gateway.routing_table import RoutingTable
 from gpupool.gateway.supervisor import DRAIN_SIGNAL
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from gpupool.domain.errors import Conflict, Unauthenticated
 from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.gateway.folder import GatewayFolder
+from gpupool.gateway.links.remote_bridge import Bridge
 from gpupool.gateway.process import ensure_gateway, stop_gateway
-from gpupool.gateway.remote_bridge import Bridge
 from gpupool.server.gateway_keeper import tls_files
 
 _log = logging.getLogger(__name__)

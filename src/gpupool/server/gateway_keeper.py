@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpupool.domain.errors import InvalidInput, PoolError
-from gpupool.gateway.link import GatewayLink
+from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.process import TlsFiles, ensure_gateway, running_gateway, stop_gateway
 
 _RETRY_S = 1.0

@@ -3,11 +3,11 @@
 import threading
 from functools import partial
 
-from gpupool.control import credentials
+from gpupool.control.access import credentials
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import Unavailable
-from gpupool.gateway.link import GatewayLink
+from gpupool.gateway.links.link import GatewayLink
 from gpupool.home import Home, write_private
 from gpupool.server.footing import listen
 from gpupool.server.settings import Settings
@@ -44,7 +44,7 @@ class LinkPort:
             return self._contact
 
     def _open(self) -> AgentContact:
-        from gpupool.gateway.remote_door import Door
+        from gpupool.gateway.links.remote_door import Door
         from gpupool.server.agent_certificate import ensure_certificate
 
         certificate, port_file = self._folder / "certificate.pem", self._folder / "port"

@@ -18,9 +18,9 @@ from gpupool.api.connection import BoundedConnection
 from gpupool.console.app import create_console
 from gpupool.console.front import Front, own_names
 from gpupool.console.services import Console
-from gpupool.control import credentials, secrets
-from gpupool.control.pool_views import Whereabouts, pool_status
+from gpupool.control.access import credentials, secrets
 from gpupool.control.remote.service import Remote
+from gpupool.control.views.pool_views import Whereabouts, pool_status
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated, Unavailable
 from gpupool.domain.frames import MAX_FRAME_BYTES

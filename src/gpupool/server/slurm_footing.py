@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gpupool.control import credentials, groundwork, policy_change
+from gpupool.control import policy_change
+from gpupool.control.access import credentials
+from gpupool.control.clusters import groundwork
 from gpupool.control.pool import Pool
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable

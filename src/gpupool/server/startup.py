@@ -10,18 +10,20 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gpupool.control import accounting, policy_change, stewarding
+from gpupool.control import policy_change
+from gpupool.control.access.vault import Vault
 from gpupool.control.alerts.service import Alerts
-from gpupool.control.bookkeeper import Bookkeeper
+from gpupool.control.books import accounting
+from gpupool.control.clusters import stewarding
+from gpupool.control.clusters.bookkeeper import Bookkeeper
 from gpupool.control.endpoints.load_watch import LoadWatch
 from gpupool.control.loop import ControlLoop
 from gpupool.control.loop_thread import LoopThread
 from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
-from gpupool.control.progress import progress_keeper
-from gpupool.control.providing import provider_of
+from gpupool.control.repair.providing import provider_of
 from gpupool.control.repair.service import Repairs
-from gpupool.control.vault import Vault
+from gpupool.control.work.progress import progress_keeper
 from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Caller, Role

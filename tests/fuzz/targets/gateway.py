@@ -4,11 +4,11 @@ import msgspec
 
 from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaAddress, ReplicaRoute, Routes
 from gpupool.domain.traffic import Tally, TallyBatch
-from gpupool.gateway import messages
 from gpupool.gateway.clients.openai_request import JsonRequest, api_of, model_of_form
 from gpupool.gateway.clients.request_reader import RequestReader
 from gpupool.gateway.counting.events import StreamCounter
 from gpupool.gateway.counting.usage import AnswerCounter
+from gpupool.gateway.links import messages
 from gpupool.gateway.refusals import Refusal
 from gpupool.gateway.replicas.response_reader import ResponseReader
 from tests.fuzz.target import target

@@ -176,7 +176,7 @@ def fault_table(data):
 
 def _export():
     # Instrumenting the control plane would slow the start of every other target here.
-    from gpupool.control import accounting
+    from gpupool.control.books import accounting
     from tests.fuzz.seeded_pool import SeededPool
     from tests.release.stored_pool import STORED
 

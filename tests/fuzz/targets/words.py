@@ -3,7 +3,7 @@
 from zoneinfo import ZoneInfo
 
 from gpupool.cli import plan_values
-from gpupool.control.logs import Cursor
+from gpupool.control.views.logs import Cursor
 from gpupool.domain import instants, names, units
 from gpupool.domain.agent_credential import AgentCredential
 from gpupool.domain.errors import PoolError

@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 
 from gpupool.console.live.glances import Glances
 from gpupool.console.live.patches import patch_between
-from gpupool.control.log_tail import LogFollower
+from gpupool.control.views.log_tail import LogFollower
 from gpupool.domain.errors import PoolError, Unavailable
 
 _Made = TypeVar("_Made")

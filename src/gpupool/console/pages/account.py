@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from gpupool.console import cookies
 from gpupool.console.visit import AnyVisit, Values, Visit
-from gpupool.control import sessions
+from gpupool.control.access import sessions
 from gpupool.domain.errors import Conflict
 from gpupool.domain.specs.access import EVERYONE
 

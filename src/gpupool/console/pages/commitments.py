@@ -6,7 +6,8 @@ from gpupool.console.periods import WHOLE_RECORD, AskedPeriod, usage_report, wit
 from gpupool.console.pictures.hours import stacked
 from gpupool.console.visit import AnyVisit, Values
 from gpupool.ledger.question import Question
-from gpupool.reports import commitment_terms, usage_parts
+from gpupool.reports import commitment_terms
+from gpupool.reports.usage import parts as usage_parts
 
 _ORDER = ("active", "upcoming", "ended")
 

@@ -9,8 +9,8 @@ from gpupool.console.pages.workload import listed_work, workload_page
 from gpupool.console.paging import Filter, PageNumber
 from gpupool.console.relay import METHODS, Try
 from gpupool.console.visit import AnyVisit, MemberVisit, Values, Visit
-from gpupool.control import listing
-from gpupool.control.rights import require_project
+from gpupool.control.access.rights import require_project
+from gpupool.control.views import listing
 from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.selection import WorkSelection
 from gpupool.domain.views import WorkloadDetail

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from gpupool.console.pages.workload import listed_work, workload_page
 from gpupool.console.paging import Filter, PageNumber
 from gpupool.console.visit import AnyVisit, Visit
-from gpupool.control import listing
+from gpupool.control.views import listing
 from gpupool.domain.selection import WorkSelection
 
 router = APIRouter()

@@ -11,8 +11,8 @@ from gpupool.console.paging import Filter, PageNumber, page_of
 from gpupool.console.pictures.node_strip import node_strip
 from gpupool.console.visit import AdminVisit, AnyVisit, Values, Visit
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import doubt_about, in_order, node_infos
 from gpupool.control.repair.views import health_of
+from gpupool.control.views.pool_views import doubt_about, in_order, node_infos
 from gpupool.domain.errors import Conflict, InvalidInput
 from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Urgency

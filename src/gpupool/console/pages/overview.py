@@ -13,8 +13,8 @@ from gpupool.console.periods import this_month, usage_report
 from gpupool.console.pictures.gpu_map import gpu_map
 from gpupool.console.rendering import render
 from gpupool.console.visit import AnyVisit, Values, Visit
-from gpupool.control import listing
 from gpupool.control.repair.views import health_of
+from gpupool.control.views import listing
 from gpupool.domain.selection import Window
 from gpupool.ledger.question import Question
 

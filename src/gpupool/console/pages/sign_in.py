@@ -14,7 +14,7 @@ from gpupool.console.forms import Form, Posted
 from gpupool.console.oidc import Attempt
 from gpupool.console.rendering import link, render
 from gpupool.console.services import Console
-from gpupool.control import sessions
+from gpupool.control.access import sessions
 from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
 from gpupool.domain.views import TokenInfo
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from gpupool.console.forms import Form, Posted
 from gpupool.console.visit import MemberVisit, Values
-from gpupool.control import secrets
+from gpupool.control.access import secrets
 from gpupool.domain.errors import InvalidInput, PoolError
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.parsing import validated

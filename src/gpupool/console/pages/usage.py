@@ -13,16 +13,17 @@ from gpupool.console.periods import AskedPeriod, Period, this_month, usage_repor
 from gpupool.console.pictures import hours
 from gpupool.console.rendering import render
 from gpupool.console.visit import AnyVisit, Values, Visit
-from gpupool.control import accounting, listing
+from gpupool.control.books import accounting
+from gpupool.control.views import listing
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.usage_views import UsageReport, UsageRow
 from gpupool.ledger.question import Question
-from gpupool.reports import usage_parts
-from gpupool.reports.breakdowns import idle_cost
-from gpupool.reports.headlines import headlines
-from gpupool.reports.usage_files import usage_file
-from gpupool.reports.usage_notes import cautions
-from gpupool.reports.usage_serving import serving_tables
+from gpupool.reports.usage import parts as usage_parts
+from gpupool.reports.usage.breakdowns import idle_cost
+from gpupool.reports.usage.files import usage_file
+from gpupool.reports.usage.headlines import headlines
+from gpupool.reports.usage.notes import cautions
+from gpupool.reports.usage.serving import serving_tables
 from gpupool.reports.wording import hours_writer
 
 LEVELS = ("team", "project", "user", "workload")

@@ -12,8 +12,10 @@ from gpupool.console.forms import Form
 from gpupool.console.paging import page_from, window_of
 from gpupool.console.pictures.hours import stacked
 from gpupool.console.visit import MemberVisit, Values, Visit
-from gpupool.control import keys, listing, restarts
-from gpupool.control.log_tail import LogFollower
+from gpupool.control.access import keys
+from gpupool.control.views import listing
+from gpupool.control.views.log_tail import LogFollower
+from gpupool.control.work import restarts
 from gpupool.domain.errors import Conflict, InvalidInput
 from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.selection import EventSelection, Window, WorkSelection

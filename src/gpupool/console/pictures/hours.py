@@ -8,7 +8,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from gpupool.domain.usage_views import UsageReport
-from gpupool.reports import timeline, usage_parts
+from gpupool.reports.usage import parts as usage_parts
+from gpupool.reports.usage import timeline
 from gpupool.reports.wording import day_name, monies, roughly
 
 _MOST_LABELS = 8

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Self
 
+from gpupool.control.access.secrets import own_secrets
 from gpupool.control.alerts import messages, posting
 from gpupool.control.pool import Pool
-from gpupool.control.secrets import own_secrets
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.event import Event
 

@@ -1,7 +1,7 @@
 """Announces what no single change brings about: a guarantee that stays short, and a contract's dates."""
 
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import guarantee_infos
+from gpupool.control.views.pool_views import guarantee_infos
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.specs.pool import Commitment
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS, count_of

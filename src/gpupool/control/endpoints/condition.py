@@ -1,9 +1,9 @@
 """An endpoint's state, with its reason."""
 
-from gpupool.control.conditions import Condition, why_waiting
 from gpupool.control.endpoints.making_way import why_none_makes_way
 from gpupool.control.endpoints.replicas import Replica, of_other_versions
 from gpupool.control.pool import Pool
+from gpupool.control.views.conditions import Condition, why_waiting
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
 from gpupool.policy.plan import Obstacle

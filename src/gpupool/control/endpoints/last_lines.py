@@ -1,7 +1,7 @@
 """The end of the log of a replica that keeps crashing, or that an update failed on."""
 
-from gpupool.control.log_ends import near_the_end
 from gpupool.control.pool import Pool
+from gpupool.control.views.log_ends import near_the_end
 from gpupool.domain.errors import PoolError
 from gpupool.domain.run import Run
 from gpupool.domain.views import LogTail

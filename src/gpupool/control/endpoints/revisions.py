@@ -5,10 +5,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpupool.control import waiting
 from gpupool.control.endpoints.replicas import replicas_of
 from gpupool.control.pool import Pool
-from gpupool.control.priorities import capped_priority
+from gpupool.control.work import waiting
+from gpupool.control.work.priorities import capped_priority
 from gpupool.domain.errors import Conflict
 from gpupool.domain.rollout import Rollout, Version
 from gpupool.domain.specs.endpoint import EndpointSpec

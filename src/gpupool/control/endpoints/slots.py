@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpupool.control import claims, runs, waiting
+from gpupool.control.clusters import claims
 from gpupool.control.demands import ask_of
 from gpupool.control.endpoints.replicas import (
     Replica,
@@ -14,6 +14,7 @@ from gpupool.control.endpoints.replicas import (
     worth_keeping,
 )
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs, waiting
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import SECOND_MS
 from gpupool.domain.workload import Workload

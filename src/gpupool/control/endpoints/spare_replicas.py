@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gpupool.control import runs, waiting
 from gpupool.control.demands import holding_of
 from gpupool.control.endpoints import slots
 from gpupool.control.endpoints.replicas import Replica, firm, firm_slots, replicas_of, worth_keeping
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs, waiting
 from gpupool.domain.run import Run
 from gpupool.domain.workload import Workload
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpupool.control import waiting
 from gpupool.control.endpoints import revisions
 from gpupool.control.endpoints.replicas import Replica, firm_slots, of_other_versions
 from gpupool.control.endpoints.slots import UNREADY_GRACE_MS
 from gpupool.control.pool import Pool
+from gpupool.control.work import waiting
 from gpupool.domain.rollout import Rollout, Version
 from gpupool.domain.run import Run
 from gpupool.domain.units import format_duration

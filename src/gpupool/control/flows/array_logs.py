@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from gpupool.control import logs
 from gpupool.control.flows.arrays import task_id
 from gpupool.control.pool import Pool
+from gpupool.control.views import logs
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.views import LogChunk
 from gpupool.domain.workload import Workload

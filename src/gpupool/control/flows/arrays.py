@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gpupool.control import runs, waiting
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs, waiting
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views import TaskCounts

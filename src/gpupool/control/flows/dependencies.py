@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from gpupool.control import runs, waiting
 from gpupool.control.endpoints.replicas import replicas_of
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs, waiting
 from gpupool.domain.errors import Conflict, InvalidInput, did_you_mean
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Mapping
 
-from gpupool.control import workloads
 from gpupool.control.pool import Pool
 from gpupool.control.remote.tasks import ChosenRuns
 from gpupool.control.telemetry.board import Latest
+from gpupool.control.work import workloads
 from gpupool.domain.run import Run
 from gpupool.domain.specs.work import JobSpec, WorkSpec
 from gpupool.domain.units import SECOND_MS, format_duration

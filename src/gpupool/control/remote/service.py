@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 
-from gpupool.control import workloads
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
 from gpupool.control.remote import tasks
@@ -18,6 +17,7 @@ from gpupool.control.remote.courier import Courier
 from gpupool.control.remote.idleness import Idleness
 from gpupool.control.remote.shelf import Shelf
 from gpupool.control.telemetry.board import Latest
+from gpupool.control.work import workloads
 from gpupool.control.wrappers import wrapping
 from gpupool.domain.errors import Conflict, Unavailable
 from gpupool.domain.role import Caller

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpupool.control import on_kubernetes
+from gpupool.control.access.rights import require_project, require_trusted_with_owner
+from gpupool.control.clusters import on_kubernetes
 from gpupool.control.pool import Pool
-from gpupool.control.rights import require_project, require_trusted_with_owner
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.run import Run

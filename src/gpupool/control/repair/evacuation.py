@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import get_args
 
-from gpupool.control import blocks, runs
+from gpupool.control import blocks
 from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
 from gpupool.control.repair.round import Round
+from gpupool.control.work import runs
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.run import Run, StopCause
 from gpupool.domain.units import SECOND_MS

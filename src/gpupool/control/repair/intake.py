@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpupool.control.pool import Pool
 from gpupool.control.repair.judging import judge
 from gpupool.control.repair.vigil import is_overdue
-from gpupool.control.watch import Watch
+from gpupool.control.repair.watch import Watch
 from gpupool.domain.health.repair import NODE_LOST, Fault, NodeRecord, Step
 from gpupool.domain.health.report import HealthReport
 from gpupool.domain.health.rule import Action

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from gpupool.control import runs, waiting
 from gpupool.control.flows.reopening import can_reopen, reopen_what_followed, reopened
 from gpupool.control.pool import Pool
 from gpupool.control.repair import comeback
+from gpupool.control.work import runs, waiting
 from gpupool.domain.run import Outcome
 from gpupool.domain.states import WorkloadState
 

@@ -5,7 +5,7 @@ from functools import partial
 from gpupool.control.pool import Pool
 from gpupool.control.repair import exams, holding, soperator, vigil
 from gpupool.control.repair.round import Round, amend, ask_a_person, enter
-from gpupool.control.watch import Watch
+from gpupool.control.repair.watch import Watch
 from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.health.repair import Repair, Step, Treatment
 from gpupool.domain.health.rule import Action

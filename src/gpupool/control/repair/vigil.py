@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
-from gpupool.control.watch import Watch
+from gpupool.control.repair.watch import Watch
 from gpupool.domain.health.repair import NODE_LOST, Step
 from gpupool.domain.units import SECOND_MS, format_duration
 

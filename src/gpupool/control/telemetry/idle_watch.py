@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from gpupool.control import workloads
 from gpupool.control.holders import Holder, holders
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry.board import Latest
+from gpupool.control.work import workloads
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import format_duration

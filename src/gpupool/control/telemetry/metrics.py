@@ -10,11 +10,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import guarantee_infos, team_infos
 from gpupool.control.telemetry.service import Telemetry
 from gpupool.control.telemetry.survey import Seat, Survey
 from gpupool.control.traffic.metrics import endpoint_families, live_endpoints
 from gpupool.control.traffic.service import Traffic
+from gpupool.control.views.pool_views import guarantee_infos, team_infos
 from gpupool.domain.instants import parse_instant_ms
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from heapq import nsmallest
 
+from gpupool.control.access.rights import may_act_on
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.control.rights import may_act_on
 from gpupool.control.telemetry import troubles
 from gpupool.control.telemetry.efficiency import efficiency_of
 from gpupool.control.telemetry.idle_watch import IdleWatch

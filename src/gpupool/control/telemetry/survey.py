@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from gpupool.control.holders import Holder, guaranteed_gpus, holders
 from gpupool.control.pool import Pool
-from gpupool.control.pool_views import doubt_about
 from gpupool.control.telemetry.board import Latest
+from gpupool.control.views.pool_views import doubt_about
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.readings import GpuReading
 from gpupool.domain.telemetry_views import BUCKET_OF_STATE, LiveGpu, ProcessInfo

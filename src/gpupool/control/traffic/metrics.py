@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from gpupool.control.pool import Pool
 from gpupool.control.traffic.service import Traffic
-from gpupool.control.workload_views import workload_info
+from gpupool.control.views.workload_views import workload_info
 from gpupool.domain.traffic import STEPS_PER_DOUBLING, Pulse, Timings, end_of_step_ms
 from gpupool.domain.views import WorkloadInfo
 

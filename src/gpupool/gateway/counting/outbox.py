@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import count, islice
 
 from gpupool.domain.traffic import Tally, TallyBatch
-from gpupool.gateway import messages
 from gpupool.gateway.counting.spool import MAX_BATCH_TALLIES, Spool, SpoolError
-from gpupool.gateway.peers import Peers
+from gpupool.gateway.links import messages
+from gpupool.gateway.links.peers import Peers
 
 FLUSH_S = 0.5
 RETRY_S = 1.0

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from gpupool.domain.traffic import Pulse, Timings, low_load_id, step_of
-from gpupool.gateway import limits, messages
+from gpupool.gateway import limits
 from gpupool.gateway.call import Call
 from gpupool.gateway.counting.outbox import Outbox
+from gpupool.gateway.links import messages
+from gpupool.gateway.links.peers import Peers
 from gpupool.gateway.load_meter import LoadMeter
-from gpupool.gateway.peers import Peers
 
 PULSE_S = 1.0
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from gpupool.domain.plan_views import PlanReport, TypePlan
-from gpupool.reports.headlines import Headline
 from gpupool.reports.html_page import html_page
 from gpupool.reports.plan import answer, costs, history, phrases, sizing
 from gpupool.reports.plan.chart_keys import KeyedChart
 from gpupool.reports.plan.demand_chart import demand_chart
 from gpupool.reports.plan.prose import warning_sentences, without_folders
 from gpupool.reports.plan.size_charts import cost_chart, waits_chart
+from gpupool.reports.usage.headlines import Headline
 
 MOST_ROWS = 15
 

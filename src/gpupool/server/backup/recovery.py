@@ -4,8 +4,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpupool.control import blocks, runs
+from gpupool.control import blocks
 from gpupool.control.pool import Pool
+from gpupool.control.work import runs
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.run import StopCause

@@ -1,0 +1,1 @@
+"""The running pool's ledger, as reports and exports read it."""

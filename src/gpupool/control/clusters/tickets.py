@@ -1,0 +1,171 @@
+"""On a cluster, waiting work also waits in the cluster's own queue, and runs where that puts it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpupool.control import blocks
+from gpupool.control.clusters import claims, whereabouts
+from gpupool.control.demands import guarantee_of, priority_of
+from gpupool.control.pool import Pool
+from gpupool.control.work import runs
+from gpupool.domain.report import RunReport, Wait
+from gpupool.domain.ticket import Ticket
+from gpupool.domain.workload import workload_id_of
+from gpupool.policy.demand import BLOCK, Demand, Holding, Phase
+from gpupool.policy.plan import Obstacle
+from gpupool.policy.rules import wanted_blocks
+
+
+def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
+    """What the cluster has started becomes a run or a block. The rest may evict once it only lacks room."""
+    wanted = _wanted(pool)
+    _close_unwanted(pool, wanted)
+    pool.waits = {}
+    for demand_id, ticket in list(pool.tickets.items()):
+        if (report := reports.get(ticket.id)) is None:
+            if _is_outdated(pool, ticket):
+                pool.close_ticket(demand_id)
+            continue
+        if report.engine_id not in (None, ticket.engine_id):
+            ticket = pool.save_ticket(replace(ticket, engine_id=report.engine_id))
+        if report.wait is not None:
+            pool.waits[demand_id] = report.wait
+        elif _was_withdrawn(report):
+            pool.close_ticket(demand_id)
+        elif ticket.is_block:
+            _take_holder(pool, ticket, wanted.pop(demand_id), report)
+        else:
+            _take_run(pool, ticket, wanted.pop(demand_id), report)
+
+
+def qualify(pool: Pool) -> None:
+    for demand in _wanted(pool).values():
+        wait, ticket = pool.waits.get(demand.id) or Wait("", None), pool.tickets.get(demand.id)
+        demand = demand._replace(ask=demand.ask._replace(barred=wait.barred)) if wait.barred else demand
+        has_failed = demand.ask.priority == BLOCK and demand.ask.guarantee in pool.holder_problems
+        is_hindered = _is_outdated(pool, ticket) if ticket else has_failed
+        claims.qualify(pool, demand, False if is_hindered else wait.needs_only_room, wait.is_vetted)
+
+
+def standing_ids(pool: Pool) -> set[str]:
+    """The tickets that are to stay in the cluster's queue."""
+    return {ticket.id for ticket in pool.tickets.values() if not _is_outdated(pool, ticket)}
+
+
+def issue(pool: Pool) -> None:
+    wanted = _wanted(pool)
+    _close_unwanted(pool, wanted)
+    for demand in wanted.values():
+        if demand.id not in pool.tickets and not _waits_for_something_else(pool, demand):
+            pool.save_ticket(
+                _block_ticket(pool, demand) if demand.ask.priority == BLOCK else _ticket(pool, demand)
+            )
+
+
+def _wanted(pool: Pool) -> dict[str, Demand]:
+    """The pool's own waiting demands, as they would be on an engine without a queue."""
+    if pool.is_winding_down or not pool.stewardship.manages:
+        return {}
+    state, demands = pool.state, wanted_blocks(pool.spec)
+    for workload in pool.workloads.values():
+        demands += pool.demands_of(workload)
+    return {one.id: one for one in demands if one.id in state.queue.demands or one.id in state.claims}
+
+
+def _waits_for_something_else(pool: Pool, demand: Demand) -> bool:
+    if demand.ask.priority == BLOCK:
+        return pool.holder_problems.get(demand.ask.guarantee or "", ("", 0))[1] > pool.now_ms
+    queued = pool.state.queue.demands.get(demand.id)
+    verdict = queued and pool.state.verdicts.get(queued.ask)
+    return bool(verdict and verdict.obstacle is Obstacle.GUARANTEE_MOVING)
+
+
+def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
+    """A job's outdated ticket stays until the cluster has let go of it, or the job might run twice."""
+    for demand_id, ticket in list(pool.tickets.items()):
+        is_replica = workload_id_of(demand_id) in pool.endpoint_ids
+        if demand_id not in wanted or (is_replica and _is_outdated(pool, ticket)):
+            pool.close_ticket(demand_id)
+
+
+def _is_outdated(pool: Pool, ticket: Ticket) -> bool:
+    workload = pool.workloads.get(workload_id_of(ticket.demand_id))
+    if workload is not None and (
+        workload.revision != ticket.revision or priority_of(workload, ticket.demand_id) != ticket.priority
+    ):
+        return True
+    return ticket.created_ms < pool.stewardship.since_ms
+
+
+def _was_withdrawn(report: RunReport) -> bool:
+    """By the pool, before it had started."""
+    return report.ended and not report.placements and report.tasks[0].signalled_ms is not None
+
+
+def _ticket(pool: Pool, demand: Demand) -> Ticket:
+    workload = pool.workloads[workload_id_of(demand.id)]
+    return Ticket(
+        id=f"{workload.id}-{pool.random_hex(4)}",
+        demand_id=demand.id,
+        revision=workload.revision,
+        secret=pool.random_hex(32) if workload.kind == "endpoint" else "",
+        name=workload.name,
+        project=workload.project,
+        team=workload.team,
+        user=workload.user,
+        unix_user=workload.unix_user,
+        guarantee=guarantee_of(workload, demand.id),
+        is_block=False,
+        created_ms=pool.now_ms,
+        priority=priority_of(workload, demand.id),
+    )
+
+
+def _block_ticket(pool: Pool, demand: Demand) -> Ticket:
+    name = demand.ask.guarantee or ""
+    guarantee = pool.spec.guarantees[name]
+    return Ticket(
+        id=f"h-{pool.random_hex(8)}",
+        demand_id=demand.id,
+        revision=0,
+        secret="",
+        name=name,
+        project=guarantee.project,
+        team=pool.spec.team_of(guarantee.project) or "",
+        user="",
+        unix_user=guarantee.run_as or pool.owner or "",
+        guarantee=name,
+        is_block=True,
+        created_ms=pool.now_ms,
+    )
+
+
+def _take_holder(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) -> None:
+    pool.close_ticket(demand.id)
+    claims.drop(pool, demand.id)
+    places = report.placements or ()
+    if report.ended or report.is_vacated or [len(one.gpus) for one in places] != [demand.ask.gpus]:
+        blocks.note_holder_failed(
+            pool, ticket.name, report.tasks[0].problem or "its job ended, or got no GPU"
+        )
+        pool.state.enqueue(demand)
+        return
+    (place,), node = places, pool.nodes[places[0].node]
+    # A cluster that does not hand out memory says that its jobs have none.
+    place = replace(
+        place, memory_mib=place.memory_mib or node.memory_mib * len(place.gpus) // len(node.gpu_ids)
+    )
+    holding = Holding(demand, node.gpu_type, (place,), Phase.RUNNING, pool.now_ms)
+    blocks.note_placed(pool, claims.seat(pool, holding), ticket.id)
+
+
+def _take_run(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) -> None:
+    claims.drop(pool, demand.id)
+    places = report.placements or ()
+    gpu_type = whereabouts.gpu_type_of(pool, places) or demand.ask.gpu_type or ""
+    run = runs.create(pool, Holding(demand, gpu_type, places, Phase.RUNNING, pool.now_ms))
+    # It may have started, and even ended, long before this look.
+    starts = (task.started_ms for task in report.tasks if task.started_ms is not None)
+    run = replace(run, decided_ms=max(ticket.created_ms, min([pool.now_ms, *starts])))
+    run = replace(run, is_vacated=report.is_vacated or report.ended)
+    runs.take_report(pool, whereabouts.settle(pool, run), report)

@@ -1,0 +1,1 @@
+"""How the pool and its work look from outside. Nothing here changes them."""

@@ -1,0 +1,1 @@
+"""Jobs and endpoints from submission to end: admission, waiting, launches and runs."""

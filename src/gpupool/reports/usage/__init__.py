@@ -1,0 +1,1 @@
+"""The usage report, in every format."""
