@@ -200,3 +200,17 @@ def test_an_array_that_waits_has_the_estimate_of_its_first_task():
     world.job("ahead", time_limit="1h"), world.job("batch", array=3, time_limit="1h")
     world.advance(MINUTE_MS)
     assert world.show("batch").estimated_start_at == world.show("batch+0").estimated_start_at is not None
+
+
+def test_a_stopped_task_takes_its_place_in_the_array_until_the_cluster_has_let_it_go():
+    world = ClusterFleet(make_nodes(1, 4))
+    world.job("ahead", gpus=4), world.job("batch", array=2, max_parallel=1)
+    world.advance(MINUTE_MS)
+    stop, world.engine.stop = world.engine.stop, lambda run_id, deadline_ms: None
+    world.plane.stop(ADMIN, "batch+0")
+    world.advance(MINUTE_MS)
+    assert {one.name for one in world.pool.workloads.values()} == {"ahead", "batch"}
+    world.engine.stop = stop
+    world.restart()
+    world.advance(MINUTE_MS)
+    assert world.show("batch+1").state == "waiting"
