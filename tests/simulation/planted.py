@@ -206,10 +206,10 @@ def trust_the_planned_gpus_of_a_step(patch):
 
 @caught("machine", "one task too many")
 def overlook_live_tasks(patch):
-    def make_tasks(original, pool, array):
+    def make_tasks(original, pool, *arguments):
         with patch.context() as blind:
             blind.setattr(pool, "tasks_of", lambda _: [])
-            return original(pool, array)
+            return original(pool, *arguments)
 
     _wrap(patch, arrays, "_make_tasks", make_tasks)
 

@@ -19,7 +19,7 @@ from gpupool.domain.errors import PoolError
 
 NODE_NEEDS = (
     *("click", "cryptography", "inotify-simple", "msgspec", "nvidia-ml-py", "psutil", "pydantic", "rich"),
-    *("prometheus-client", "ruamel.yaml", "tzdata"),
+    *("pathspec", "prometheus-client", "ruamel.yaml", "tzdata", "wsproto"),
 )
 """What a machine that is no controller gets: a tenth of the whole."""
 NODE_RUNS = "gpupool.agent", "gpupool.cli.main", "gpupool.client", "gpupool.cluster.machine", "gpupool.runner"
