@@ -64,7 +64,7 @@ class Actions:
     def give_up(self, run: Run, rank: int, pod: Pod, verdict: Verdict) -> None:
         if pod.verdict is None:
             with suppress(PoolError):
-                run.logs[rank].update(pod)
+                run.logs[rank].update(pod, is_last_chance=True)
             run.logs[rank].note(verdict.problem)
             self._annotate(pod, marks.VERDICT, msgspec.json.encode(verdict).decode())
         self._delete(pod, 1)

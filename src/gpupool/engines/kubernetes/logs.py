@@ -56,9 +56,10 @@ class LogCopy:
         """The kubelet keeps only the newest file of a long log, and only a replica's last crash."""
         return time.monotonic() - self._copied_s > _COPY_EVERY_S or pod.last_exit != self._copied_exit
 
-    def update(self, pod: Pod) -> None:
+    def update(self, pod: Pod, is_last_chance: bool = False) -> None:
         """Raises `Unavailable`."""
-        if not pod.is_over and (self._is_followed or time.monotonic() - self._copied_s < _FRESH_S):
+        is_fresh = not is_last_chance and time.monotonic() - self._copied_s < _FRESH_S
+        if not pod.is_over and (self._is_followed or is_fresh):
             return
         if not self._lock.acquire(timeout=_SILENCE_S):
             raise Unavailable(f"the log of pod {pod.name} is still being copied")
@@ -101,7 +102,8 @@ class LogCopy:
 
     def _copy(self, pod: Pod, query: dict[str, str], silence_s: float, on_open: Callable[[], None]) -> None:
         place, restarts = self._read_place(), pod.container.restartCount if pod.container else 0
-        queries = [{"previous": "true"}] * (restarts > place.restarts) + [query]
+        is_between_starts = pod.last_exit is not None and not pod.state.running
+        queries = [{"previous": "true"}] * (restarts > place.restarts or is_between_starts) + [query]
         for one in queries:
             since = datetime.fromtimestamp(place.stamp_ns // _NANOSECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             asked = {"container": marks.CONTAINER, "timestamps": "true", "sinceTime": since, **one}
