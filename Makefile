@@ -12,10 +12,10 @@ demo: .venv/.product
 demo-slurm: slurm
 	$(BIN)/python -m tests.support.slurm -- $(BIN)/gpupool demo --slurm
 
-# Half of the time goes in waiting, so two cores keep five files going. Stale bytecode slows every process.
+# Half of the time goes in waiting, so two cores keep four files going. Stale bytecode slows every process.
 test: .venv/.programs slurm kubernetes sshd browser hosts postgresql
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 5 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 # Where this fails, the tests that need Slurm say so themselves.
 slurm: .venv/.dev

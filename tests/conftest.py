@@ -28,7 +28,7 @@ _MEASURED_SECONDS = {
     "kubernetes/test_pool.py": 100,
     "e2e/test_serving.py": 90,
     "kubernetes/test_real_kubelet.py": 90,
-    "e2e/slurm/test_from_a_laptop.py": 70,
+    "e2e/slurm/test_from_a_laptop.py": 45,
     "e2e/test_from_a_laptop.py": 60,
     "docs/test_examples.py": 50,
     "gateway/test_llama_server.py": 80,

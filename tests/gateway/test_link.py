@@ -82,6 +82,8 @@ def test_short_requests_are_reported_once_and_then_nothing_runs(rig):
     rig.link.sink = SimpleNamespace(take_pulses=lambda *pulses: None, take_tallies=lambda batch: None)
     rig.serve_one()
     observer = rig.observer()
+    # The gateway is shared, and the fall of another endpoint's load would be a report too.
+    eventually(lambda: rig.link.loads() == {}, "earlier tests' loads to fall")
     connection = rig.send(b"")
     started = time.monotonic()
     for _ in range(50):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.e2e.slurm.scenery import only_22
 from tests.support.laptop import Laptop, leave_while_flooding, work_a_day
 from tests.support.waiting import eventually
 
@@ -14,6 +15,7 @@ POLICY = {
 WHERE = 'echo "$(id -un) $GPUPOOL_NODE_RANK $CUDA_VISIBLE_DEVICES $(cat note)"'
 
 
+@only_22
 @pytest.mark.timeout(300)
 def test_a_member_works_in_jobs_gangs_and_guarantees(slurm_pool):
     pool = slurm_pool.up(POLICY)
