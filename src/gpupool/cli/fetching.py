@@ -10,7 +10,6 @@ from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
 from gpupool.domain import frames
 from gpupool.domain.errors import PoolError
-from gpupool.domain.printable import printable
 from gpupool.domain.visit import Wanted
 
 _KEPT_COMPLAINT_BYTES = 600
@@ -32,15 +31,15 @@ def save_archive(
 def _receive(
     transport: Transport, name: str, node: str | None, paths: tuple[str, ...], file: IO[bytes]
 ) -> None:
-    complaints = bytearray()
+    errors = streams.ErrorOutput(_KEPT_COMPLAINT_BYTES)
 
     def take(kind: bytes, data: bytes) -> None:
         if kind == frames.OUTPUT:
             file.write(data)
         else:
-            complaints.extend(data[: _KEPT_COMPLAINT_BYTES - len(complaints)])
+            errors.note(data)
 
     with remote.visit(transport, name, node, Wanted(("tar", "-czf", "-", "--", *paths))) as stream:
         if status := streams.follow(stream, take):
-            words = printable(complaints.decode(errors="replace").strip().partition("\n")[0], " ")
+            words = errors.first_line()
             raise PoolError(f"cannot fetch that: {words or f'tar exited with status {status}'}")

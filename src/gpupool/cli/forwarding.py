@@ -1,6 +1,5 @@
 """Ports of this machine's loopback, each connection to which is carried to a port of a running task."""
 
-import contextlib
 import os
 import re
 import socket
@@ -30,9 +29,10 @@ class Forwarder:
         def visit(port: int) -> socket.socket:
             return remote.visit(transport, name, node, Wanted(port=port))
 
-        for listener, port in self._listeners:
+        if self._listeners:
             # So that a refusal comes now, and not in a browser.
             remote.knock(transport, name, node)
+        for listener, port in self._listeners:
             line = f"http://{_LOOPBACK}:{listener.getsockname()[1]} leads to port {port}"
             print(line, file=sys.stdout if is_the_answer else sys.stderr, flush=True)
             threading.Thread(target=self._accept, args=(listener, partial(visit, port)), daemon=True).start()
@@ -54,9 +54,8 @@ class Forwarder:
                 try:
                     streams.follow(stream, lambda _, data: connection.sendall(data))
                 finally:
-                    for one in (connection, stream):
-                        with contextlib.suppress(OSError):
-                            one.shutdown(socket.SHUT_RDWR)
+                    streams.hang_up(connection)
+                    streams.hang_up(stream)
                     feeder.join()
         except (OSError, streams.CutShort):
             return

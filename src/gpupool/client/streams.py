@@ -30,6 +30,20 @@ class Complaints:
         return "; ".join(filter(None, self._lines))
 
 
+class ErrorOutput:
+    """The start of what the command itself wrote to stderr."""
+
+    def __init__(self, kept_bytes: int) -> None:
+        self._kept_bytes = kept_bytes
+        self._start = b""
+
+    def note(self, data: bytes) -> None:
+        self._start += data[: self._kept_bytes - len(self._start)]
+
+    def first_line(self) -> str:
+        return printable(self._start.decode(errors="replace").strip().partition("\n")[0], " ")
+
+
 def follow(stream: socket.socket, on_output: Callable[[bytes, bytes], object]) -> int:
     """Returns the exit status. Raises `Unavailable` if there is none."""
     complaints = Complaints()
@@ -56,3 +70,9 @@ def feed(stream: socket.socket, read: Callable[[int], bytes]) -> None:
         while data := read(frames.PIECE_BYTES):
             stream.sendall(frames.to_line(frames.INPUT, data))
         stream.sendall(frames.to_line(frames.INPUT, b""))
+
+
+def hang_up(connection: socket.socket) -> None:
+    """Unlike closing, it wakes a thread that waits on the connection."""
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from gpupool.client import streams
 from gpupool.control.pool import Pool
@@ -15,7 +15,6 @@ from gpupool.control.remote.tasks import ChosenRuns, Destination, destination_in
 from gpupool.control.wrappers import wrapping
 from gpupool.domain import frames
 from gpupool.domain.errors import NotFound, PoolError
-from gpupool.domain.printable import printable
 from gpupool.domain.visit import Wanted
 from gpupool.engines.protocol import Engine
 
@@ -83,7 +82,7 @@ class Courier:
     def close(self) -> None:
         self._is_closed = True
         for stream in list(self._streams):
-            _hang_up(stream)
+            streams.hang_up(stream)
         self._workers.shutdown(cancel_futures=True)
 
     def _attempt(self, where: Destination, delivery: _Delivery) -> None:
@@ -113,7 +112,7 @@ class Courier:
 
     def _run(self, where: Destination, command: tuple[str, ...]) -> str:
         """Returns why the command failed. It gets the archive if it asks for it."""
-        complaints, feeders = bytearray(), list[threading.Thread]()
+        errors, feeders = streams.ErrorOutput(_KEPT_COMPLAINT_BYTES), list[threading.Thread]()
         with ExitStack() as stack:
             stream = stack.enter_context(self._engine.visit(where.task, Wanted(command)))
             stream.settimeout(_SILENCE_S)
@@ -122,19 +121,13 @@ class Courier:
 
             def on_output(kind: bytes, data: bytes) -> None:
                 if kind == frames.ERRORS:
-                    complaints[:] = (complaints + data)[:_KEPT_COMPLAINT_BYTES]
+                    errors.note(data)
                 elif not feeders:
                     archive = stack.enter_context(self._shelf.open(where.upload_id or ""))
                     feeders.append(threading.Thread(target=streams.feed, args=(stream, archive.read)))
                     feeders[0].start()
                     stack.callback(feeders[0].join)
-                    stack.callback(_hang_up, stream)
+                    stack.callback(streams.hang_up, stream)
 
             status = 1 if self._is_closed else streams.follow(stream, on_output)
-        words = printable(complaints.decode(errors="replace").strip().partition("\n")[0], " ")
-        return "" if status == 0 else words or f"unpacking ended with status {status}"
-
-
-def _hang_up(stream: socket.socket) -> None:
-    with suppress(OSError):
-        stream.shutdown(socket.SHUT_RDWR)
+        return "" if status == 0 else errors.first_line() or f"unpacking ended with status {status}"

@@ -8,7 +8,6 @@ import os
 import resource
 import signal
 import socket
-import struct
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -25,6 +24,7 @@ from gpupool.engines.local.launcher.sockets import listen
 from gpupool.engines.local.launcher.supervisor import Supervisor
 from gpupool.home import Home
 from gpupool.runner.loop import Loop, now_ms
+from gpupool.runner.peers import peer_uid
 from gpupool.runner.syscalls import become_subreaper
 
 # A control plane greets the launcher first, and attaches only after its imports and migrations.
@@ -79,7 +79,7 @@ class Server:
             connection, _ = self._listener.accept()
         except OSError:
             return
-        _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        uid = peer_uid(connection)
         if uid != os.geteuid() and not (self._service and uid == self._service.uid):
             _logger.warning("refused a connection from uid %d", uid)
             connection.close()
