@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.routes import Routes
+from gpupool.domain.wire.traffic import ReplicaHealth
 
 
 class NoGateway:

@@ -15,7 +15,7 @@ from benchmarks.scratch_pool import scratch_pool
 from gpupool.domain.instants import to_ms
 from gpupool.domain.units import HOUR_MS
 from gpupool.home import Home
-from gpupool.ledger.facts import Entry, LossFact, NodeFact, RunFact
+from gpupool.ledger.record.facts import Entry, LossFact, NodeFact, RunFact
 from gpupool.store.changes import Changes
 from gpupool.store.store import Store
 from tests.support.live_pool import LivePool

@@ -14,7 +14,7 @@ from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import MINUTE_MS
 from gpupool.domain.workload import Workload
 from gpupool.home import Home
-from gpupool.ledger.facts import Entry, LossFact, NodeFact, RunFact
+from gpupool.ledger.record.facts import Entry, LossFact, NodeFact, RunFact
 from gpupool.store.changes import Changes
 from gpupool.store.store import Store
 

@@ -16,8 +16,8 @@ from benchmarks.gateway.backend import MODEL
 from benchmarks.gateway.load import KEY
 from benchmarks.gateway.namespace import Isolation
 from gpupool.domain.credentials import digest_of
-from gpupool.domain.routes import EndpointRoute, KeyRoute, Routes
-from gpupool.domain.traffic import Pulse, TallyBatch
+from gpupool.domain.wire.routes import EndpointRoute, KeyRoute, Routes
+from gpupool.domain.wire.traffic import Pulse, TallyBatch
 from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.process import ensure_gateway, stop_gateway
 from gpupool.runner.lifeline_protocol import READY

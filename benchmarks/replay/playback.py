@@ -14,7 +14,7 @@ from benchmarks.replay.traces import Job
 from benchmarks.replay.traffic import stream_chat
 from benchmarks.scratch_pool import scratch_pool
 from gpupool import Client
-from gpupool.domain.views import Verification, WorkloadDetail
+from gpupool.domain.views.pool import Verification, WorkloadDetail
 from tests.support.waiting import eventually
 
 _MAX_OPEN_REQUESTS = 128

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from benchmarks.scale.looped_pool import wall_clock_ms
 from benchmarks.scale.site import OWNER
 from gpupool.agent.uplink import Uplink
-from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import HELLO_S, Delivery, TaskUpdate
 from gpupool.domain.errors import PoolError
 from gpupool.domain.health.report import HealthReport
 from gpupool.domain.node import Node
-from gpupool.domain.readings import GpuProcess, GpuReading, NodeReading
 from gpupool.domain.units import DAY_MS
+from gpupool.domain.wire.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_messages import HELLO_S, Delivery, TaskUpdate
+from gpupool.domain.wire.readings import GpuProcess, GpuReading, NodeReading
 
 LOG_LINE_EVERY_S = 30.0
 _LOG_LINE = b"step 48210 | loss 2.1374 | grad_norm 0.412 | lr 2.4e-4 | 41,250 tokens/s | 38.1% MFU\n"

@@ -7,9 +7,9 @@ from benchmarks.scale.engine import StandInEngine
 from benchmarks.scale.looped_pool import LoopedPool
 from gpupool.control.clusters import tickets
 from gpupool.control.loop import ControlLoop
-from gpupool.domain.foreign_job import ForeignJob
+from gpupool.domain.clusters.foreign_job import ForeignJob
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.report import RunReport, TaskReport, Wait
-from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.protocol import Launch, NodeOrder, Pin
 from gpupool.policy.rules import Rules
 

@@ -17,10 +17,10 @@ from benchmarks.scale.site import OWNER
 from gpupool.control.access import credentials
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.health.report import HealthSink
-from gpupool.domain.readings import ReadingSink
-from gpupool.engines.slurm.inbox import Inbox
+from gpupool.domain.wire.agent_credential import AgentContact
+from gpupool.domain.wire.readings import ReadingSink
+from gpupool.engines.slurm.carried.inbox import Inbox
 from gpupool.engines.slurm.keyring import Keyring
 from gpupool.home import Home
 from gpupool.server import process, startup

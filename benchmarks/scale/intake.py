@@ -12,8 +12,8 @@ from benchmarks.figures import Spread, spread_of
 from benchmarks.policy.busy_pool import make_nodes
 from benchmarks.scale.agents import Fleet, Machine, Task, running_fleet
 from benchmarks.scale.served_pool import Served
-from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import HELLO_S
+from gpupool.domain.wire.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_messages import HELLO_S
 from tests.support.waiting import eventually
 
 

@@ -7,7 +7,7 @@ The names in `__all__` are the public Python API. Every module below this one is
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.alert_views import AlertDelivery
+    from gpupool.domain.clusters.finding import Finding
     from gpupool.domain.errors import (
         Conflict,
         Forbidden,
@@ -17,32 +17,9 @@ if TYPE_CHECKING:
         Unauthenticated,
         Unavailable,
     )
-    from gpupool.domain.finding import Finding
-    from gpupool.domain.node_views import FaultInfo, NodeDetail, RemedyInfo, RepairInfo, StageInfo
-    from gpupool.domain.reliability_views import (
-        CauseLoss,
-        CheckpointAdvice,
-        JobGoodput,
-        LostHours,
-        NodeReliability,
-        ReliabilityReport,
-        RepairStage,
-    )
-    from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, ProcessInfo
-    from gpupool.domain.traffic_views import KeyUsage, Percentiles, TrafficInfo
-    from gpupool.domain.usage_views import (
-        CommitmentInfo,
-        EndpointRow,
-        KeyRow,
-        OverheadItem,
-        Repricing,
-        Served,
-        UsageDay,
-        UsageReport,
-        UsageRow,
-        UsedHours,
-    )
-    from gpupool.domain.views import (
+    from gpupool.domain.views.alerts import AlertDelivery
+    from gpupool.domain.views.nodes import FaultInfo, NodeDetail, RemedyInfo, RepairInfo, StageInfo
+    from gpupool.domain.views.pool import (
         Applied,
         Check,
         ClusterChange,
@@ -69,14 +46,37 @@ if TYPE_CHECKING:
         WorkloadDetail,
         WorkloadInfo,
     )
+    from gpupool.domain.views.reliability import (
+        CauseLoss,
+        CheckpointAdvice,
+        JobGoodput,
+        LostHours,
+        NodeReliability,
+        ReliabilityReport,
+        RepairStage,
+    )
+    from gpupool.domain.views.telemetry import GpuSnapshot, LiveGpu, ProcessInfo
+    from gpupool.domain.views.traffic import KeyUsage, Percentiles, TrafficInfo
+    from gpupool.domain.views.usage import (
+        CommitmentInfo,
+        EndpointRow,
+        KeyRow,
+        OverheadItem,
+        Repricing,
+        Served,
+        UsageDay,
+        UsageReport,
+        UsageRow,
+        UsedHours,
+    )
 else:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
         if name in __all__:
-            kinds = ("usage", "telemetry", "traffic", "node", "reliability", "alert")
-            answers = ("domain.views", *(f"domain.{kind}_views" for kind in kinds))
+            kinds = ("pool", "usage", "telemetry", "traffic", "nodes", "reliability", "alerts")
+            answers = (f"domain.views.{kind}" for kind in kinds)
             for module in ("domain.errors", *answers, "client.client"):
                 if found := getattr(import_module(f"gpupool.{module}"), name, None):
                     return found

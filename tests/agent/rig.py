@@ -11,11 +11,11 @@ from contextlib import suppress
 import psutil
 
 from gpupool.agent.health import virtual_machine
-from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.errors import Unauthenticated, Unavailable
 from gpupool.domain.health.report import HealthReceipt
+from gpupool.domain.wire.agent_credential import AgentContact, AgentCredential
 from gpupool.engines.protocol import LogSource
-from gpupool.engines.slurm.inbox import Inbox
+from gpupool.engines.slurm.carried.inbox import Inbox
 from gpupool.engines.slurm.keyring import Keyring
 from gpupool.server.agent_listener import AgentListener
 from tests.support.live_pool import is_alive

@@ -15,10 +15,10 @@ from gpupool.agent.telemetry.buffer import Buffer
 from gpupool.agent.telemetry.courier import Courier
 from gpupool.agent.telemetry.merging import LONGEST_MS, merged
 from gpupool.api.agent_app import MAX_DELIVERY_BYTES
-from gpupool.domain.agent_messages import ReadingDelivery
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.readings import MAX_PROCESSES, GpuProcess, GpuReading, NodeReading
-from gpupool.ledger.samples import is_busy
+from gpupool.domain.wire.agent_messages import ReadingDelivery
+from gpupool.domain.wire.readings import MAX_PROCESSES, GpuProcess, GpuReading, NodeReading
+from gpupool.ledger.measures.samples import is_busy
 from tests.agent.rig import Sink
 from tests.support.waiting import eventually
 

@@ -8,7 +8,7 @@ from gpupool.agent.telemetry.exporter import MAX_PAGE_BYTES, Exporter
 from gpupool.agent.telemetry.exporter_url import checked_exporter_url
 from gpupool.agent.telemetry.numbering import no_numbering
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.readings import GpuReading
+from gpupool.domain.wire.readings import GpuReading
 from tests.support.needs import shared_data
 
 MIB = 1 << 20

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gpupool.domain.agent_messages import Delivery, TaskReceipt, TaskUpdate
+from gpupool.domain.wire.agent_messages import Delivery, TaskReceipt, TaskUpdate
 from gpupool.engines.protocol import LogPiece, LogSource
-from gpupool.engines.slurm import inbox_logs
-from gpupool.engines.slurm.inbox import Inbox
-from gpupool.engines.slurm.seats import KEPT_S, Seats
+from gpupool.engines.slurm.carried import logs as inbox_logs
+from gpupool.engines.slurm.carried.inbox import Inbox
+from gpupool.engines.slurm.carried.seats import KEPT_S, Seats
 
 MIB = 1 << 20
 

@@ -9,7 +9,7 @@ import pytest
 
 from gpupool.agent.telemetry import lifetime, pace, probe_link, sampler
 from gpupool.agent.telemetry.plan import MonitorFolder, Plan, SlurmNode
-from gpupool.domain.readings import MAX_PROCESSES, GpuProcess, GpuReading
+from gpupool.domain.wire.readings import MAX_PROCESSES, GpuProcess, GpuReading
 from tests.agent.rig import ME
 from tests.support.live_pool import is_alive
 from tests.support.nvml_stub import (

@@ -11,9 +11,10 @@ import pytest
 
 from gpupool.agent.uplink import Uplink
 from gpupool.api.agent_app import MAX_DELIVERY_BYTES
-from gpupool.domain import agent_messages as limits
-from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import (
+from gpupool.domain.errors import Unavailable
+from gpupool.domain.wire import agent_messages as limits
+from gpupool.domain.wire.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_messages import (
     DELIVERY_PATH,
     KEY_PATH,
     READINGS_PATH,
@@ -21,8 +22,7 @@ from gpupool.domain.agent_messages import (
     JobStart,
     TaskUpdate,
 )
-from gpupool.domain.errors import Unavailable
-from gpupool.domain.readings import NodeReading
+from gpupool.domain.wire.readings import NodeReading
 from gpupool.server import open_port
 from tests.agent.rig import ME
 

@@ -8,7 +8,7 @@ import stat
 import pytest
 
 from gpupool.agent import unsealer
-from gpupool.domain.agent_messages import SEALING_KEY_BYTES
+from gpupool.domain.wire.agent_messages import SEALING_KEY_BYTES
 from gpupool.engines.slurm.seal import seal
 from gpupool.runner.slurm.unsealing import NOT_YET, OPENED, REFUSED, ask
 from gpupool.runner.slurm_spool import KEY_FILE, UNSEAL_SOCKET

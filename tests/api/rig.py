@@ -13,7 +13,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.remote.service import Remote
 from gpupool.control.views.pool_views import Whereabouts
 from gpupool.domain.role import Role
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.traffic import ReplicaHealth
 from gpupool.engines.local.inventory import virtual_nodes
 from gpupool.engines.protocol import EngineInfo, LogPiece, Observation
 from gpupool.store.store import Store

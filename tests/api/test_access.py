@@ -5,9 +5,9 @@ from fastapi import APIRouter
 from fastapi.routing import iter_route_contexts
 
 from gpupool.api.access import Admin, Rule
-from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.errors import Unauthenticated
 from gpupool.domain.role import Role
+from gpupool.domain.wire.agent_credential import AgentContact, AgentCredential
 from tests.api.rig import JOB, refusal
 
 ANYONE, MEMBERS, ADMINS = {"admin", "member", "viewer"}, {"admin", "member"}, {"admin"}

@@ -9,7 +9,7 @@ import pytest
 
 from gpupool.client import remote
 from gpupool.client.streams import follow
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 from gpupool.version import VERSION
 from tests.e2e.streaming import Load, stream
 from tests.support.hosts.site import EXPORT, Site

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.console import history
 from gpupool.console.paging import PAGE_SIZE
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.facts import Entry
+from gpupool.ledger.record.facts import Entry
 from gpupool.store.changes import Changes
 from tests.console.rig import link, marked, table, words
 

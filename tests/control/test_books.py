@@ -11,9 +11,9 @@ from gpupool.control.books.live_books import LiveBooks
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
-from gpupool.ledger.facts import RunFact
 from gpupool.ledger.periods import Period
 from gpupool.ledger.question import Question
+from gpupool.ledger.record.facts import RunFact
 from gpupool.ledger.statement import draw_up
 from gpupool.readers.export_file import is_export, read_exports
 from tests.simulation.world import ADMIN, BEGINNING_MS, World, make_nodes

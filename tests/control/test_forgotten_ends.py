@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 from gpupool.control.forgotten_ends import NEAR_MS, cut_short, withdrawals
-from gpupool.domain.history import Allocation, History
-from gpupool.ledger.facts import Entry, RunFact, Span
+from gpupool.domain.clusters.history import Allocation, History
+from gpupool.ledger.record.facts import Entry, RunFact, Span
 
 FACT = RunFact(("n1/0",), "h100", "job", "llm", "research", "ana")
 

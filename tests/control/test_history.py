@@ -4,12 +4,12 @@ from itertools import permutations
 import pytest
 
 from gpupool.control.books.history import entries_for, subjects_of, unended_jobs
-from gpupool.domain.history import Allocation, History, Outage
+from gpupool.domain.clusters.history import Allocation, History, Outage
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.ticket import Ticket
-from gpupool.ledger.attribution import attribute
-from gpupool.ledger.facts import BlockFact, Entry, LossFact, NodeFact, RunFact, clip, derive_spans
+from gpupool.ledger.record.attribution import attribute
+from gpupool.ledger.record.facts import BlockFact, Entry, LossFact, NodeFact, RunFact, clip, derive_spans
 
 H = 3_600_000
 NODES = {

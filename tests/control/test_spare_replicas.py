@@ -5,8 +5,8 @@ import random
 import pytest
 
 from gpupool.control.endpoints.load_watch import LoadWatch
-from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.wire.traffic import low_load_id
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.world import World, make_nodes
 

@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 from gpupool.agent.health import virtual_machine
-from gpupool.domain.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.clusters.slurm_names import guarantee_account, project_account
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.slurm_names import guarantee_account, project_account
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.wire.agent_credential import AgentContact, AgentCredential
 from gpupool.engines.local.launcher.accounts import named_account
 from gpupool.engines.protocol import Charter
 from gpupool.engines.slurm.engine import SlurmEngine

@@ -9,7 +9,7 @@ import pytest
 
 from gpupool.client.streams import follow
 from gpupool.domain.container import Allowance, Container, Mount
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.local.inventory import GpuDevice, virtual_nodes
 from gpupool.engines.local.start_request import container_spec
 from gpupool.runner.command import CannotStart

@@ -11,10 +11,10 @@ from gpupool.api.app import create_app
 from gpupool.control.access import credentials, keys, secrets
 from gpupool.control.remote.service import Remote
 from gpupool.control.views.pool_views import Whereabouts
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Role
 from gpupool.domain.secret import CONTROL_PLANE
 from gpupool.domain.units import DAY_MS, MINUTE_MS
+from gpupool.domain.wire.agent_credential import AgentContact
 from gpupool.engines.protocol import EngineInfo
 from gpupool.store.store import Store
 from tests.simulation.fleet import ClusterFleet, LocalFleet

@@ -11,7 +11,7 @@ import httpx
 import psutil
 
 from gpupool.domain.credentials import digest_of
-from gpupool.domain.routes import EndpointRoute, KeyRoute, Routes
+from gpupool.domain.wire.routes import EndpointRoute, KeyRoute, Routes
 from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.process import ensure_gateway
 from gpupool.runner.lifeline_protocol import READY

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 
-from gpupool.domain.routes import ReplicaAddress, ReplicaRoute
+from gpupool.domain.wire.routes import ReplicaAddress, ReplicaRoute
 from gpupool.runner import lifeline_protocol as protocol
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"

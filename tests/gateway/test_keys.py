@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpupool.domain.routes import EndpointRoute, Routes
+from gpupool.domain.wire.routes import EndpointRoute, Routes
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.refusals import Refusal
 from gpupool.gateway.routing_table import RoutingTable

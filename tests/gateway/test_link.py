@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gpupool.domain.routes import Routes
+from gpupool.domain.wire.routes import Routes
 from gpupool.gateway.links.link import GatewayLink
 from gpupool.gateway.links.messages import Pulses
 from gpupool.gateway.load_meter import WINDOW_S

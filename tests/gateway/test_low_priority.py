@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from gpupool.domain.routes import EndpointRoute, Routes
-from gpupool.domain.traffic import low_load_id
+from gpupool.domain.wire.routes import EndpointRoute, Routes
+from gpupool.domain.wire.traffic import low_load_id
 from gpupool.gateway import limits
 from gpupool.gateway.routing_table import RoutingTable
 from gpupool.runner.lifeline_protocol import READY

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gpupool.domain.traffic import Tally
+from gpupool.domain.wire.traffic import Tally
 from gpupool.gateway.counting import outbox
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.counting.spool import MAX_BATCH_TALLIES, Spool, SpoolError
@@ -62,7 +62,7 @@ def test_a_damaged_spool_is_set_aside_and_starts_over_under_another_name(tmp_pat
 _FILL_THE_DISK = """
 import resource, sys
 from pathlib import Path
-from gpupool.domain.traffic import Tally
+from gpupool.domain.wire.traffic import Tally
 from gpupool.gateway.counting.spool import Spool, SpoolError
 spool = Spool(Path(sys.argv[1]))
 tallies = [Tally("key", "product", "chat", n * 60_000, n * 60_000, 1) for n in range(3000)]

@@ -13,7 +13,7 @@ from gpupool.engines.kubernetes import manifest
 from gpupool.engines.kubernetes.inventory import Inventory
 from gpupool.engines.kubernetes.pods import Room
 from gpupool.engines.protocol import Launch
-from gpupool.ledger.attribution import attribute_pod
+from gpupool.ledger.record.attribution import attribute_pod
 
 
 def policy(users=None, **section):

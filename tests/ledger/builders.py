@@ -5,16 +5,16 @@ from decimal import Decimal
 
 from gpupool.domain.instants import parse_zone, to_datetime
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.charges import Bill, Use
-from gpupool.ledger.contracts import Contract
 from gpupool.ledger.export import ExportBooks, Header
-from gpupool.ledger.facts import BlockFact, Entry, NodeFact, RunFact, derive_spans
+from gpupool.ledger.hours.posting import Frame
+from gpupool.ledger.hours.sheet import Amounts
+from gpupool.ledger.money.charges import Bill, Use
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import Tariff, Terms
 from gpupool.ledger.periods import Period
-from gpupool.ledger.posting import Frame
 from gpupool.ledger.question import Question
-from gpupool.ledger.sheet import Amounts
+from gpupool.ledger.record.facts import BlockFact, Entry, NodeFact, RunFact, derive_spans
 from gpupool.ledger.statement import draw_up
-from gpupool.ledger.terms import Tariff, Terms
 
 GPUS = ("g0", "g1", "g2", "g3")
 

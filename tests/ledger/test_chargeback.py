@@ -8,11 +8,11 @@ import pytest
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import HOUR_MS as H
-from gpupool.ledger.activity import Activity
-from gpupool.ledger.facts import LossFact
+from gpupool.ledger.hours.standing import Quotas
+from gpupool.ledger.measures.activity import Activity
+from gpupool.ledger.money.terms import MonthlyCost
 from gpupool.ledger.question import keys_in
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import MonthlyCost
+from gpupool.ledger.record.facts import LossFact
 from tests.ledger.builders import block, books_of, column, contract, node, report_of, run
 
 JANUARY_H = 31 * 24

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from gpupool.ledger.buckets import tally
-from gpupool.ledger.doubt import with_doubt
-from gpupool.ledger.facts import NodeFact, RunFact, Span
+from gpupool.ledger.hours.buckets import tally
+from gpupool.ledger.record.doubt import with_doubt
+from gpupool.ledger.record.facts import NodeFact, RunFact, Span
 
 GPUS = ("n1/0", "n1/1")
 SPANS = [

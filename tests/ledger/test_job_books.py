@@ -6,10 +6,10 @@ import polars as pl
 
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import HOUR_MS as H
-from gpupool.ledger.attribution import attribute
+from gpupool.ledger.hours.standing import Quotas
 from gpupool.ledger.job_books import JobBooks, Policy
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import Terms
+from gpupool.ledger.money.terms import Terms
+from gpupool.ledger.record.attribution import attribute
 from tests.ledger.builders import column, contract, report_of
 
 

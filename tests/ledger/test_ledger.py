@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from gpupool.domain.units import HOUR_MS
 from gpupool.ledger.audit import audit
-from gpupool.ledger.buckets import tally
-from gpupool.ledger.contracts import apportion
-from gpupool.ledger.facts import Entry, EvictionFact, NodeFact, Span, StrangerFact, derive_spans
-from gpupool.ledger.terms import Tariff, Terms
+from gpupool.ledger.hours.buckets import tally
+from gpupool.ledger.money.contracts import apportion
+from gpupool.ledger.money.terms import Tariff, Terms
+from gpupool.ledger.record.facts import Entry, EvictionFact, NodeFact, Span, StrangerFact, derive_spans
 from tests.ledger.builders import GPUS, block, cents_charged, contract, node, record, run
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpupool.ledger.facts import LossFact, RunFact, Span
-from gpupool.ledger.lost_work import lost_work
+from gpupool.ledger.record.facts import LossFact, RunFact, Span
+from gpupool.ledger.record.lost_work import lost_work
 
 WHOSE = "h100", "train", "llm", "research", "ana"
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpupool.domain.readings import NodeReading
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.node_clock import MAX_AHEAD_MS, NodeClock, place
+from gpupool.domain.wire.readings import NodeReading
+from gpupool.ledger.measures.node_clock import MAX_AHEAD_MS, NodeClock, place
 
 T0 = 1000 * HOUR_MS
 

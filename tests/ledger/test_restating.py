@@ -3,8 +3,8 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpupool.ledger.facts import Entry, NodeFact, Span, derive_spans
-from gpupool.ledger.restating import restate
+from gpupool.ledger.record.facts import Entry, NodeFact, Span, derive_spans
+from gpupool.ledger.record.restating import restate
 
 UP, DOWN = (NodeFact(("n/0",), "h100", condition) for condition in ("up", "down"))
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from gpupool.domain.instants import parse_instant_ms
 from gpupool.domain.units import DAY_MS, HOUR_MS
-from gpupool.ledger.effort import merge_to_days
-from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span
-from gpupool.ledger.samples import GpuSample, Sample, is_busy
-from gpupool.ledger.settling import QUARTER_MS, Tenures
+from gpupool.ledger.measures.effort import merge_to_days
+from gpupool.ledger.measures.samples import GpuSample, Sample, is_busy
+from gpupool.ledger.measures.settling import QUARTER_MS, Tenures
+from gpupool.ledger.record.facts import BlockFact, NodeFact, RunFact, Span
 
 NODE = Span("node/n", 0, None, NodeFact(("n/0", "n/1"), "h100", "up"))
 

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupool.domain.units import HOUR_MS
-from gpupool.domain.usage_views import GROUPINGS
-from gpupool.ledger.activity import Activity
-from gpupool.ledger.contracts import Contract
+from gpupool.domain.views.usage import GROUPINGS
 from gpupool.ledger.export import ExportBooks, Header
-from gpupool.ledger.facts import LossFact, NodeFact, RunFact, Span
+from gpupool.ledger.hours.posting import Frame
+from gpupool.ledger.hours.standing import Quotas
 from gpupool.ledger.job_books import JobBooks, Policy
-from gpupool.ledger.posting import Frame
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import MonthlyCost, Tariff, Terms
+from gpupool.ledger.measures.activity import Activity
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import MonthlyCost, Tariff, Terms
+from gpupool.ledger.record.facts import LossFact, NodeFact, RunFact, Span
 from tests.ledger.builders import block, report_of
 
 FIRST_MS = 1_772_000_000_000  # Late February 2026: two month ends and two clock changes follow.

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupool.ledger.audit import audit
-from gpupool.ledger.buckets import tally
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span, clip
-from gpupool.ledger.restating import restate
-from gpupool.ledger.terms import Tariff, Terms
+from gpupool.ledger.hours.buckets import tally
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import Tariff, Terms
+from gpupool.ledger.record.facts import BlockFact, NodeFact, RunFact, Span, clip
+from gpupool.ledger.record.restating import restate
 from tests.ledger.builders import cents_charged
 
 

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 
-from gpupool.domain import views
-from gpupool.domain.node_views import FaultInfo, NodeDetail
-from gpupool.domain.usage_views import GROUPINGS
+from gpupool.domain.views import pool as views
+from gpupool.domain.views.nodes import FaultInfo, NodeDetail
+from gpupool.domain.views.usage import GROUPINGS
 from gpupool.mcp.answers import MOST_CHARACTERS, compact
 from gpupool.mcp.catalog import server_for
 from gpupool.mcp.tools.usage import Grouping

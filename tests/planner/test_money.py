@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.contracts import Contract
+from gpupool.ledger.money.contracts import Contract
 from gpupool.planner.faults import FaultRate
 from gpupool.planner.renewal import Adviser
 from gpupool.planner.spares import spare_nodes

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpupool.domain.foreign_job import Resistance
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.node import Placement
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import HOUR_MS, MINUTE_MS

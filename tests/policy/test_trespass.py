@@ -1,6 +1,6 @@
 import pytest
 
-from gpupool.domain.readings import GpuProcess
+from gpupool.domain.wire.readings import GpuProcess
 from gpupool.policy.trespass import LEAVING_MS, Origin, is_stranger
 
 LONG_MS = 10 * LEAVING_MS

@@ -11,8 +11,8 @@ from gpupool.control.books import accounting
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.facts import LossFact, NodeFact
 from gpupool.ledger.periods import Period
+from gpupool.ledger.record.facts import LossFact, NodeFact
 from gpupool.planner.evidence import DEMAND, FAULTS, RUNS
 from gpupool.readers.evidence_files import evidence_of_export
 from gpupool.readers.export_evidence import evidence_of_books

@@ -4,7 +4,7 @@ import pytest
 
 from gpupool.domain.units import HOUR_MS
 from gpupool.ledger.job_books import JobBooks, Policy
-from gpupool.ledger.terms import Terms
+from gpupool.ledger.money.terms import Terms
 from tests.ledger.builders import contract, report_of
 from tests.readers.reading import sacct, warns
 

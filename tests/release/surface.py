@@ -11,10 +11,10 @@ import msgspec
 
 import gpupool
 from gpupool.cli.main import app
-from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.health.diagnosis import Diagnosis
-from gpupool.domain.plan_views import PlanReport
 from gpupool.domain.specs.cluster import ClusterSpec
+from gpupool.domain.views.clusters import ClusterStatus
+from gpupool.domain.views.plans import PlanReport
 from tests.api.rig import Api
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

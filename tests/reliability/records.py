@@ -2,7 +2,7 @@
 
 from gpupool.domain.instants import parse_zone, to_datetime
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.facts import LossFact, NodeFact
+from gpupool.ledger.record.facts import LossFact, NodeFact
 from gpupool.ledger.reliability.of_pool import pool_history
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.reliability.report import assess

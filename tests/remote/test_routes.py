@@ -10,7 +10,7 @@ from starlette.testclient import WebSocketDenialResponse
 
 from gpupool.api import upload_routes
 from gpupool.control.remote import service
-from gpupool.domain import frames
+from gpupool.domain.wire import frames
 from tests.api.rig import JOB, Api, refusal
 from tests.remote.test_archives import archive, entry
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from gpupool.domain import plan_views as views
+from gpupool.domain.views import plans as views
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 NAMES = ("research", "product", "batch")

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from gpupool.domain.usage_views import (
+from gpupool.domain.views.usage import (
     CommitmentInfo,
     OverheadItem,
     UsageDay,

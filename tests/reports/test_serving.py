@@ -7,7 +7,7 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from gpupool.domain.usage_views import EndpointRow, KeyRow
+from gpupool.domain.views.usage import EndpointRow, KeyRow
 from gpupool.reports.usage.csv_table import usage_csv
 from gpupool.reports.usage.json_form import usage_document
 from gpupool.reports.usage.page import MOST_ROWS, usage_html

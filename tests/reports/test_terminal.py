@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from rich.cells import cell_len
 
-from gpupool.domain.usage_views import GROUPINGS
+from gpupool.domain.views.usage import GROUPINGS
 from gpupool.reports.commitments import commitments_page
 from gpupool.reports.usage.terminal import usage_page
 from gpupool.reports.wording import visible

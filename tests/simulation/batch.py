@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
-from gpupool.domain.history import Allocation
+from gpupool.domain.clusters.history import Allocation
 from gpupool.domain.node import NodeState, Placement
 from gpupool.domain.units import SECOND_MS
 

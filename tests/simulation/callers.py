@@ -3,7 +3,7 @@
 from collections import Counter
 
 from gpupool.domain.credentials import Key
-from gpupool.domain.traffic import Tally, TallyBatch
+from gpupool.domain.wire.traffic import Tally, TallyBatch
 
 _KEYS = {"k-1": "a", "k-2": "b"}
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from gpupool.domain.node import NodeState
 from gpupool.domain.report import RunReport, TaskReport, Wait
-from gpupool.domain.routes import ReplicaAddress
 from gpupool.domain.units import MINUTE_MS
+from gpupool.domain.wire.routes import ReplicaAddress
 from gpupool.engines.protocol import EngineInfo, Launch, Observation
 from tests.simulation.batch import Job
 from tests.simulation.cluster_duties import ClusterDuties

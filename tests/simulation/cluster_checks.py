@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gpupool.domain.foreign_job import Resistance
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.run import StopCause
 from gpupool.policy.demand import BLOCK, SERVING, Phase
 from gpupool.policy.leaving import is_clear

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
-from gpupool.domain.history import History
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX, ForeignJob, Resistance
+from gpupool.domain.clusters.history import History
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.priority import Priority
-from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS
 from tests.simulation.batch import Batch, partition_of
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from gpupool.domain.node import NodeState
 from gpupool.domain.report import RunReport, TaskReport
-from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.wire.routes import ReplicaAddress
 from gpupool.engines.protocol import EngineInfo, Launch, LogPiece, Observation
 
 READY_AFTER_MS = 5_000

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import pytest
 
 from gpupool.control.work.progress import ProgressWatch
-from gpupool.domain.readings import GpuProcess, GpuReading, NodeReading
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
+from gpupool.domain.wire.readings import GpuProcess, GpuReading, NodeReading
 from gpupool.policy.idleness import IDLE_POLICY
 from tests.simulation.checks import guaranteed_gpus
 from tests.simulation.world import ADMIN

@@ -14,7 +14,8 @@ from gpupool.control.repair import evacuation, spares, steps
 from gpupool.control.telemetry import board, intake, strangers
 from gpupool.control.work import progress, runs
 from gpupool.domain.run import Outcome
-from gpupool.ledger import charges, node_clock
+from gpupool.ledger.measures import node_clock
+from gpupool.ledger.money import charges
 from gpupool.policy import autoscaler, decide, eviction, leaving, space, standing
 from gpupool.policy.plan import Ground, Unclaim
 from gpupool.store import pages, tallies

@@ -3,8 +3,8 @@
 from functools import partial
 
 from gpupool.domain.node import NodeState
-from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.wire.traffic import low_load_id
 from tests.simulation import checks, policies
 from tests.simulation.policies import TEAMS
 from tests.simulation.story import Story

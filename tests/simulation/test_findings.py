@@ -4,8 +4,8 @@ import pytest
 
 from gpupool.control.views.pool_views import Whereabouts, pool_status
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
+from gpupool.domain.wire.traffic import low_load_id
 from tests.repair.moments import running, said
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.fleet import ClusterFleet, LocalFleet

@@ -9,9 +9,9 @@ from gpupool.control.plane import ControlPlane
 from gpupool.control.pool import Pool
 from gpupool.domain.node import Node
 from gpupool.domain.role import Caller, Role
-from gpupool.domain.routes import Routes
 from gpupool.domain.specs.parsing import parse_spec
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.routes import Routes
+from gpupool.domain.wire.traffic import ReplicaHealth
 from gpupool.ledger.question import Question
 from gpupool.store.store import Store
 from tests.simulation.engine import SimulatedEngine

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from gpupool.agent.kept_key import KeptKey
 from gpupool.agent.unsealer import Unsealer
-from gpupool.domain.agent_messages import SEALING_KEY_BYTES
+from gpupool.domain.wire.agent_messages import SEALING_KEY_BYTES
 from gpupool.engines.protocol import Launch
-from gpupool.engines.slurm import scripts
+from gpupool.engines.slurm.work import scripts
 from gpupool.runner import slurm_spool
 from tests.support.waiting import eventually
 

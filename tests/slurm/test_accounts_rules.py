@@ -8,7 +8,7 @@ from gpupool.engines.slurm.accounts.database import Database
 from gpupool.engines.slurm.accounts.keeper import Wanted, check_names
 from gpupool.engines.slurm.accounts.layout import lay_out
 from gpupool.engines.slurm.accounts.ranks import rank_among
-from gpupool.engines.slurm.site import parse_site
+from gpupool.engines.slurm.observing.site import parse_site
 
 
 def layout(policy, owner=None, extra=(), types=("a100", "h100"), tres="gres/gpu", accounts=(), qos=()):

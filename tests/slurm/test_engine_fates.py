@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpupool.engines.slurm.fates import fate_of
-from gpupool.engines.slurm.queue import Job
+from gpupool.engines.slurm.observing.queue import Job
+from gpupool.engines.slurm.work.fates import fate_of
 
 
 @pytest.mark.parametrize(("old", "new"), [("0", "0:0"), ("768", "3:0"), ("35584", "139:0"), ("14", "0:14")])

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.node import NodeState
-from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.protocol import NodeOrder
 from tests.engines.bench import now_ms
 from tests.engines.slurm_bench import wish

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpupool.engines.slurm import engine, scripts
+from gpupool.engines.slurm import engine
+from gpupool.engines.slurm.work import scripts
 from tests.engines.bench import SERVER, lifeline, service
 from tests.engines.slurm_bench import JobBench, slurm_bench, wish
 from tests.engines.slurm_rig import slurm_rig

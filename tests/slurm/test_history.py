@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gpupool.domain.clusters.history import Outage
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.history import Outage
 from gpupool.engines.slurm.commands import DirectCommands, Refused
-from gpupool.engines.slurm.history import history_begins_ms, read_history
+from gpupool.engines.slurm.observing.history import history_begins_ms, read_history
 from tests.support.needs import shared_data
 from tests.support.waiting import eventually
 

@@ -7,7 +7,7 @@ import pytest
 from gpupool.engines.slurm.commands import DirectCommands
 from gpupool.engines.slurm.inspection import inspect, judge
 from gpupool.engines.slurm.inspection.survey import Survey, parse_nodes, parse_partitions
-from gpupool.engines.slurm.site import parse_site, read_site
+from gpupool.engines.slurm.observing.site import parse_site, read_site
 from tests.support.slurm.config import Node
 from tests.support.slurm.lab import slurm_lab
 

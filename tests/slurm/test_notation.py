@@ -4,14 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.node import NodeState
-from gpupool.domain.stewardship import Stewardship
 from gpupool.engines.slurm.commands import split_records
-from gpupool.engines.slurm.inventory import NodeRow, take_inventory
-from gpupool.engines.slurm.leaks import Leaks
 from gpupool.engines.slurm.notation import expand_hosts, expand_numbers, parse_gres, parse_tres
-from gpupool.engines.slurm.terms import Terms, read_terms
+from gpupool.engines.slurm.observing.inventory import NodeRow, take_inventory
+from gpupool.engines.slurm.observing.leaks import Leaks
+from gpupool.engines.slurm.observing.terms import Terms, read_terms
 
 NOW_MS = 1_800_000_000_000
 ROW = NodeRow("n1", "pool", "idle", "64", "2", "1000", "gpu:H100:4(S:0-1),nic:1", "", "n1", "none")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gpupool.engines.slurm.scripts import holder_script, start_order, stop_order
+from gpupool.engines.slurm.work.scripts import holder_script, start_order, stop_order
 from tests.engines.bench import is_alive, now_ms
 from tests.slurm.runner_bench import KEY, RunnerBench
 from tests.support.waiting import eventually

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from gpupool.domain.routes import ReplicaAddress
-from gpupool.engines.slurm.scripts import KILL_SIGNAL, STOP_SIGNAL, holder_script, job_script
+from gpupool.domain.wire.routes import ReplicaAddress
+from gpupool.engines.slurm.work.scripts import KILL_SIGNAL, STOP_SIGNAL, holder_script, job_script
 from gpupool.runner.slurm import work
 from tests.engines.bench import SECRET, lifeline, service
 from tests.slurm.runner_bench import KEY, USER, RunnerBench

@@ -3,9 +3,9 @@
 import pytest
 
 from gpupool.engines.slurm.inspection import judge
-from gpupool.engines.slurm.inventory import NodeRow
-from gpupool.engines.slurm.reasons import our_reason
-from gpupool.engines.slurm.soperator import cause_of
+from gpupool.engines.slurm.observing.inventory import NodeRow
+from gpupool.engines.slurm.observing.reasons import our_reason
+from gpupool.engines.slurm.observing.soperator import cause_of
 from tests.slurm.test_inspection import survey
 
 SCRIPT = {"HealthCheckProgram": "/opt/slurm_scripts/hc_program.sh"}

@@ -12,8 +12,8 @@ from statistics import median
 
 import pytest
 
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.errors import PoolError
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from tests.e2e.slurm.scenery import TEAMS, guarantee
 from tests.e2e.streaming import chat_endpoint
 from tests.soak import verdicts

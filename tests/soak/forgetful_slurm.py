@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpupool.engines.slurm import fates
+from gpupool.engines.slurm.work import fates
 from tests.engines.bench import now_ms
 from tests.engines.slurm_bench import JobBench, slurm_bench
 from tests.engines.slurm_rig import slurm_rig

@@ -11,11 +11,11 @@ from gpupool.domain.event import Event
 from gpupool.domain.selection import EventSelection, Window, WorkSelection
 from gpupool.domain.specs.parsing import parse_spec
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.effort import Effort, Stretch
-from gpupool.ledger.node_clock import NodeClock
+from gpupool.ledger.measures.effort import Effort, Stretch
+from gpupool.ledger.measures.node_clock import NodeClock
+from gpupool.ledger.measures.samples import Sample
+from gpupool.ledger.measures.tallies import Channel, Counts
 from gpupool.ledger.periods import Period
-from gpupool.ledger.samples import Sample
-from gpupool.ledger.tallies import Channel, Counts
 from gpupool.store import store as store_module
 from gpupool.store.changes import Changes
 from gpupool.store.database import open_database

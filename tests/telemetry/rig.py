@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpupool.domain.readings import GpuProcess, GpuReading, NodeReading
+from gpupool.domain.wire.readings import GpuProcess, GpuReading, NodeReading
 from tests.simulation.world import ADMIN, World, make_nodes
 
 BUSY = {"utilization": 0.8, "sm_activity": 0.5, "memory_used_bytes": 2**33, "power_w": 400.0}

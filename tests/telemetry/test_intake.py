@@ -10,8 +10,8 @@ from gpupool.control.pool import Pool
 from gpupool.control.telemetry import settler
 from gpupool.control.telemetry.service import Telemetry
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.readings import GpuReading, NodeReading
 from gpupool.domain.units import DAY_MS, HOUR_MS
+from gpupool.domain.wire.readings import GpuReading, NodeReading
 from gpupool.store.store import Store
 from tests.simulation.world import BEGINNING_MS, World, make_nodes
 from tests.telemetry.rig import BUSY, IDLE, NO_DATA, MeasuredWorld

@@ -1,6 +1,6 @@
 """Promise 1, as the readings show it."""
 
-from gpupool.ledger.facts import StrangerFact
+from gpupool.ledger.record.facts import StrangerFact
 from tests.simulation.world import BEGINNING_MS
 from tests.telemetry.rig import BUSY, IDLE, MeasuredWorld, process
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from gpupool.domain.credentials import Key
-from gpupool.domain.traffic import Tally, TallyBatch, Timings, step_of
+from gpupool.domain.wire.traffic import Tally, TallyBatch, Timings, step_of
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.world import World
 

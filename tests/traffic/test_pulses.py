@@ -6,9 +6,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gpupool.control.telemetry.metrics import exposition
-from gpupool.domain.traffic import Pulse, Timings
-from gpupool.domain.traffic_views import TrafficInfo
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
+from gpupool.domain.views.traffic import TrafficInfo
+from gpupool.domain.wire.traffic import Pulse, Timings
 from gpupool.reports.traffic import traffic_facts
 from tests.simulation.world import ADMIN, make_nodes
 from tests.traffic.rig import ServedWorld, timings

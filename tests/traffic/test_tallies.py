@@ -9,10 +9,10 @@ import pytest
 
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.instants import to_ms
-from gpupool.domain.traffic import TallyBatch
 from gpupool.domain.units import DAY_MS, HOUR_MS, MINUTE_MS
+from gpupool.domain.wire.traffic import TallyBatch
+from gpupool.ledger.measures.tallies import QUARTER_MS, Channel, Counts, by_channel
 from gpupool.ledger.periods import Period
-from gpupool.ledger.tallies import QUARTER_MS, Channel, Counts, by_channel
 from gpupool.store.store import Store
 from gpupool.store.tallies import Counted
 from tests.simulation.world import BEGINNING_MS, make_nodes

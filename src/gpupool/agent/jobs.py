@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from gpupool.domain.agent_messages import MAX_GPUS, MAX_JOBS, JobStart
+from gpupool.domain.wire.agent_messages import MAX_GPUS, MAX_JOBS, JobStart
 
 _NAME = re.compile(r"(?P<job_id>\d{1,20})\.(?P<seconds>\d{1,12})\.\d+", re.ASCII)
 _GPUS = re.compile(rb"\d{1,3}(,\d{1,3})*\n")

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from gpupool.domain.agent_messages import SEALING_KEY_BYTES
+from gpupool.domain.wire.agent_messages import SEALING_KEY_BYTES
 from gpupool.home import write_private
 
 _log = logging.getLogger(__name__)

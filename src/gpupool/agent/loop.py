@@ -15,9 +15,9 @@ from gpupool.agent.monitors import TEND_S, Monitors
 from gpupool.agent.runs import Runs
 from gpupool.agent.unsealer import Unsealer
 from gpupool.agent.uplink import Uplink
-from gpupool.domain.agent_credential import AgentCredential
-from gpupool.domain.agent_messages import HELLO_S, MAX_JOBS, Delivery
 from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.domain.wire.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_messages import HELLO_S, MAX_JOBS, Delivery
 from gpupool.runner.slurm_spool import KEY_FILE, UNSEAL_SOCKET
 
 _RETRY_S = 0.25

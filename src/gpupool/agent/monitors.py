@@ -13,7 +13,7 @@ import msgspec
 from gpupool.agent.telemetry import lifetime
 from gpupool.agent.telemetry.monitor import NO_DRIVER_STATUS
 from gpupool.agent.telemetry.plan import Plan, SlurmNode
-from gpupool.domain.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_credential import AgentCredential
 from gpupool.runner.slurm_spool import RUNS_FOLDER
 from gpupool.version import VERSION
 

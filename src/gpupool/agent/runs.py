@@ -11,7 +11,7 @@ from itertools import islice
 from gpupool.agent import user_files
 from gpupool.agent.folders import Folders
 from gpupool.agent.task import STEM, Task
-from gpupool.domain.agent_messages import MAX_LOG_BYTES, MAX_TASKS, TaskReceipt, TaskUpdate
+from gpupool.domain.wire.agent_messages import MAX_LOG_BYTES, MAX_TASKS, TaskReceipt, TaskUpdate
 from gpupool.runner.slurm_spool import LOG_SUFFIX, SPOOL_SUFFIX
 
 MOST_TASKS_OF_A_USER = 1000

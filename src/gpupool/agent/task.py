@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from gpupool.agent import user_files
-from gpupool.domain.agent_messages import TaskReceipt, TaskUpdate
+from gpupool.domain.wire.agent_messages import TaskReceipt, TaskUpdate
 from gpupool.runner.slurm_spool import LOG_SUFFIX, SPOOL_SUFFIX
 
 STEM = re.compile(r"(?P<run_id>[\w.-]+)\.(?P<rank>\d{1,6})\.(?P<tag>[\w-]{1,64})", re.ASCII)

@@ -10,8 +10,10 @@ from typing import TypeVar
 
 import msgspec
 
-from gpupool.domain.agent_credential import AgentContact, AgentCredential
-from gpupool.domain.agent_messages import (
+from gpupool.domain.errors import Unauthenticated, Unavailable
+from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport
+from gpupool.domain.wire.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.wire.agent_messages import (
     DELIVERY_PATH,
     KEY_PATH,
     READINGS_PATH,
@@ -21,9 +23,7 @@ from gpupool.domain.agent_messages import (
     ReadingReceipt,
     Receipt,
 )
-from gpupool.domain.errors import Unauthenticated, Unavailable
-from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport
-from gpupool.domain.readings import NodeReading
+from gpupool.domain.wire.readings import NodeReading
 
 _CONNECT_TIMEOUT_S = 1.0
 """Short, since TCP's own retries grow further and further apart."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from gpupool.domain.agent_messages import KEPT_LOG_BYTES, LAST_OFFSET, MAX_LOG_BYTES, MAX_STATUS_BYTES
+from gpupool.domain.wire.agent_messages import KEPT_LOG_BYTES, LAST_OFFSET, MAX_LOG_BYTES, MAX_STATUS_BYTES
 
 _SKIP_STEP_BYTES = 1 << 20
 

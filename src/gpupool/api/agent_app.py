@@ -12,7 +12,9 @@ from starlette.types import Receive, Scope, Send
 from gpupool.api.agent_lanes import Lane
 from gpupool.api.refusals import refusal_of
 from gpupool.control.telemetry.intake import Intake
-from gpupool.domain.agent_messages import (
+from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
+from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport, HealthSink
+from gpupool.domain.wire.agent_messages import (
     DELIVERY_PATH,
     KEY_PATH,
     READINGS_PATH,
@@ -22,9 +24,7 @@ from gpupool.domain.agent_messages import (
     ReadingReceipt,
     Receipt,
 )
-from gpupool.domain.errors import InvalidInput, NotFound, PoolError, Unauthenticated, Unavailable
-from gpupool.domain.health.report import HEALTH_PATH, HealthReceipt, HealthReport, HealthSink
-from gpupool.domain.readings import ReadingSink
+from gpupool.domain.wire.readings import ReadingSink
 
 MAX_DELIVERY_BYTES = 1024 * 1024
 

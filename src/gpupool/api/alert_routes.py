@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from gpupool.api.access import Admin
 from gpupool.api.services import Plane
 from gpupool.control.alerts.trial import send_test
-from gpupool.domain.alert_views import AlertDelivery
+from gpupool.domain.views.alerts import AlertDelivery
 
 router = APIRouter(tags=["alerts"])
 

@@ -5,9 +5,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gpupool.api.access import Admin
 from gpupool.api.services import Plane
-from gpupool.domain.finding import Finding
+from gpupool.domain.clusters.finding import Finding
 from gpupool.domain.specs.fields import Label
-from gpupool.domain.views import ClusterChange
+from gpupool.domain.views.pool import ClusterChange
 
 router = APIRouter(prefix="/cluster", tags=["cluster"])
 

@@ -14,7 +14,7 @@ from gpupool.control.views.pool_views import absent_gateways
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Role
 from gpupool.domain.specs.fields import Label, Name, UserName
-from gpupool.domain.views import KeyInfo, TokenInfo
+from gpupool.domain.views.pool import KeyInfo, TokenInfo
 
 router = APIRouter(tags=["credentials"])
 

@@ -15,8 +15,8 @@ from gpupool.control.repair.views import node_detail
 from gpupool.control.views.pool_views import node_infos
 from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Action, Urgency
-from gpupool.domain.node_views import NodeDetail
 from gpupool.domain.printable import printable
+from gpupool.domain.views.nodes import NodeDetail
 
 router = APIRouter(tags=["nodes"])
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from gpupool.api.access import Admin, Anyone
 from gpupool.api.services import Plane, ThisProcess
 from gpupool.control.views.pool_views import node_infos, pool_status
-from gpupool.domain.views import EventInfo, NodeInfo, PoolStatus, Shutdown
+from gpupool.domain.views.pool import EventInfo, NodeInfo, PoolStatus, Shutdown
 
 MAX_EVENTS_LISTED = 10_000
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from gpupool.api.access import Anyone
 from gpupool.api.services import Plane
 from gpupool.control.books.reliability import reliability as reliability_of
-from gpupool.domain.reliability_views import CHECKPOINT_TIME, RESTART_TIME, ReliabilityReport
+from gpupool.domain.views.reliability import CHECKPOINT_TIME, RESTART_TIME, ReliabilityReport
 from gpupool.ledger.reliability.question import ReliabilityQuestion, job_sizes_in
 
 router = APIRouter(tags=["usage"])

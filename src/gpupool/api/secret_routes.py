@@ -12,7 +12,7 @@ from gpupool.domain.errors import Forbidden, InvalidInput
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.secret import CONTROL_PLANE
 from gpupool.domain.specs.fields import Name, Text, Variable
-from gpupool.domain.views import SecretInfo
+from gpupool.domain.views.pool import SecretInfo
 
 router = APIRouter(tags=["secrets"])
 

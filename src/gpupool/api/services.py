@@ -7,8 +7,8 @@ from fastapi import Depends, Request
 from gpupool.control.plane import ControlPlane
 from gpupool.control.remote.service import Remote
 from gpupool.control.views.pool_views import Whereabouts
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.role import Caller
+from gpupool.domain.wire.agent_credential import AgentContact
 
 
 class Process(Protocol):

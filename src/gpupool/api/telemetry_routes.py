@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from gpupool.api.access import Anyone
 from gpupool.api.services import Plane
-from gpupool.domain.telemetry_views import GpuSnapshot
+from gpupool.domain.views.telemetry import GpuSnapshot
 
 router = APIRouter(tags=["telemetry"])
 root_router = APIRouter(tags=["telemetry"])

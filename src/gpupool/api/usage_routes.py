@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from gpupool.api.access import Admin, Anyone
 from gpupool.api.services import Plane
 from gpupool.control.books import accounting, closing
-from gpupool.domain.usage_views import Repricing, UsageReport
-from gpupool.domain.views import Verification
+from gpupool.domain.views.pool import Verification
+from gpupool.domain.views.usage import Repricing, UsageReport
 from gpupool.ledger.question import Question, keys_in
 
 _GZIP = "application/gzip"

@@ -1,4 +1,4 @@
-"""The WebSocket of `shell`, `exec` and `forward`. `domain.frames` has its messages."""
+"""The WebSocket of `shell`, `exec` and `forward`. `domain.wire.frames` has its messages."""
 
 import asyncio
 import socket
@@ -16,10 +16,10 @@ from gpupool.client.streams import Complaints
 from gpupool.control.access.credentials import authenticate
 from gpupool.control.remote.service import Remote
 from gpupool.control.remote.tasks import Destination
-from gpupool.domain import frames
 from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
 from gpupool.domain.role import Caller, Role
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 
 CHECK_EVERY_S = 3.0
 _REQUEST_PATIENCE_S = 30.0

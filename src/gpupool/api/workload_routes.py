@@ -12,7 +12,7 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.fields import MAX_ENTRIES, Label, Text, Variable
 from gpupool.domain.specs.parsing import Spec, parse_spec
 from gpupool.domain.specs.work import JobSpec
-from gpupool.domain.views import Applied, LogPage, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import Applied, LogPage, WorkloadDetail, WorkloadInfo
 
 MAX_ENDED_LISTED = 100_000
 MAX_INHERITED_VARIABLES = 100

@@ -34,7 +34,7 @@ def agent(credential: Path, dcgm_exporter: str | None, root: Path | None, spool:
     from gpupool.agent.health.node_root import checked_root
     from gpupool.agent.loop import Agent
     from gpupool.agent.telemetry.exporter_url import checked_exporter_url
-    from gpupool.domain.agent_credential import AgentCredential
+    from gpupool.domain.wire.agent_credential import AgentCredential
     from gpupool.runner.slurm_spool import ROOT
 
     exporter_url = None if dcgm_exporter is None else checked_exporter_url(dcgm_exporter)

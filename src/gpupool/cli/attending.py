@@ -14,9 +14,9 @@ from collections.abc import Iterator
 
 from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
-from gpupool.domain import frames
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.visit import Terminal, Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Terminal, Wanted
 
 _USUAL_SIZE = 24, 80
 

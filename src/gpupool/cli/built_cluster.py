@@ -16,7 +16,7 @@ from gpupool.domain.errors import InvalidInput, PoolError
 
 if TYPE_CHECKING:
     from gpupool.cluster.builder.commands import Commands
-    from gpupool.domain.cluster_views import ClusterStatus
+    from gpupool.domain.views.clusters import ClusterStatus
 
 _UNWELL = "failed", "unreachable", "joining"
 

@@ -16,7 +16,7 @@ from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.views import ClusterChange, PoolStatus
+    from gpupool.domain.views.pool import ClusterChange, PoolStatus
 
 _POLL_S = 0.3
 _CAUGHT_UP_S = 60

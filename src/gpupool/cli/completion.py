@@ -102,7 +102,7 @@ def _logins(_: click.Context) -> Iterable[str]:
 
 
 def _workloads(context: click.Context) -> Iterable[str]:
-    from gpupool.domain.foreign_job import FOREIGN_PREFIX
+    from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 
     listed = _client().workloads(ended=0 if context.info_name == "stop" else _ENDED_OFFERED)
     return (one.id if one.id.startswith(FOREIGN_PREFIX) else one.name for one in listed)

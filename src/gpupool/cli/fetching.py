@@ -8,9 +8,9 @@ from typing import IO
 from gpupool.cli.terminal import tell
 from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
-from gpupool.domain import frames
 from gpupool.domain.errors import PoolError
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 
 _KEPT_COMPLAINT_BYTES = 600
 

@@ -5,7 +5,7 @@ from typing import NoReturn, TextIO
 
 from gpupool.cli.terminal import tell
 from gpupool.client.client import Client
-from gpupool.domain.views import LogChunk, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import LogChunk, WorkloadDetail, WorkloadInfo
 
 _MAX_UNFINISHED_LINE = 64 * 1024
 _NOT_WORTH_SAYING = (None, "starting", "queued")

@@ -11,9 +11,9 @@ from functools import partial
 
 from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
-from gpupool.domain import frames
 from gpupool.domain.errors import Conflict, InvalidInput, PoolError
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 
 _LOOPBACK = "127.0.0.1"
 

@@ -24,8 +24,8 @@ def gateway(credential: Path, host: str, port: int, cert: str | None, key: str |
     """Run a further gateway, to stand behind a load balancer with the pool's own."""
     import logging
 
-    from gpupool.domain.gateway_credential import GatewayCredential
     from gpupool.domain.units import parse_duration_ms
+    from gpupool.domain.wire.gateway_credential import GatewayCredential
     from gpupool.home import Home
     from gpupool.server.further_gateway import GatewayRequest, serve
 

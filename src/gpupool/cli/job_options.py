@@ -12,7 +12,7 @@ from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.views import WorkloadInfo
+    from gpupool.domain.views.pool import WorkloadInfo
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -16,7 +16,7 @@ from gpupool.cli.terminal import connect, json_option, print_json, print_page, t
 from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
-    from gpupool.domain.views import PoolStatus
+    from gpupool.domain.views.pool import PoolStatus
     from gpupool.home import Home
     from gpupool.readers.spec_file import WrittenSpec
 

@@ -8,7 +8,7 @@ import click
 from gpupool.cli.terminal import connect, json_option, name_argument, print_json, print_page
 
 if TYPE_CHECKING:
-    from gpupool.domain.node_views import NodeDetail
+    from gpupool.domain.views.nodes import NodeDetail
 
 _names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 _when_option = click.option(

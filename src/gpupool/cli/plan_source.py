@@ -17,7 +17,7 @@ from gpupool.cli.terminal import connect, tell, warn
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.instants import is_dated, parse_moment_ms
 from gpupool.domain.names import UNTYPED
-from gpupool.domain.plan_views import PlanReport
+from gpupool.domain.views.plans import PlanReport
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.plan import OnProgress, make_plan
 from gpupool.planner.question import PlanQuestion

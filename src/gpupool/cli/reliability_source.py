@@ -11,12 +11,12 @@ from gpupool.cli.file_options import Reading, pool_in
 from gpupool.cli.terminal import connect
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
-from gpupool.domain.reliability_views import CHECKPOINT_TIME, RESTART_TIME, ReliabilityReport
 from gpupool.domain.units import MAX_GPUS_PER_NODE
-from gpupool.ledger.contracts import Contract
+from gpupool.domain.views.reliability import CHECKPOINT_TIME, RESTART_TIME, ReliabilityReport
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import Terms, terms_of
 from gpupool.ledger.reliability.of_lists import ListedFleet
 from gpupool.ledger.reliability.question import ReliabilityQuestion, job_sizes_in
-from gpupool.ledger.terms import Terms, terms_of
 from gpupool.readers.export_file import is_export, read_exports
 from gpupool.readers.reliability_files import FaultTables, reliability_of_files
 

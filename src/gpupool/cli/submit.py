@@ -13,7 +13,7 @@ from gpupool.domain.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.views import Applied
+    from gpupool.domain.views.pool import Applied
     from gpupool.readers.spec_file import WrittenSpec
 
 

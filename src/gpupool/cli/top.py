@@ -71,7 +71,7 @@ def _frame(client: "Client", console: "Console", only_idle: bool) -> "list[Text]
 
     from rich.text import Text
 
-    from gpupool.domain.telemetry_views import notability
+    from gpupool.domain.views.telemetry import notability
     from gpupool.reports.tables import printable
     from gpupool.reports.top import summary, top_lines
 

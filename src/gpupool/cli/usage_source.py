@@ -12,7 +12,7 @@ from gpupool.cli.file_options import Reading, pool_in
 from gpupool.cli.terminal import connect
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.job_columns import LABELS
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.ledger.books import Books
 from gpupool.ledger.question import Question, keys_in
 from gpupool.ledger.statement import draw_up
@@ -93,7 +93,7 @@ class Source(Reading):
         # Searching Polars' modules for garbage, now and at exit, would slow every report.
         gc.disable()
         from gpupool.ledger.job_books import JobBooks, Policy
-        from gpupool.ledger.terms import Terms
+        from gpupool.ledger.money.terms import Terms
         from gpupool.readers.job_files import read_job_files
 
         gc.freeze()
@@ -113,10 +113,10 @@ def _ask_the_pool(question: Question) -> UsageReport:
 
 
 def _policy_in(path: Path) -> "Policy":
-    from gpupool.ledger.attribution import attribute
+    from gpupool.ledger.hours.standing import Quotas
     from gpupool.ledger.job_books import Policy
-    from gpupool.ledger.standing import Quotas
-    from gpupool.ledger.terms import terms_of
+    from gpupool.ledger.money.terms import terms_of
+    from gpupool.ledger.record.attribution import attribute
 
     spec = pool_in(path)
     has_quotas = any(team.quota for team in spec.teams.values())

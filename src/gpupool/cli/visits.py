@@ -15,7 +15,7 @@ from gpupool.domain.errors import Conflict, Forbidden, PoolError, Unavailable
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.views import WorkloadDetail
+    from gpupool.domain.views.pool import WorkloadDetail
 
 # Not `sleep` itself, whose argument has limits that differ.
 _HOLD = 'trap "exit 0" TERM; while :; do sleep 3600 & wait; done'

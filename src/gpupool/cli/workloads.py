@@ -21,7 +21,7 @@ from gpupool.domain.errors import InvalidInput, PoolError, Unavailable
 
 if TYPE_CHECKING:
     from gpupool.client.client import Client
-    from gpupool.domain.views import WorkloadDetail
+    from gpupool.domain.views.pool import WorkloadDetail
 
 _EVENTS_SHOWN = 20
 _QUICK_STOP_S = 3.0

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from gpupool.client.transport import Transport, segment
-from gpupool.domain import views
-from gpupool.domain.alert_views import AlertDelivery
+from gpupool.domain.clusters.finding import Finding
 from gpupool.domain.errors import PoolError, Unavailable
-from gpupool.domain.finding import Finding
+from gpupool.domain.views import pool as views
+from gpupool.domain.views.alerts import AlertDelivery
 from gpupool.home import Home
 
 if TYPE_CHECKING:
-    from gpupool.domain.node_views import NodeDetail
-    from gpupool.domain.reliability_views import ReliabilityReport
-    from gpupool.domain.telemetry_views import GpuSnapshot
-    from gpupool.domain.usage_views import Repricing, UsageReport
+    from gpupool.domain.views.nodes import NodeDetail
+    from gpupool.domain.views.reliability import ReliabilityReport
+    from gpupool.domain.views.telemetry import GpuSnapshot
+    from gpupool.domain.views.usage import Repricing, UsageReport
 
 _Answer = TypeVar("_Answer")
 
@@ -82,13 +82,13 @@ class Client:
     def _on_node(
         self, method: str, name: str, action: str = "", body: Mapping[str, object] | None = None
     ) -> "NodeDetail":
-        from gpupool.domain.node_views import NodeDetail
+        from gpupool.domain.views.nodes import NodeDetail
 
         return self._call(NodeDetail, method, f"/nodes/{segment(name)}{action}", body=body)
 
     def gpus(self, *, idle: bool = False, limit: int | None = None) -> "GpuSnapshot":
         """Every GPU now, or only those that are held and idle. Past `limit`: breaches, then the idlest."""
-        from gpupool.domain.telemetry_views import GpuSnapshot
+        from gpupool.domain.views.telemetry import GpuSnapshot
 
         return self._call(GpuSnapshot, "GET", "/gpus", {"idle": idle, "limit": limit})
 
@@ -225,7 +225,7 @@ class Client:
 
         `overhead` may be `spread`, `daily` fills the report's `days`, and `timezone` replaces the pool's.
         """
-        from gpupool.domain.usage_views import UsageReport
+        from gpupool.domain.views.usage import UsageReport
 
         query = {"by": by if isinstance(by, str) else ",".join(by), "from": start, "to": end, "month": month}
         options = {"overhead": overhead, "daily": daily, "timezone": timezone}
@@ -243,7 +243,7 @@ class Client:
         restart_time: str | None = None,
     ) -> "ReliabilityReport":
         """The period is as for `usage`. The last three are for advice on checkpoints; a time is like `5m`."""
-        from gpupool.domain.reliability_views import ReliabilityReport
+        from gpupool.domain.views.reliability import ReliabilityReport
 
         period = {"from": start, "to": end, "month": month, "timezone": timezone}
         times = {"checkpoint_time": checkpoint_time, "restart_time": restart_time}
@@ -256,7 +256,7 @@ class Client:
 
     def reprice(self, months: Sequence[str] | None, *, dry_run: bool = False) -> "list[Repricing]":
         """Charges closed months by today's prices and teams. None is all of them."""
-        from gpupool.domain.usage_views import Repricing
+        from gpupool.domain.views.usage import Repricing
 
         named = [months] if isinstance(months, str) else months and list(months)
         return self._call(list[Repricing], "POST", "/reprice", body={"months": named, "dry_run": dry_run})

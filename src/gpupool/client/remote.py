@@ -10,12 +10,12 @@ import msgspec
 
 from gpupool.client.folder_marks import marks_of
 from gpupool.client.transport import Transport, segment
-from gpupool.domain import frames
 from gpupool.domain.errors import InvalidInput, NotFound
+from gpupool.domain.wire import frames
 
 if TYPE_CHECKING:
     from gpupool.client.packing import Archive
-    from gpupool.domain.visit import Wanted
+    from gpupool.domain.wire.visit import Wanted
 
 
 def pool_sees(transport: Transport, folder: str) -> bool:

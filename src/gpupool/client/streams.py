@@ -1,12 +1,12 @@
-"""Reading a visit's stream of `domain.frames` to its end."""
+"""Reading a visit's stream of `domain.wire.frames` to its end."""
 
 import contextlib
 import socket
 from collections.abc import Callable
 
-from gpupool.domain import frames
 from gpupool.domain.errors import Unavailable
 from gpupool.domain.printable import printable
+from gpupool.domain.wire import frames
 
 _KEPT_COMPLAINTS = 3
 

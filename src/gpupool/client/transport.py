@@ -70,7 +70,7 @@ class Transport:
         return answer
 
     def stream(self, path: str, query: Mapping[str, object]) -> socket.socket:
-        """A WebSocket, as a stream of `domain.frames`."""
+        """A WebSocket, as a stream of `domain.wire.frames`."""
         from gpupool.client import websocket
 
         url, target, headers = self._prepare(path, query)

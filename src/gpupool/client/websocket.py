@@ -1,4 +1,4 @@
-"""The calling end of a WebSocket, turned into a plain stream of `domain.frames`.
+"""The calling end of a WebSocket, turned into a plain stream of `domain.wire.frames`.
 
 One thread owns the connection, since two may not read and write one that has TLS.
 """
@@ -16,7 +16,7 @@ from wsproto import ConnectionType, events
 from wsproto.connection import Connection
 from wsproto.utilities import ProtocolError
 
-from gpupool.domain import frames
+from gpupool.domain.wire import frames
 
 Encoder = Callable[[bytes, bytes], Iterable[bytes]]
 """From a frame to messages."""

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gpupool.cluster.messages import Release
-from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.health.rule import Urgency
+from gpupool.domain.views.clusters import ClusterStatus
 
 Role = Literal["head", "backup", "worker"]
 Origin = Literal["host", "adopted", "reserved", "on-demand", "controller"]

@@ -13,7 +13,7 @@ from gpupool.console.visit import Values, Visit
 from gpupool.control.books import accounting
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_instant_ms, parse_month_ms, to_datetime
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.ledger.question import Question
 
 WHOLE_RECORD = "all"

@@ -16,7 +16,7 @@ from gpupool.control.plane import ControlPlane
 from gpupool.domain.credentials import digest_of
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Caller
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
 from gpupool.gateway.process import RunningGateway
 
 METHODS = ("POST", "GET", "PUT", "PATCH", "DELETE")

@@ -19,7 +19,7 @@ from gpupool.console.relay import Relay
 from gpupool.control.books import accounting
 from gpupool.control.plane import ControlPlane
 from gpupool.control.views.pool_views import pool_status
-from gpupool.domain.views import PoolStatus
+from gpupool.domain.views.pool import PoolStatus
 from gpupool.gateway.process import RunningGateway
 
 _Report = TypeVar("_Report")

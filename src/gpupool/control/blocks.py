@@ -13,7 +13,7 @@ from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import StopCause
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import SECOND_MS, count_of
-from gpupool.ledger.facts import BlockFact
+from gpupool.ledger.record.facts import BlockFact
 from gpupool.policy.demand import Demand, Holding, Phase
 from gpupool.policy.rules import wanted_blocks
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from gpupool.control.books.history import subjects_of, unended_jobs
-from gpupool.domain.history import Allocation, History
+from gpupool.domain.clusters.history import Allocation, History
 from gpupool.domain.units import MINUTE_MS
-from gpupool.ledger.facts import Entry, RunFact, Span
-from gpupool.ledger.gpu_ids import gpu_id
+from gpupool.ledger.record.facts import Entry, RunFact, Span
+from gpupool.ledger.record.gpu_ids import gpu_id
 
 NEAR_MS = 5 * MINUTE_MS
 _FOREVER_MS = 2**62

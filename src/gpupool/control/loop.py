@@ -13,10 +13,10 @@ from gpupool.control.repair import appearance, sittings
 from gpupool.control.repair.service import Repairs
 from gpupool.control.routing import Gateway, publish_routes
 from gpupool.control.work import launches, runs, waiting
+from gpupool.domain.clusters.foreign_job import ForeignJob
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.report import RunReport
-from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.engines.protocol import Arrangement, Engine, Launch, NodeOrder, Observation, Orchestrator, Pin
 

@@ -12,7 +12,7 @@ from gpupool.domain.node import Node, NodeState
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of
 from gpupool.engines.protocol import Observation
-from gpupool.ledger.facts import Condition, NodeFact
+from gpupool.ledger.record.facts import Condition, NodeFact
 from gpupool.policy.demand import BLOCK
 
 _CONDITIONS: dict[NodeState, Condition] = {

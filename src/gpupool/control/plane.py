@@ -22,14 +22,14 @@ from gpupool.control.views.forecast import Forecast
 from gpupool.control.views.foreign_views import foreign_detail, foreign_info
 from gpupool.control.views.workload_views import workload_detail, workload_info
 from gpupool.control.work import admission, restarts, workloads
+from gpupool.domain.clusters.finding import Finding
 from gpupool.domain.errors import Conflict, Forbidden, PoolError
-from gpupool.domain.finding import Finding
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.parsing import Spec
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
-from gpupool.domain.views import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Cluster, Engine
 

@@ -10,6 +10,8 @@ from gpupool.control.access.vault import Vault
 from gpupool.control.clusters.foreigner import Foreigner
 from gpupool.control.demands import demand_of, rebuild_state
 from gpupool.control.repair.watch import Watch
+from gpupool.domain.clusters.stewardship import Stewardship
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.errors import PoolError
 from gpupool.domain.event import POOL_ACTOR, Event
@@ -22,12 +24,10 @@ from gpupool.domain.run import Run
 from gpupool.domain.secret import Secret
 from gpupool.domain.specs.groundwork import Groundwork
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
-from gpupool.domain.ticket import Ticket
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.traffic import ReplicaHealth
 from gpupool.domain.workload import Workload, workload_id_of
-from gpupool.ledger.facts import Entry, Fact, subject_of
-from gpupool.ledger.terms import ClosedMonth, Tariff, Terms, terms_of
+from gpupool.ledger.money.terms import ClosedMonth, Tariff, Terms, terms_of
+from gpupool.ledger.record.facts import Entry, Fact, subject_of
 from gpupool.policy.demand import Demand
 from gpupool.policy.recent_use import MEMORY_MS
 from gpupool.store.changes import Changes

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from gpupool.control.pool import Pool
-from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaRoute, Routes
 from gpupool.domain.specs.endpoint import EndpointSpec
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.routes import EndpointRoute, KeyRoute, ReplicaRoute, Routes
+from gpupool.domain.wire.traffic import ReplicaHealth
 
 
 class Gateway(Protocol):

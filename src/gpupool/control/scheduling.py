@@ -6,11 +6,11 @@ from gpupool.control import blocks
 from gpupool.control.clusters import claims
 from gpupool.control.pool import Pool
 from gpupool.control.work import runs
-from gpupool.domain.foreign_job import Resistance
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.run import Run, StopCause
 from gpupool.domain.units import SECOND_MS, format_duration
 from gpupool.domain.workload import workload_id_of
-from gpupool.ledger.facts import EvictionFact
+from gpupool.ledger.record.facts import EvictionFact
 from gpupool.policy.decide import decide
 from gpupool.policy.demand import BLOCK
 from gpupool.policy.plan import Claim, Evict, Ground, Hurry, Obstacle, Start, Unclaim

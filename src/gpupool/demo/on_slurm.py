@@ -13,9 +13,9 @@ from pathlib import Path
 
 from gpupool.client.client import Client
 from gpupool.demo import cast
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.errors import InvalidInput, PoolError
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
-from gpupool.domain.views import NodeInfo
+from gpupool.domain.views.pool import NodeInfo
 
 _NODES, _GPUS_EACH = 2, 4
 _PATIENCE_S = 60.0

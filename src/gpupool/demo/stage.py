@@ -12,9 +12,9 @@ from rich.text import Text
 from gpupool.client.client import Client
 from gpupool.demo.traffic import Traffic
 from gpupool.demo.view import picture
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.errors import PoolError
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
 
 _FRAME_S = 0.25
 _PATIENCE_S = 90.0

@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
-from gpupool.domain.views import GpuInfo, NodeInfo, WorkloadInfo
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
+from gpupool.domain.views.pool import GpuInfo, NodeInfo, WorkloadInfo
 from gpupool.reports.tables import state_cell, table
 
 _COLOURS = {"chat": "black on cyan", "llm": "black on yellow", "vision": "white on magenta"}

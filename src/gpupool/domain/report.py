@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpupool.domain.node import Placement
-from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.wire.routes import ReplicaAddress
 
 
 @dataclass(frozen=True, slots=True)

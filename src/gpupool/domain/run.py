@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from gpupool.domain.node import Placement
 from gpupool.domain.priority import Priority
-from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.wire.routes import ReplicaAddress
 
 
 class StopCause(StrEnum):

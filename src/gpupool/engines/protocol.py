@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
+from gpupool.domain.clusters.finding import Finding
+from gpupool.domain.clusters.foreign_job import ForeignJob
+from gpupool.domain.clusters.history import History
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.container import Container
-from gpupool.domain.finding import Finding
-from gpupool.domain.foreign_job import ForeignJob
-from gpupool.domain.history import History
 from gpupool.domain.node import Node, Placement
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport
 from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,7 +275,7 @@ class Engine(Protocol):
         """At most `limit` bytes. A log that does not exist yet is empty."""
 
     def visit(self, task: LogSource, wanted: Wanted) -> socket.socket:
-        """A stream of `domain.frames`, after the request. Closing it hangs up.
+        """A stream of `domain.wire.frames`, after the request. Closing it hangs up.
 
         The command has the task's user, GPUs, variables, folder and container, and ends with the task.
         """

@@ -2,7 +2,7 @@
 
 import time
 
-from gpupool.domain.routes import EndpointRoute
+from gpupool.domain.wire.routes import EndpointRoute
 from gpupool.gateway.clients.bodies import HeldBody
 from gpupool.gateway.clients.client import Client
 from gpupool.gateway.clients.keys import Key

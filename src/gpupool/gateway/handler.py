@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from gpupool.domain.credentials import digest_of
-from gpupool.domain.routes import KeyRoute
+from gpupool.domain.wire.routes import KeyRoute
 from gpupool.gateway import refusals
 from gpupool.gateway.admission import Admission
 from gpupool.gateway.clients.client import Client

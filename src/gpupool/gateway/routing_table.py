@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
-from gpupool.domain.routes import KeyRoute, Routes
-from gpupool.domain.traffic import ReplicaHealth, low_load_id
+from gpupool.domain.wire.routes import KeyRoute, Routes
+from gpupool.domain.wire.traffic import ReplicaHealth, low_load_id
 from gpupool.gateway import refusals
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.replicas.endpoint import Endpoint

@@ -7,11 +7,15 @@ from itertools import chain
 
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.units import count_of
-from gpupool.domain.views import Check
-from gpupool.ledger.buckets import Bucket, Reckoning, reckon
-from gpupool.ledger.charges import Bill, Use
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.facts import (
+from gpupool.domain.views.pool import Check
+from gpupool.ledger.hours.buckets import Bucket, Reckoning, reckon
+from gpupool.ledger.hours.sheet import Amounts
+from gpupool.ledger.hours.unseated import Crowding
+from gpupool.ledger.money.charges import Bill, Use
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import Tariff, Terms
+from gpupool.ledger.periods import Period
+from gpupool.ledger.record.facts import (
     BlockFact,
     Entry,
     EvictionFact,
@@ -22,12 +26,8 @@ from gpupool.ledger.facts import (
     clip,
     derive_spans,
 )
-from gpupool.ledger.gpu_ids import is_placeholder
-from gpupool.ledger.periods import Period
-from gpupool.ledger.sheet import Amounts
-from gpupool.ledger.steps import within_holders
-from gpupool.ledger.terms import Tariff, Terms
-from gpupool.ledger.unseated import Crowding
+from gpupool.ledger.record.gpu_ids import is_placeholder
+from gpupool.ledger.record.steps import within_holders
 
 MAX_BREACHES_SHOWN = 50
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from gpupool.ledger.hours.sheet import Sheet
+from gpupool.ledger.measures.tallies import Channel, Counts
+from gpupool.ledger.money.terms import Tariff
 from gpupool.ledger.periods import Period
-from gpupool.ledger.sheet import Sheet
-from gpupool.ledger.tallies import Channel, Counts
-from gpupool.ledger.terms import Tariff
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct, field, json
 
-from gpupool.ledger.activity import Activity
 from gpupool.ledger.books import Cover
-from gpupool.ledger.facts import NodeFact, Span
+from gpupool.ledger.hours.posting import Frame, post, record_warnings
+from gpupool.ledger.hours.sheet import Sheet
+from gpupool.ledger.measures.activity import Activity
+from gpupool.ledger.measures.tallies import Channel, Counts, Marks, by_channel, counted_in
+from gpupool.ledger.money.terms import Tariff
 from gpupool.ledger.periods import Period
-from gpupool.ledger.posting import Frame, post, record_warnings
-from gpupool.ledger.sheet import Sheet
-from gpupool.ledger.tallies import Channel, Counts, Marks, by_channel, counted_in
-from gpupool.ledger.terms import Tariff
+from gpupool.ledger.record.facts import NodeFact, Span
 
 FORMAT: Literal["gpupool-export"] = "gpupool-export"
 VERSION = 1

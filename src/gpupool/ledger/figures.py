@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.units import HOUR_MS
-from gpupool.domain.usage_views import CommitmentInfo, OverheadItem, UsageDay, UsageRow, UsedHours
+from gpupool.domain.views.usage import CommitmentInfo, OverheadItem, UsageDay, UsageRow, UsedHours
 from gpupool.ledger.books import Cover
-from gpupool.ledger.charges import CHARGED, Bill, Charge, Keys, Use
-from gpupool.ledger.contracts import Contract, to_money
-from gpupool.ledger.lines import Bucket
+from gpupool.ledger.hours.lines import Bucket
+from gpupool.ledger.hours.sheet import Amounts, total_of
+from gpupool.ledger.money.charges import CHARGED, Bill, Charge, Keys, Use
+from gpupool.ledger.money.contracts import Contract, to_money
 from gpupool.ledger.periods import day_of
 from gpupool.ledger.question import Question
-from gpupool.ledger.sheet import Amounts, total_of
 
 _KWH_MJ = 3_600_000_000
 

@@ -10,13 +10,13 @@ import polars as pl
 from gpupool.domain.errors import did_you_mean
 from gpupool.domain.names import UNCOMMITTED
 from gpupool.ledger.books import Cover
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.lines import Bucket, Line
+from gpupool.ledger.hours.lines import Bucket, Line
+from gpupool.ledger.hours.sheet import Amounts, Sheet, summed
+from gpupool.ledger.hours.standing import Quotas
+from gpupool.ledger.measures.tallies import Channel, Counts
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import Tariff, Terms
 from gpupool.ledger.periods import Period, cut
-from gpupool.ledger.sheet import Amounts, Sheet, summed
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.tallies import Channel, Counts
-from gpupool.ledger.terms import Tariff, Terms
 
 _KEYS = ("project", "team", "user", "workload", "pool")
 _SUMS = ("gpu_ms", "evicted_ms", "faulted_ms", "own_ms")
@@ -90,7 +90,7 @@ class JobBooks:
         pieces = _pieces(self._runs, periods)
         taken: dict[tuple[int, str | None], list[int]] = {}
         if contracts or self._policy.quotas:
-            from gpupool.ledger import job_shares
+            from gpupool.ledger.hours import job_shares
 
             shared, taken = job_shares.with_commitments(pieces.collect(), contracts, periods)
             if self._policy.quotas:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.instants import parse_instant_ms, parse_month_ms
-from gpupool.domain.usage_views import GROUPINGS
+from gpupool.domain.views.usage import GROUPINGS
+from gpupool.ledger.money.terms import Tariff
 from gpupool.ledger.periods import Period
-from gpupool.ledger.terms import Tariff
 
 _OVERHEADS = ("separate", "spread")
 _SPELLINGS = {"cost_centre": "cost_center", "account": "project", "job": "workload"}

@@ -12,15 +12,16 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_zone, to_datetime
 from gpupool.domain.names import UNCOMMITTED
 from gpupool.domain.units import DAY_MS
-from gpupool.domain.usage_views import CommitmentInfo, EndpointRow, KeyRow, UsageDay, UsageReport
-from gpupool.ledger import figures, serving
+from gpupool.domain.views.usage import CommitmentInfo, EndpointRow, KeyRow, UsageDay, UsageReport
+from gpupool.ledger import figures
 from gpupool.ledger.books import Books, Cover
-from gpupool.ledger.charges import Bill, Keys, Use
-from gpupool.ledger.lines import Bucket, Line
+from gpupool.ledger.hours.lines import Bucket, Line
+from gpupool.ledger.hours.sheet import Amounts, total_of
+from gpupool.ledger.money import serving
+from gpupool.ledger.money.charges import Bill, Keys, Use
+from gpupool.ledger.money.terms import Tariff, Terms
 from gpupool.ledger.periods import Period, day_of, days
 from gpupool.ledger.question import Question
-from gpupool.ledger.sheet import Amounts, total_of
-from gpupool.ledger.terms import Tariff, Terms
 
 MAX_DAYS = 3660
 """Of a report that goes day by day."""

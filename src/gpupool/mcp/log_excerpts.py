@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpupool.domain.printable import printable
-from gpupool.domain.views import LogChunk
+from gpupool.domain.views.pool import LogChunk
 from gpupool.mcp.answers import clipped
 from gpupool.mcp.log_reader import LogReader
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gpupool.client.client import Client
-from gpupool.domain.views import LogChunk
+from gpupool.domain.views.pool import LogChunk
 
 _LONGEST_MENDED_LINE = 64 * 1024
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import msgspec
 
-from gpupool.domain import plan_views as views
+from gpupool.domain.views import plans as views
 from gpupool.mcp.answers import Answer, trimmed
 
 _MOST_SHOWN = {

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from gpupool.domain.specs.pool import Guarantee
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.outages import Outage
+from gpupool.ledger.money.contracts import Contract
 from gpupool.ledger.periods import Period
+from gpupool.ledger.record.outages import Outage
 
 _WHOSE: dict[str, type[pl.DataType]] = {
     "source": pl.Int64,

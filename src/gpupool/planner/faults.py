@@ -8,10 +8,10 @@ import polars as pl
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated
-from gpupool.domain.plan_views import FaultLosses
 from gpupool.domain.units import DAY_MS, HOUR_MS, count_of
-from gpupool.ledger.outages import TELLING_FAULTS, ListedFault, Outage, listed_outages
+from gpupool.domain.views.plans import FaultLosses
 from gpupool.ledger.periods import Period, joined
+from gpupool.ledger.record.outages import TELLING_FAULTS, ListedFault, Outage, listed_outages
 from gpupool.planner.curves import Curve
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, about

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpupool.domain.plan_views import Mix, Money, Option, OptionCost
-from gpupool.ledger.contracts import Contract
+from gpupool.domain.views.plans import Mix, Money, Option, OptionCost
+from gpupool.ledger.money.contracts import Contract
 from gpupool.planner.curves import Curve
 from gpupool.planner.notes import Notes
 from gpupool.planner.question import EVERY, PlanQuestion

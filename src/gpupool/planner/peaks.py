@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gpupool.domain.plan_views import PeakSizes, Percentile, Timeline
 from gpupool.domain.units import SECOND_MS
+from gpupool.domain.views.plans import PeakSizes, Percentile, Timeline
 from gpupool.planner.curves import Curve
 
 PERCENTS = (50, 90, 95, 99, 99.9)

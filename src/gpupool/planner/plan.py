@@ -9,8 +9,8 @@ import polars as pl
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated, to_datetime
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
-from gpupool.domain.plan_views import PlanReport, ReplaySizes, SizeRange, TypePlan
 from gpupool.domain.units import DAY_MS, SECOND_MS
+from gpupool.domain.views.plans import PlanReport, ReplaySizes, SizeRange, TypePlan
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.faults import FaultRate, faults_of
 from gpupool.planner.history.assembly import History, assemble

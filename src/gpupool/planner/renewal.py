@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from gpupool.domain.instants import to_datetime
-from gpupool.domain.plan_views import Renewal
 from gpupool.domain.units import DAY_MS, HOUR_MS, count_of
-from gpupool.ledger.contracts import Contract
+from gpupool.domain.views.plans import Renewal
+from gpupool.ledger.money.contracts import Contract
 
 _CONDITION = re.compile(r"\b(if|unless|without|until|when|except)\b[^,;.]*")
 _RENEWS = re.compile(

@@ -9,8 +9,8 @@ from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.pool import PoolSpec, Team
 from gpupool.domain.units import DEFAULT_NODE_GPUS
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.terms import terms_of
+from gpupool.ledger.money.contracts import Contract
+from gpupool.ledger.money.terms import terms_of
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.history.assembly import History
 from gpupool.planner.money import current

@@ -3,7 +3,7 @@
 from datetime import tzinfo
 from math import ceil
 
-from gpupool.domain.plan_views import Option, PoolUse, Spares, TypePlan
+from gpupool.domain.views.plans import Option, PoolUse, Spares, TypePlan
 from gpupool.planner.faults import FaultRate
 from gpupool.planner.money import money_of, prices_of
 from gpupool.planner.notes import Notes

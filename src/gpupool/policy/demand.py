@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from gpupool.domain.foreign_job import Resistance
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.node import Placement
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import MINUTE_MS, SECOND_MS

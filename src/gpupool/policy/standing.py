@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpupool.domain.foreign_job import Resistance
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.policy.demand import BLOCK, SERVING, Ask, Demand, Holding
 from gpupool.policy.plan import Ground
 

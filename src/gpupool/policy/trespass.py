@@ -2,8 +2,8 @@
 
 from enum import Enum
 
-from gpupool.domain.readings import GpuProcess
 from gpupool.domain.units import SECOND_MS
+from gpupool.domain.wire.readings import GpuProcess
 
 LEAVING_MS = 30 * SECOND_MS
 """How long after a block has moved in the work that gave way to it may still show."""

@@ -9,12 +9,12 @@ import polars as pl
 
 from gpupool.domain.specs.pool import Guarantee
 from gpupool.ledger.export import ExportBooks
-from gpupool.ledger.facts import BlockFact, NodeFact, RunFact, Span, subject_of
-from gpupool.ledger.gpu_ids import node_of
-from gpupool.ledger.lost_work import lost_work
-from gpupool.ledger.outages import recorded_outages
 from gpupool.ledger.periods import Period
-from gpupool.ledger.replicas import ReplicaFact, with_replicas_marked
+from gpupool.ledger.record.facts import BlockFact, NodeFact, RunFact, Span, subject_of
+from gpupool.ledger.record.gpu_ids import node_of
+from gpupool.ledger.record.lost_work import lost_work
+from gpupool.ledger.record.outages import recorded_outages
+from gpupool.ledger.record.replicas import ReplicaFact, with_replicas_marked
 from gpupool.planner.evidence import DEMAND, RUNS, Evidence, Fleet, Source
 
 _SLURM_RUN = subject_of(RunFact, "sacct/")

@@ -16,10 +16,10 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_month_ms, parse_zone
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.activity import Activity
 from gpupool.ledger.export import FORMAT, VERSION, ExportBooks, Header, SpanLine, TallyLine
-from gpupool.ledger.facts import FACT_TYPES, LossFact, Span
-from gpupool.ledger.tallies import Counts, Marks
+from gpupool.ledger.measures.activity import Activity
+from gpupool.ledger.measures.tallies import Counts, Marks
+from gpupool.ledger.record.facts import FACT_TYPES, LossFact, Span
 
 MAX_RECORDS = 20_000_000
 MAX_LINE_BYTES = 16 * 1024**2

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated
-from gpupool.domain.reliability_views import ReliabilityReport
+from gpupool.domain.views.reliability import ReliabilityReport
 from gpupool.ledger.export import ExportBooks
-from gpupool.ledger.outages import ListedFault
+from gpupool.ledger.money.terms import Tariff, Terms
+from gpupool.ledger.record.outages import ListedFault
 from gpupool.ledger.reliability.of_lists import FaultLists, ListedFleet, listed_history
 from gpupool.ledger.reliability.of_pool import pool_history
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.reliability.report import assess
-from gpupool.ledger.terms import Tariff, Terms
 from gpupool.readers.options import ReadOptions
 
 MAX_FAULTS = 1_000_000

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Group
 
-from gpupool.domain.cluster_views import ClusterStatus
+from gpupool.domain.views.clusters import ClusterStatus
 from gpupool.reports.tables import facts, state_cell, table
 
 

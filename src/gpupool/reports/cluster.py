@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gpupool.domain.finding import Finding
+from gpupool.domain.clusters.finding import Finding
 from gpupool.reports.tables import cell
 
 _STYLES = {"ok": "green", "advice": "yellow", "missing": "red"}

@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from gpupool.domain.usage_views import CommitmentInfo, UsageReport
+from gpupool.domain.views.usage import CommitmentInfo, UsageReport
 from gpupool.reports.usage.parts import buckets, hours_name
 from gpupool.reports.wording import (
     UNKNOWN,

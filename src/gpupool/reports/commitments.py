@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.commitment_terms import HOW_TO_ADD, commitment_name, is_outside_period, terms, use
 from gpupool.reports.tables import cell, facts
 from gpupool.reports.wide_table import WideTable

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from gpupool.domain.views import KeyInfo
+from gpupool.domain.views.pool import KeyInfo
 from gpupool.reports.tables import cell, table
 
 _NUMBERS = ("requests", "tokens in", "tokens out")

@@ -2,8 +2,8 @@
 
 from rich.console import Group, RenderableType
 
-from gpupool.domain.node_views import NodeDetail, RepairInfo
 from gpupool.domain.units import count_of
+from gpupool.domain.views.nodes import NodeDetail, RepairInfo
 from gpupool.reports.tables import cell, facts, table
 
 

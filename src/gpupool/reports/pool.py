@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.units import count_of
-from gpupool.domain.views import ClusterInfo, EventInfo, GpuInfo, NodeInfo, PoolStatus
+from gpupool.domain.views.pool import ClusterInfo, EventInfo, GpuInfo, NodeInfo, PoolStatus
 from gpupool.reports.long_table import long_table
 from gpupool.reports.tables import cell, facts, state_cell, table
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIXES
-from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIXES
+from gpupool.domain.views.telemetry import GpuSnapshot, LiveGpu
 from gpupool.reports.tables import printable
 from gpupool.reports.wording import UNKNOWN, counted
 

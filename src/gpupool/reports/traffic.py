@@ -1,6 +1,6 @@
 """An endpoint's recent traffic, for `gpupool show`."""
 
-from gpupool.domain.traffic_views import Percentiles, TrafficInfo
+from gpupool.domain.views.traffic import Percentiles, TrafficInfo
 from gpupool.reports.wording import UNKNOWN, counted, percent, roughly
 
 

@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpupool.domain.views import Verification
+from gpupool.domain.views.pool import Verification
 from gpupool.reports.tables import cell
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 
-from gpupool.domain.foreign_job import FOREIGN_PREFIXES
-from gpupool.domain.views import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIXES
+from gpupool.domain.views.pool import Efficiency, EventInfo, LogTail, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.reports.long_table import long_table
 from gpupool.reports.tables import cell, facts, printable, state_cell, table
 from gpupool.reports.traffic import traffic_facts

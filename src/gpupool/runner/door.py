@@ -52,7 +52,7 @@ class Door:
 
     def _serve(self, fd: int) -> None:
         if (setting := self._setting()) is None:
-            from gpupool.domain.frames import PROBLEM, to_line
+            from gpupool.domain.wire.frames import PROBLEM, to_line
 
             os.write(fd, to_line(PROBLEM, b"its command is not running just now"))
             return

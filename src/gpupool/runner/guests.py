@@ -9,7 +9,7 @@ import subprocess
 import termios
 from typing import Protocol, TypedDict
 
-from gpupool.domain import frames
+from gpupool.domain.wire import frames
 from gpupool.runner.command import CANNOT_RUN, CannotStart
 from gpupool.runner.processes import signal_group
 from gpupool.runner.spec import Setting

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gpupool.domain import frames
+from gpupool.domain.wire import frames
 from gpupool.runner.command import CannotStart
 from gpupool.runner.guests import Connection, Guest, Piped, Program, Typed
 from gpupool.runner.spec import Setting

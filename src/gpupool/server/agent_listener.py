@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpupool.api.agent_app import AgentApp
-from gpupool.domain.agent_messages import HELLO_S
 from gpupool.domain.health.report import HealthSink
-from gpupool.domain.readings import ReadingSink
-from gpupool.engines.slurm.inbox import Inbox
+from gpupool.domain.wire.agent_messages import HELLO_S
+from gpupool.domain.wire.readings import ReadingSink
+from gpupool.engines.slurm.carried.inbox import Inbox
 from gpupool.engines.slurm.keyring import Keyring
 from gpupool.server.agent_certificate import ensure_certificate
 from gpupool.server.open_port import open_server

@@ -9,7 +9,7 @@ from typing import NoReturn
 import msgspec
 
 from gpupool.domain.errors import PoolError, Unavailable
-from gpupool.domain.views import PoolStatus
+from gpupool.domain.views.pool import PoolStatus
 from gpupool.home import Home
 from gpupool.server.process import serve
 from gpupool.server.settings import UpRequest

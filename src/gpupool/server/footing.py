@@ -13,11 +13,11 @@ from gpupool.agent.health.virtual_monitor import VirtualMonitor
 from gpupool.agent.telemetry.courier import Courier
 from gpupool.control import policy_change
 from gpupool.control.pool import Pool
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import Conflict, InvalidInput, PoolError, Unavailable
 from gpupool.domain.health.report import HealthSink
 from gpupool.domain.node import Node
-from gpupool.domain.readings import ReadingSink
+from gpupool.domain.wire.agent_credential import AgentContact
+from gpupool.domain.wire.readings import ReadingSink
 from gpupool.engines.local.engine import LocalEngine
 from gpupool.engines.local.inventory import discover_node, virtual_nodes
 from gpupool.engines.local.launcher.accounts import named_account

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpupool.domain.errors import Conflict, Unauthenticated
-from gpupool.domain.gateway_credential import GatewayCredential
+from gpupool.domain.wire.gateway_credential import GatewayCredential
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.links.remote_bridge import Bridge
 from gpupool.gateway.process import ensure_gateway, stop_gateway

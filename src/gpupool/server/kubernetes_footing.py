@@ -11,9 +11,9 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.health.report import HealthSink
 from gpupool.domain.node import Node
-from gpupool.domain.readings import ReadingSink
 from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.wire.readings import ReadingSink
 from gpupool.engines.protocol import Engine
 from gpupool.home import Home
 from gpupool.server.settings import Settings, UpRequest

@@ -5,8 +5,8 @@ from functools import partial
 
 from gpupool.control.access import credentials
 from gpupool.control.pool import Pool
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import Unavailable
+from gpupool.domain.wire.agent_credential import AgentContact
 from gpupool.gateway.links.link import GatewayLink
 from gpupool.home import Home, write_private
 from gpupool.server.footing import listen

@@ -21,11 +21,11 @@ from gpupool.console.services import Console
 from gpupool.control.access import credentials, secrets
 from gpupool.control.remote.service import Remote
 from gpupool.control.views.pool_views import Whereabouts, pool_status
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import PoolError, Unauthenticated, Unavailable
-from gpupool.domain.frames import MAX_FRAME_BYTES
 from gpupool.domain.role import Caller, Role
-from gpupool.domain.views import PoolStatus
+from gpupool.domain.views.pool import PoolStatus
+from gpupool.domain.wire.agent_credential import AgentContact
+from gpupool.domain.wire.frames import MAX_FRAME_BYTES
 from gpupool.gateway.process import RunningGateway
 from gpupool.home import Home, write_private
 from gpupool.server.settings import UpRequest

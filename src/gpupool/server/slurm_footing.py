@@ -11,22 +11,22 @@ from gpupool.control import policy_change
 from gpupool.control.access import credentials
 from gpupool.control.clusters import groundwork
 from gpupool.control.pool import Pool
-from gpupool.domain.agent_credential import AgentContact
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.event import POOL_ACTOR
 from gpupool.domain.health.report import HealthSink
 from gpupool.domain.node import Node
-from gpupool.domain.readings import ReadingSink
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.wire.agent_credential import AgentContact
+from gpupool.domain.wire.readings import ReadingSink
 from gpupool.engines.local.launcher.accounts import named_account
 from gpupool.engines.protocol import Engine
 from gpupool.engines.slurm.commands import Commands, DirectCommands, Refused
 from gpupool.engines.slurm.engine import SlurmEngine
-from gpupool.engines.slurm.inventory import read_node_rows, take_inventory
 from gpupool.engines.slurm.launcher import LauncherCommands
-from gpupool.engines.slurm.site import read_site
-from gpupool.engines.slurm.terms import Terms
+from gpupool.engines.slurm.observing.inventory import read_node_rows, take_inventory
+from gpupool.engines.slurm.observing.site import read_site
+from gpupool.engines.slurm.observing.terms import Terms
 from gpupool.home import Home
 from gpupool.server.agent_listener import AgentListener
 from gpupool.server.footing import listen

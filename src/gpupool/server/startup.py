@@ -24,10 +24,10 @@ from gpupool.control.pool import Pool
 from gpupool.control.repair.providing import provider_of
 from gpupool.control.repair.service import Repairs
 from gpupool.control.work.progress import progress_keeper
-from gpupool.domain.agent_credential import AgentContact
 from gpupool.domain.errors import InvalidInput, Unavailable
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.pool import PoolSpec
+from gpupool.domain.wire.agent_credential import AgentContact
 from gpupool.engines.local.launcher.accounts import account_for_work, named_account
 from gpupool.engines.protocol import EngineInfo
 from gpupool.gateway.process import TlsFiles, running_gateway

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from gpupool.domain.clusters.stewardship import Stewardship
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.event import Event
 from gpupool.domain.health.repair import NodeRecord, Treatment
@@ -10,11 +12,9 @@ from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
-from gpupool.ledger.facts import Entry
-from gpupool.ledger.terms import ClosedMonth
+from gpupool.ledger.money.terms import ClosedMonth
+from gpupool.ledger.record.facts import Entry
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Result, bindparam, delete, insert, select, true
 
-from gpupool.ledger.facts import Entry, Span, derive_spans
+from gpupool.ledger.record.facts import Entry, Span, derive_spans
 from gpupool.store import pages
 from gpupool.store.rows import decode_fact, encode_fact
 from gpupool.store.schema import observations, spans

@@ -8,9 +8,9 @@ import msgspec
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from gpupool.domain.errors import Unavailable
-from gpupool.ledger.lines import Line
+from gpupool.ledger.hours.lines import Line
+from gpupool.ledger.hours.sheet import Amounts, Sheet
 from gpupool.ledger.periods import Period
-from gpupool.ledger.sheet import Amounts, Sheet
 from gpupool.store.schema import pages
 from gpupool.store.transactions import Transaction
 

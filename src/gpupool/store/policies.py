@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import cost_centers_after
+from gpupool.ledger.hours.standing import Quotas
+from gpupool.ledger.money.terms import cost_centers_after
 from gpupool.store.schema import policies
 
 _NEWER = select(policies).where(policies.c.id > bindparam("last_id")).order_by("id")

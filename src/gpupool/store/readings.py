@@ -10,13 +10,13 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, Executable, bindparam, case, delete, false, func, insert, select
 
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.run import Run
-from gpupool.domain.ticket import Ticket
-from gpupool.ledger.activity import Activity
-from gpupool.ledger.effort import PEAKS, SUMS, Effort, Stretch
-from gpupool.ledger.facts import Span
-from gpupool.ledger.node_clock import NodeClock
-from gpupool.ledger.samples import GpuSample, Sample
+from gpupool.ledger.measures.activity import Activity
+from gpupool.ledger.measures.effort import PEAKS, SUMS, Effort, Stretch
+from gpupool.ledger.measures.node_clock import NodeClock
+from gpupool.ledger.measures.samples import GpuSample, Sample
+from gpupool.ledger.record.facts import Span
 from gpupool.store import ledger, pages
 from gpupool.store.rows import from_rows
 from gpupool.store.schema import activity, node_clocks, runs, samples, spans, tickets

@@ -12,7 +12,7 @@ from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
-from gpupool.ledger.facts import FACT_TYPES, Fact
+from gpupool.ledger.record.facts import FACT_TYPES, Fact
 
 _Record = TypeVar("_Record")
 

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import Connection, Executable, Select, Table, bindparam, delete, func, insert, or_, select
 
+from gpupool.domain.clusters.stewardship import Stewardship
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.credentials import Key, Token
 from gpupool.domain.event import Event
 from gpupool.domain.health.repair import NodeRecord, Treatment
@@ -15,13 +17,11 @@ from gpupool.domain.reservation import Reservation
 from gpupool.domain.run import Run
 from gpupool.domain.secret import Secret
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload
-from gpupool.ledger.facts import Entry, NodeFact, Span, subject_of
-from gpupool.ledger.replicas import EndpointLife
-from gpupool.ledger.standing import Quotas
-from gpupool.ledger.terms import ClosedMonth
+from gpupool.ledger.hours.standing import Quotas
+from gpupool.ledger.money.terms import ClosedMonth
+from gpupool.ledger.record.facts import Entry, NodeFact, Span, subject_of
+from gpupool.ledger.record.replicas import EndpointLife
 from gpupool.store import ledger, schema
 from gpupool.store.changes import Changes, Snapshot
 from gpupool.store.database import open_database

@@ -14,8 +14,17 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Executable, Table, case, delete, func, select, true, tuple_
 
 from gpupool.domain.units import DAY_MS, MINUTE_MS
+from gpupool.ledger.measures.tallies import (
+    Channel,
+    Counts,
+    Mark,
+    Marks,
+    by_channel,
+    counted_in,
+    in_quarters,
+    sum_of,
+)
 from gpupool.ledger.periods import Period
-from gpupool.ledger.tallies import Channel, Counts, Mark, Marks, by_channel, counted_in, in_quarters, sum_of
 from gpupool.store.schema import key_totals, tally_days, tally_minutes, tally_spools
 from gpupool.store.transactions import Transaction, upsert_into
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpupool.cli.main import main
 from gpupool.control.loop import ControlLoop
-from gpupool.engines.slurm.orders import Orders
+from gpupool.engines.slurm.steering.orders import Orders
 from gpupool.providers.onprem.driver import OnPremProvider
 
 SAVED = {

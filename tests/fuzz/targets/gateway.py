@@ -2,8 +2,8 @@
 
 import msgspec
 
-from gpupool.domain.routes import EndpointRoute, KeyRoute, ReplicaAddress, ReplicaRoute, Routes
-from gpupool.domain.traffic import Tally, TallyBatch
+from gpupool.domain.wire.routes import EndpointRoute, KeyRoute, ReplicaAddress, ReplicaRoute, Routes
+from gpupool.domain.wire.traffic import Tally, TallyBatch
 from gpupool.gateway.clients.openai_request import JsonRequest, api_of, model_of_form
 from gpupool.gateway.clients.request_reader import RequestReader
 from gpupool.gateway.counting.events import StreamCounter

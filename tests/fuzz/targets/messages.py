@@ -11,8 +11,8 @@ from starlette.requests import Request
 
 from gpupool.api.agent_app import AgentApp
 from gpupool.console.plans.upload import Upload
-from gpupool.domain import agent_messages
 from gpupool.domain.health.report import HEALTH_PATH
+from gpupool.domain.wire import agent_messages
 from gpupool.engines.local.launcher.names import parse_name
 from gpupool.engines.status import parse_status
 from gpupool.runner.slurm.orders import parse_order

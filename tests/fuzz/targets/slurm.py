@@ -4,15 +4,16 @@ import re
 from collections import defaultdict
 
 from gpupool.agent.telemetry.numbering import parse_gres_conf
-from gpupool.domain.stewardship import Stewardship
-from gpupool.engines.slurm import history, inventory, notation, queue
+from gpupool.domain.clusters.stewardship import Stewardship
+from gpupool.engines.slurm import notation
 from gpupool.engines.slurm.accounts.database import read_database
 from gpupool.engines.slurm.accounts.settings import ASSOCIATION_KEYS, QOS_KEYS
-from gpupool.engines.slurm.holdings import parse_placements
 from gpupool.engines.slurm.inspection import survey
-from gpupool.engines.slurm.reservations import read_reservations
-from gpupool.engines.slurm.site import read_site
-from gpupool.engines.slurm.terms import Terms, read_terms
+from gpupool.engines.slurm.observing import history, inventory, queue
+from gpupool.engines.slurm.observing.holdings import parse_placements
+from gpupool.engines.slurm.observing.site import read_site
+from gpupool.engines.slurm.observing.terms import Terms, read_terms
+from gpupool.engines.slurm.steering.reservations import read_reservations
 from tests.fuzz.target import target, text
 
 _NOW_MS = 1_772_400_000_000

@@ -13,11 +13,11 @@ import xlsxwriter
 
 from gpupool.domain.job_columns import LABELS
 from gpupool.ledger.job_books import JobBooks, Policy
+from gpupool.ledger.money.terms import Terms
 from gpupool.ledger.question import Question
 from gpupool.ledger.reliability.of_lists import ListedFleet
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.statement import draw_up
-from gpupool.ledger.terms import Terms
 from gpupool.readers import limits
 from gpupool.readers.evidence_files import read_evidence
 from gpupool.readers.export_evidence import evidence_of_books

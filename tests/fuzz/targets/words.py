@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 from gpupool.cli import plan_values
 from gpupool.control.views.logs import Cursor
 from gpupool.domain import instants, names, units
-from gpupool.domain.agent_credential import AgentCredential
 from gpupool.domain.errors import PoolError
-from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.domain.specs.containers import parse_mount
+from gpupool.domain.wire.agent_credential import AgentCredential
+from gpupool.domain.wire.gateway_credential import GatewayCredential
 from gpupool.engines.local.inventory import virtual_nodes
 from gpupool.ledger.question import Question, keys_in
 from gpupool.ledger.reliability.question import job_sizes_in

@@ -13,7 +13,7 @@ from pathlib import Path
 from gpupool.agent.health.node_monitor import NodeMonitor
 from gpupool.agent.telemetry import lifetime
 from gpupool.agent.uplink import Uplink
-from gpupool.domain.agent_credential import AgentCredential
+from gpupool.domain.wire.agent_credential import AgentCredential
 
 
 def main(root: str, folder: str, agent_pid: str) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from gpupool.agent.telemetry.merging import merged
-from gpupool.domain.readings import NodeReading
+from gpupool.domain.wire.readings import NodeReading
 
 MOST_BYTES = 256 * 1024 * 1024
 MOST_FILES = 7 * 24 * 60

@@ -13,9 +13,9 @@ import msgspec
 from inotify_simple import INotify, flags
 
 from gpupool.agent.telemetry import buffer
-from gpupool.domain.agent_messages import MAX_READING_BYTES
 from gpupool.domain.errors import PoolError
-from gpupool.domain.readings import NodeReading
+from gpupool.domain.wire.agent_messages import MAX_READING_BYTES
+from gpupool.domain.wire.readings import NodeReading
 
 Take = Callable[[Sequence[NodeReading], bool], float]
 """As `ReadingSink.take`, for one node."""

@@ -12,7 +12,7 @@ from gpupool.agent.telemetry.energy import MOST_W, RefreshedCounter, within
 from gpupool.agent.telemetry.exporter_page import ExportedGpu, parse_page
 from gpupool.agent.telemetry.numbering import Numbering, Slot
 from gpupool.agent.telemetry.plan import Answer
-from gpupool.domain.readings import MAX_GPUS, GpuReading
+from gpupool.domain.wire.readings import MAX_GPUS, GpuReading
 
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 STALE_S = 120.0

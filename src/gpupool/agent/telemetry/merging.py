@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from gpupool.domain.readings import GpuProcess, GpuReading, NodeReading
-from gpupool.ledger.samples import is_busy
+from gpupool.domain.wire.readings import GpuProcess, GpuReading, NodeReading
+from gpupool.ledger.measures.samples import is_busy
 
 LONGEST_MS = 10_500
 """Ten samples, also when they came a little late."""

@@ -43,7 +43,7 @@ def _fill(buffer: Buffer, sampler: Sampler, is_wanted: Callable[[], bool]) -> No
 def _serve_slurm_node(plan: Plan, folder: MonitorFolder) -> int:
     from gpupool.agent.telemetry.courier import Courier
     from gpupool.agent.uplink import Uplink
-    from gpupool.domain.agent_credential import AgentCredential
+    from gpupool.domain.wire.agent_credential import AgentCredential
 
     buffer = Buffer(folder.buffer)
     Courier(folder.buffer, Uplink(AgentCredential.parse(sys.stdin.read())).deliver_readings)

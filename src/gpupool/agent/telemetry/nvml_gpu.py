@@ -10,7 +10,7 @@ import pynvml
 from gpupool.agent.telemetry.energy import MOST_W, Counter, within
 from gpupool.agent.telemetry.numbering import Slot
 from gpupool.agent.telemetry.tracing import Tracer
-from gpupool.domain.readings import MAX_PROCESSES, GpuProcess, GpuReading
+from gpupool.domain.wire.readings import MAX_PROCESSES, GpuProcess, GpuReading
 from gpupool.engines.local.nvml_query import text_of
 
 _TOO_OLD = (pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH)

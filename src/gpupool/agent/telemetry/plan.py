@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpupool.domain.readings import GpuReading, check_each_once
+from gpupool.domain.wire.readings import GpuReading, check_each_once
 
 
 class SlurmNode(Struct, frozen=True, tag=True):

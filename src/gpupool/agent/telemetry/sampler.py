@@ -9,7 +9,7 @@ import msgspec
 from gpupool.agent.telemetry import lifetime, pace
 from gpupool.agent.telemetry.plan import Answer, MonitorFolder, Plan
 from gpupool.agent.telemetry.probe_link import ProbeGone, ProbeLink
-from gpupool.domain.readings import GpuReading, NodeReading
+from gpupool.domain.wire.readings import GpuReading, NodeReading
 
 LATE_S = 5.0
 DEADLINE_S = 30.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpupool.domain.readings import GpuProcess
+from gpupool.domain.wire.readings import GpuProcess
 from gpupool.runner.processes import Process, read_process
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"

@@ -17,10 +17,10 @@ from gpupool.cluster.builder.record import Record
 from gpupool.cluster.builder.release import deliver, own_parcel
 from gpupool.cluster.builder.shell import Shells
 from gpupool.cluster.wishes import Access, Verdict, Wish
-from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import InvalidInput, PoolError
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.specs.cluster import ClusterSpec
+from gpupool.domain.views.clusters import ClusterStatus
 from gpupool.providers.clouds import connect
 
 _Result = TypeVar("_Result")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from gpupool.cluster.builder.head import Head
-from gpupool.domain.cluster_views import ClusterStatus
+from gpupool.domain.views.clusters import ClusterStatus
 
 _GATHERED_FOR_S = 0.5
 

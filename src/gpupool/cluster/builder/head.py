@@ -12,9 +12,9 @@ from gpupool.cluster.builder.record import Record
 from gpupool.cluster.builder.shell import Shell, Shells
 from gpupool.cluster.places import ADMIN, PYTHON
 from gpupool.cluster.wishes import gist
-from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import NotFound, Unavailable
 from gpupool.domain.specs.cluster_parts import Login
+from gpupool.domain.views.clusters import ClusterStatus
 from gpupool.providers.keeper_link import opened
 
 _Answer = TypeVar("_Answer")

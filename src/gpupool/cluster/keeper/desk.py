@@ -20,8 +20,8 @@ from gpupool.cluster.keeper.roster import Roster
 from gpupool.cluster.keeper.upgrading import Upgrades
 from gpupool.cluster.messages import Release
 from gpupool.cluster.wishes import Access, Verdict, Wish, gist
-from gpupool.domain.cluster_views import ClusterStatus
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, PoolError
+from gpupool.domain.views.clusters import ClusterStatus
 from gpupool.providers.keeper_link import refusal
 from gpupool.providers.protocol import Request
 from gpupool.runner.peers import peer_uid

@@ -12,7 +12,7 @@ from gpupool.cluster.keeper.roster import Member, Roster
 from gpupool.cluster.keeper.slurm_files import database_file, slurm_files
 from gpupool.cluster.keeper.users import unix_users
 from gpupool.cluster.messages import File, Folder, Manifest, Service, User
-from gpupool.domain.slurm_names import BUILT_PROLOG
+from gpupool.domain.clusters.slurm_names import BUILT_PROLOG
 from gpupool.domain.specs.cluster import ClusterSpec
 from gpupool.domain.specs.cluster_parts import HEAD_NFS
 from gpupool.runner.slurm_spool import PROLOG_PATH

@@ -18,7 +18,7 @@ from gpupool.cluster.messages import Report
 from gpupool.domain.errors import PoolError, Unavailable
 from gpupool.domain.specs.cluster import ClusterSpec
 from gpupool.domain.units import SECOND_MS
-from gpupool.domain.views import NodeInfo
+from gpupool.domain.views.pool import NodeInfo
 from gpupool.home import write_private
 from gpupool.providers.cloud import Cloud, Reservation
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpupool.cluster import places
 from gpupool.cluster.keeper.roster import Layout, SlurmNode
 from gpupool.cluster.messages import File
-from gpupool.domain.slurm_names import BUILT_PROLOG
+from gpupool.domain.clusters.slurm_names import BUILT_PROLOG
 
 PARTITION = "gpu"
 _PLACEHOLDER = "gpupool-placeholder"

@@ -9,10 +9,10 @@ from gpupool.cluster.keeper.keeper import RESERVATION, SHARED_PARTS, Keeper
 from gpupool.cluster.keeper.manifests import Manifests
 from gpupool.cluster.keeper.roster import Member
 from gpupool.cluster.keeper.scaling import month_of
-from gpupool.domain.cluster_views import ClusterStatus, MachineInfo, UpgradeInfo
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.printable import printable
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
+from gpupool.domain.views.clusters import ClusterStatus, MachineInfo, UpgradeInfo
 from gpupool.policy import node_scaling
 
 _MOVED_WITHIN_MS = 30 * MINUTE_MS

@@ -13,7 +13,7 @@ from gpupool.control.access.rights import require_project
 from gpupool.control.views import listing
 from gpupool.domain.errors import Conflict, InvalidInput, Unavailable
 from gpupool.domain.selection import WorkSelection
-from gpupool.domain.views import WorkloadDetail
+from gpupool.domain.views.pool import WorkloadDetail
 
 _LIMITS = {"requests_per_minute": 10**9, "tokens_per_minute": 10**12}
 

@@ -18,7 +18,7 @@ from gpupool.domain.health.acceptance import Depth
 from gpupool.domain.health.rule import Urgency
 from gpupool.domain.selection import EventSelection
 from gpupool.domain.units import DAY_MS, MINUTE_MS
-from gpupool.ledger.facts import NodeFact, subject_of
+from gpupool.ledger.record.facts import NodeFact, subject_of
 
 _STRIP_MS = 7 * DAY_MS
 _EVENTS_SHOWN = 30

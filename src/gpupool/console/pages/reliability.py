@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from gpupool.console.periods import WHOLE_RECORD, AskedPeriod, with_period_form
 from gpupool.console.visit import AnyVisit, Values
 from gpupool.control.books.reliability import reliability as reliability_of
-from gpupool.domain.reliability_views import ReliabilityReport
+from gpupool.domain.views.reliability import ReliabilityReport
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.reports.reliability import answer
 

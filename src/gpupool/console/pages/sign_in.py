@@ -16,7 +16,7 @@ from gpupool.console.rendering import link, render
 from gpupool.console.services import Console
 from gpupool.control.access import sessions
 from gpupool.domain.errors import InvalidInput, PoolError, Unauthenticated
-from gpupool.domain.views import TokenInfo
+from gpupool.domain.views.pool import TokenInfo
 
 _ATTEMPT_LIFE_S = 600
 

@@ -16,7 +16,7 @@ from gpupool.console.visit import AnyVisit, Values, Visit
 from gpupool.control.books import accounting
 from gpupool.control.views import listing
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.usage_views import UsageReport, UsageRow
+from gpupool.domain.views.usage import UsageReport, UsageRow
 from gpupool.ledger.question import Question
 from gpupool.reports.usage import parts as usage_parts
 from gpupool.reports.usage.breakdowns import idle_cost

@@ -16,10 +16,10 @@ from gpupool.control.access import keys
 from gpupool.control.views import listing
 from gpupool.control.views.log_tail import LogFollower
 from gpupool.control.work import restarts
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.errors import Conflict, InvalidInput
-from gpupool.domain.foreign_job import FOREIGN_PREFIXES
 from gpupool.domain.selection import EventSelection, Window, WorkSelection
-from gpupool.domain.views import LogPage, WorkloadDetail
+from gpupool.domain.views.pool import LogPage, WorkloadDetail
 from gpupool.reports.traffic import traffic_facts
 from gpupool.reports.workloads import efficiency_facts
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.usage import parts as usage_parts
 from gpupool.reports.usage import timeline
 from gpupool.reports.wording import day_name, monies, roughly

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpupool.ledger.facts import NodeFact, Span, clip
+from gpupool.ledger.record.facts import NodeFact, Span, clip
 
 _LOOKS = {"up": "used", "down": "down", "unknown": "unknown"}
 _THINNEST = 0.3

@@ -114,7 +114,7 @@ class PlanRunner:
         return process.returncode, complaint
 
     def _conclude(self, plan: Plan, answer: Path) -> None:
-        from gpupool.domain.plan_views import PlanReport
+        from gpupool.domain.views.plans import PlanReport
         from gpupool.reports.plan.answer import basis, details, verdict
         from gpupool.reports.plan.prose import warning_sentences
 

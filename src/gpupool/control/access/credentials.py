@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from gpupool.control.access.rights import role_by_groups
 from gpupool.control.pool import Pool
-from gpupool.domain.agent_credential import AgentContact, AgentCredential
 from gpupool.domain.credentials import (
     GATEWAY_PREFIX,
     KEY_PREFIX,
@@ -15,12 +14,13 @@ from gpupool.domain.credentials import (
     digest_of,
 )
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated, did_you_mean
-from gpupool.domain.gateway_credential import GatewayCredential
 from gpupool.domain.instants import parse_instant_ms, to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.access import EVERYONE
 from gpupool.domain.units import parse_duration_ms
-from gpupool.domain.views import TokenInfo
+from gpupool.domain.views.pool import TokenInfo
+from gpupool.domain.wire.agent_credential import AgentContact, AgentCredential
+from gpupool.domain.wire.gateway_credential import GatewayCredential
 
 _PREFIXES = {Role.NODE: NODE_PREFIX, Role.GATEWAY: GATEWAY_PREFIX}
 _GATEWAYS_ONLY = "that is a gateway's credential, which only `gpupool gateway` takes"

@@ -10,7 +10,7 @@ from gpupool.domain.credentials import KEY_PREFIX, SECRET_BYTES, Key, digest_of
 from gpupool.domain.errors import Conflict, InvalidInput, NotFound
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller
-from gpupool.domain.views import KeyInfo
+from gpupool.domain.views.pool import KeyInfo
 
 CONSOLE_KEY = "(tries in the console)"
 MAX_KEYS_OF_A_PROJECT = 10_000

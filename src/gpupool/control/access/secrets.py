@@ -10,7 +10,7 @@ from gpupool.domain.role import Caller
 from gpupool.domain.secret import CONTROL_PLANE, Secret, secret_id
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import WorkSpec
-from gpupool.domain.views import SecretInfo
+from gpupool.domain.views.pool import SecretInfo
 from gpupool.domain.workload import Workload
 
 MAX_SECRETS_OF_A_PROJECT = 1000

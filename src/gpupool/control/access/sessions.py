@@ -19,7 +19,7 @@ from gpupool.domain.errors import Conflict, Forbidden, Unauthenticated
 from gpupool.domain.role import Caller
 from gpupool.domain.specs.access import EVERYONE
 from gpupool.domain.units import MINUTE_MS
-from gpupool.domain.views import TokenInfo
+from gpupool.domain.views.pool import TokenInfo
 
 LINK_LIFE_MS = 10 * MINUTE_MS
 MOST_OF_A_KIND = 100

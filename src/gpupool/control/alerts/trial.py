@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from gpupool.control.alerts import posting
 from gpupool.control.alerts.destination import Destination
 from gpupool.control.pool import Pool
-from gpupool.domain.alert_views import AlertDelivery
 from gpupool.domain.errors import Conflict, NotFound, PoolError, did_you_mean
 from gpupool.domain.event import Event
+from gpupool.domain.views.alerts import AlertDelivery
 
 
 def send_test(pool: Pool, user: str, channel: str | None) -> list[AlertDelivery]:

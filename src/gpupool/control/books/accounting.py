@@ -9,8 +9,8 @@ import msgspec
 from gpupool.control.books.live_books import LiveBooks, OneUsersBooks
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.domain.usage_views import UsageReport
-from gpupool.domain.views import Verification
+from gpupool.domain.views.pool import Verification
+from gpupool.domain.views.usage import UsageReport
 from gpupool.ledger.audit import audit
 from gpupool.ledger.export import Header, SpanLine
 from gpupool.ledger.question import Question

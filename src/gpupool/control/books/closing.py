@@ -6,10 +6,10 @@ from gpupool.control.pool import Pool
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import parse_month_ms
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.usage_views import Repricing
+from gpupool.domain.views.usage import Repricing
 from gpupool.ledger.figures import money
+from gpupool.ledger.money.terms import ClosedMonth, Terms
 from gpupool.ledger.periods import Period, month_of
-from gpupool.ledger.terms import ClosedMonth, Terms
 
 
 def close_months(pool: Pool) -> None:

@@ -5,17 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from gpupool.domain.history import Allocation, History
+from gpupool.domain.clusters.history import Allocation, History
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.names import DEFAULT_TEAM, UNTYPED
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.units import MINUTE_MS
-from gpupool.ledger.attribution import Owner, attribute, priority_of
-from gpupool.ledger.catching_up import catch_up
-from gpupool.ledger.facts import BlockFact, Entry, Fact, LossFact, NodeFact, RunFact, Span, subject_of
-from gpupool.ledger.restating import restate
-from gpupool.ledger.seating import gpu_ids_of
+from gpupool.ledger.record.attribution import Owner, attribute, priority_of
+from gpupool.ledger.record.catching_up import catch_up
+from gpupool.ledger.record.facts import BlockFact, Entry, Fact, LossFact, NodeFact, RunFact, Span, subject_of
+from gpupool.ledger.record.restating import restate
+from gpupool.ledger.record.seating import gpu_ids_of
 
 MAX_NAME_LENGTH = 200
 _SUBJECT = re.compile(r"(?:run|block)/sacct/(.+)-([0-9]+)")

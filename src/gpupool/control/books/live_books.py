@@ -8,12 +8,12 @@ from functools import partial
 from gpupool.control.pool import Pool
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from gpupool.ledger.books import Cover
-from gpupool.ledger.facts import NodeFact
+from gpupool.ledger.hours.posting import Frame, post, record_warnings
+from gpupool.ledger.hours.sheet import Sheet, summed
+from gpupool.ledger.hours.standing import in_force
+from gpupool.ledger.measures.tallies import Channel, Counts
 from gpupool.ledger.periods import Period, cut, days
-from gpupool.ledger.posting import Frame, post, record_warnings
-from gpupool.ledger.sheet import Sheet, summed
-from gpupool.ledger.standing import in_force
-from gpupool.ledger.tallies import Channel, Counts
+from gpupool.ledger.record.facts import NodeFact
 from gpupool.version import VERSION
 
 _BEHIND_AFTER_MS = 5000

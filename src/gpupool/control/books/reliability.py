@@ -2,8 +2,8 @@
 
 from gpupool.control.books.live_books import LiveBooks
 from gpupool.control.pool import Pool
-from gpupool.domain.reliability_views import ReliabilityReport
-from gpupool.ledger.facts import NodeFact
+from gpupool.domain.views.reliability import ReliabilityReport
+from gpupool.ledger.record.facts import NodeFact
 from gpupool.ledger.reliability.of_pool import pool_history
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 from gpupool.ledger.reliability.report import assess

@@ -7,7 +7,7 @@ from gpupool.control import forgotten_ends
 from gpupool.control.books import history
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.units import DAY_MS, MINUTE_MS, SECOND_MS
 from gpupool.engines.protocol import Charter, Cluster
 

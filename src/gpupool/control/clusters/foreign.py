@@ -6,8 +6,8 @@ from functools import cache, partial
 from gpupool.control.clusters import claims
 from gpupool.control.clusters.foreigner import Foreigner
 from gpupool.control.pool import Pool
-from gpupool.domain.foreign_job import ForeignJob
-from gpupool.ledger.attribution import attribute, priority_of
+from gpupool.domain.clusters.foreign_job import ForeignJob
+from gpupool.ledger.record.attribution import attribute, priority_of
 from gpupool.policy.demand import Ask, Demand, Holding, Phase
 
 

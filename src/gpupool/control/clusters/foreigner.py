@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gpupool.domain.foreign_job import ForeignJob
+from gpupool.domain.clusters.foreign_job import ForeignJob
 from gpupool.domain.priority import Priority
-from gpupool.ledger.attribution import Owner
+from gpupool.ledger.record.attribution import Owner
 
 
 class Foreigner(NamedTuple):

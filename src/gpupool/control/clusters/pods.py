@@ -7,14 +7,14 @@ from gpupool.control.clusters import claims, foreign
 from gpupool.control.clusters.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.control.repair import appearance
-from gpupool.domain.foreign_job import POD_PREFIX, ForeignJob
+from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob
 from gpupool.domain.health.repair import Step
 from gpupool.domain.priority import Priority
 from gpupool.domain.units import SECOND_MS
 from gpupool.engines.protocol import Arrangement
-from gpupool.ledger.attribution import attribute_pod
-from gpupool.ledger.facts import RunFact, subject_of
-from gpupool.ledger.gpu_ids import placeholder
+from gpupool.ledger.record.attribution import attribute_pod
+from gpupool.ledger.record.facts import RunFact, subject_of
+from gpupool.ledger.record.gpu_ids import placeholder
 from gpupool.policy.demand import BLOCK, Holding, Phase
 from gpupool.policy.state import PoolState
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from gpupool.control import policy_change
 from gpupool.control.clusters.bookkeeper import Bookkeeper, charter_of
 from gpupool.control.pool import Pool
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import Conflict, InvalidInput, did_you_mean
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
 from gpupool.domain.units import count_of
-from gpupool.domain.views import ClusterChange
+from gpupool.domain.views.pool import ClusterChange
 from gpupool.engines.protocol import Cluster
 
 _ACCOUNTS_TIMEOUT_S = 90.0

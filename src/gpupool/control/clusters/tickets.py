@@ -8,8 +8,8 @@ from gpupool.control.clusters import claims, whereabouts
 from gpupool.control.demands import guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.control.work import runs
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.report import RunReport, Wait
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import workload_id_of
 from gpupool.policy.demand import BLOCK, Demand, Holding, Phase
 from gpupool.policy.plan import Obstacle

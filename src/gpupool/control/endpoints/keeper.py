@@ -7,8 +7,8 @@ from gpupool.control.demands import is_spare
 from gpupool.control.endpoints import making_way, slots, spare_replicas, trial
 from gpupool.control.endpoints.evidence import Evidence
 from gpupool.control.pool import Pool
-from gpupool.domain.traffic import low_load_id
 from gpupool.domain.units import count_of
+from gpupool.domain.wire.traffic import low_load_id
 from gpupool.domain.workload import Workload
 from gpupool.policy.autoscaler import Autoscaler
 from gpupool.policy.schedules import floor_at

@@ -4,7 +4,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.views.log_ends import near_the_end
 from gpupool.domain.errors import PoolError
 from gpupool.domain.run import Run
-from gpupool.domain.views import LogTail
+from gpupool.domain.views.pool import LogTail
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogSource
 

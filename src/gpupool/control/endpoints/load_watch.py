@@ -2,7 +2,7 @@
 
 from gpupool.control.pool import Pool
 from gpupool.control.routing import Gateway
-from gpupool.domain.traffic import low_load_id
+from gpupool.domain.wire.traffic import low_load_id
 from gpupool.policy.autoscaler import needed_for
 
 

@@ -7,7 +7,7 @@ from gpupool.control.flows.arrays import task_id
 from gpupool.control.pool import Pool
 from gpupool.control.views import logs
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.views import LogChunk
+from gpupool.domain.views.pool import LogChunk
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine
 

@@ -8,7 +8,7 @@ from gpupool.control.work import runs, waiting
 from gpupool.domain.report import RunReport
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.views import TaskCounts
+from gpupool.domain.views.pool import TaskCounts
 from gpupool.domain.workload import Workload
 
 TASKS_FAILED = "tasks_failed"

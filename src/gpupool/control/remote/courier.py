@@ -13,9 +13,9 @@ from gpupool.control.pool import Pool
 from gpupool.control.remote.shelf import Shelf
 from gpupool.control.remote.tasks import ChosenRuns, Destination, destination_in
 from gpupool.control.wrappers import wrapping
-from gpupool.domain import frames
 from gpupool.domain.errors import NotFound, PoolError
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.protocol import Engine
 
 _AT_ONCE = 8

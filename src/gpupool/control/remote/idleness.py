@@ -10,7 +10,7 @@ from gpupool.control.work import workloads
 from gpupool.domain.run import Run
 from gpupool.domain.specs.work import JobSpec, WorkSpec
 from gpupool.domain.units import SECOND_MS, format_duration
-from gpupool.ledger.samples import is_busy
+from gpupool.ledger.measures.samples import is_busy
 
 IDLE_TIMEOUT = "the idle timeout"
 

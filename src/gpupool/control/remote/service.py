@@ -21,7 +21,7 @@ from gpupool.control.work import workloads
 from gpupool.control.wrappers import wrapping
 from gpupool.domain.errors import Conflict, Unavailable
 from gpupool.domain.role import Caller
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.protocol import Engine
 
 MAX_VISITS = 256

@@ -6,8 +6,8 @@ from gpupool.control.pool import Pool
 from gpupool.control.repair import vigil
 from gpupool.domain.health.repair import Fault, Repair, Step
 from gpupool.domain.instants import to_datetime
-from gpupool.domain.node_views import FaultInfo, NodeDetail, RemedyInfo, RepairInfo, StageInfo
-from gpupool.domain.views import NodeInfo
+from gpupool.domain.views.nodes import FaultInfo, NodeDetail, RemedyInfo, RepairInfo, StageInfo
+from gpupool.domain.views.pool import NodeInfo
 from gpupool.health.escalation import history_of
 
 

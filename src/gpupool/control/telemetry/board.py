@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpupool.domain.node import Node
-from gpupool.domain.readings import GpuReading, NodeReading
 from gpupool.domain.units import SECOND_MS
-from gpupool.ledger.gpu_ids import gpu_id
-from gpupool.ledger.node_clock import MAX_SEAM_MS
-from gpupool.ledger.samples import is_busy
+from gpupool.domain.wire.readings import GpuReading, NodeReading
+from gpupool.ledger.measures.node_clock import MAX_SEAM_MS
+from gpupool.ledger.measures.samples import is_busy
+from gpupool.ledger.record.gpu_ids import gpu_id
 from gpupool.policy.idleness import Spell
 
 _LATE_MS = 8 * SECOND_MS

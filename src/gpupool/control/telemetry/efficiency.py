@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from gpupool.control.pool import Pool
-from gpupool.domain.foreign_job import ForeignJob
+from gpupool.domain.clusters.foreign_job import ForeignJob
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.instants import to_ms
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
-from gpupool.domain.views import Efficiency, RunInfo
-from gpupool.ledger.facts import RunFact, Span, subject_of
-from gpupool.ledger.gpu_ids import gpu_id
+from gpupool.domain.views.pool import Efficiency, RunInfo
+from gpupool.ledger.record.facts import RunFact, Span, subject_of
+from gpupool.ledger.record.gpu_ids import gpu_id
 
 _MJ_A_KWH = 3_600_000_000
 _CLOCK_SLACK_MS = 5 * MINUTE_MS

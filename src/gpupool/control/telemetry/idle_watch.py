@@ -11,7 +11,7 @@ from gpupool.control.work import workloads
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import format_duration
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
 from gpupool.policy.idleness import IDLE_POLICY, IdleRule, IdleWarning, Spell, Step, common_spell, next_step
 
 _Info = TypeVar("_Info", bound=WorkloadInfo)

@@ -8,10 +8,10 @@ from gpupool.control.pool import Pool
 from gpupool.control.telemetry import board
 from gpupool.control.telemetry.board import Latest, Look
 from gpupool.domain.node import Node
-from gpupool.domain.readings import NodeReading
 from gpupool.domain.units import SECOND_MS
-from gpupool.ledger.node_clock import NodeClock, Placed, place
-from gpupool.ledger.samples import GpuSample, Sample
+from gpupool.domain.wire.readings import NodeReading
+from gpupool.ledger.measures.node_clock import NodeClock, Placed, place
+from gpupool.ledger.measures.samples import GpuSample, Sample
 from gpupool.store.readings import Delivery
 
 QUICKEST_S = 1.0

@@ -18,8 +18,8 @@ from gpupool.control.views.pool_views import guarantee_infos, team_infos
 from gpupool.domain.instants import parse_instant_ms
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.specs.work import JobSpec
-from gpupool.domain.telemetry_views import BUCKET_OF_STATE
-from gpupool.domain.views import GuaranteeInfo, TeamInfo
+from gpupool.domain.views.pool import GuaranteeInfo, TeamInfo
+from gpupool.domain.views.telemetry import BUCKET_OF_STATE
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

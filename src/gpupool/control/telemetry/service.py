@@ -16,13 +16,13 @@ from gpupool.control.telemetry.intake import Intake
 from gpupool.control.telemetry.settler import Settler
 from gpupool.control.telemetry.strangers import StrangerWatch
 from gpupool.control.telemetry.survey import Survey, count_states
+from gpupool.domain.clusters.foreign_job import ForeignJob
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.role import Caller, Role
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.telemetry_views import GpuSnapshot, LiveGpu, notability
-from gpupool.domain.views import WorkloadDetail
+from gpupool.domain.views.pool import WorkloadDetail
+from gpupool.domain.views.telemetry import GpuSnapshot, LiveGpu, notability
 
 _SETTLE_EVERY_S = 60.0
 _WATCH_EVERY_S = 1.0

@@ -6,8 +6,8 @@ import time
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry.intake import Intake
 from gpupool.domain.units import DAY_MS, SECOND_MS
-from gpupool.ledger.effort import day_start_ms, merge_to_days
-from gpupool.ledger.settling import Tenures
+from gpupool.ledger.measures.effort import day_start_ms, merge_to_days
+from gpupool.ledger.measures.settling import Tenures
 
 MAX_SAMPLES = 500_000
 QUARTERS_KEPT_MS = 3 * DAY_MS

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry.board import Latest, Look
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.node import Node
-from gpupool.domain.readings import GpuProcess
 from gpupool.domain.units import MINUTE_MS
-from gpupool.ledger.facts import Entry, StrangerFact, subject_of
+from gpupool.domain.wire.readings import GpuProcess
+from gpupool.ledger.record.facts import Entry, StrangerFact, subject_of
 from gpupool.policy.demand import BLOCK, Holding, Phase
 from gpupool.policy.trespass import Origin, is_stranger
 

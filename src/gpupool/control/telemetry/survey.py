@@ -9,9 +9,9 @@ from gpupool.control.pool import Pool
 from gpupool.control.telemetry.board import Latest
 from gpupool.control.views.pool_views import doubt_about
 from gpupool.domain.node import Node, NodeState
-from gpupool.domain.readings import GpuReading
-from gpupool.domain.telemetry_views import BUCKET_OF_STATE, LiveGpu, ProcessInfo
-from gpupool.ledger.samples import is_busy
+from gpupool.domain.views.telemetry import BUCKET_OF_STATE, LiveGpu, ProcessInfo
+from gpupool.domain.wire.readings import GpuReading
+from gpupool.ledger.measures.samples import is_busy
 
 _MEASURES = (
     "utilization",

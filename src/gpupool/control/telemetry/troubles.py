@@ -8,7 +8,7 @@ from gpupool.control.telemetry.strangers import Sighting
 from gpupool.domain.node import Node
 from gpupool.domain.printable import printable
 from gpupool.domain.units import MINUTE_MS, SECOND_MS, format_duration
-from gpupool.ledger.node_clock import NodeClock
+from gpupool.ledger.measures.node_clock import NodeClock
 
 _MOST_LINES = 5
 _MOST_NAMES = 3

@@ -5,9 +5,9 @@ import logging
 from gpupool.control.pool import Pool
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.names import check_name
-from gpupool.domain.traffic import Tally, TallyBatch
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.tallies import Channel, Counts
+from gpupool.domain.wire.traffic import Tally, TallyBatch
+from gpupool.ledger.measures.tallies import Channel, Counts
 from gpupool.store.tallies import Counted
 
 _LONGEST_SPOOL = 200

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from gpupool.control.pool import Pool
 from gpupool.control.traffic import pulses
-from gpupool.domain.traffic import Pulse
-from gpupool.domain.traffic_views import TrafficInfo
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
+from gpupool.domain.views.traffic import TrafficInfo
+from gpupool.domain.wire.traffic import Pulse
 
 WINDOW_MS = 5 * MINUTE_MS
 _SLICE_MS = 5 * SECOND_MS

@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from gpupool.control.pool import Pool
 from gpupool.control.traffic.service import Traffic
 from gpupool.control.views.workload_views import workload_info
-from gpupool.domain.traffic import STEPS_PER_DOUBLING, Pulse, Timings, end_of_step_ms
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
+from gpupool.domain.wire.traffic import STEPS_PER_DOUBLING, Pulse, Timings, end_of_step_ms
 
 _LABELS = ("project", "endpoint")
 _STATUSES = ("2xx", "3xx", "429", "499", "4xx", "502", "503", "5xx")

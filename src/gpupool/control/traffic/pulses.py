@@ -4,9 +4,9 @@ import math
 from bisect import bisect_left
 from itertools import accumulate
 
-from gpupool.domain.traffic import Pulse, Timings, end_of_step_ms, step_of
-from gpupool.domain.traffic_views import Percentiles, TrafficInfo
 from gpupool.domain.units import DAY_MS
+from gpupool.domain.views.traffic import Percentiles, TrafficInfo
+from gpupool.domain.wire.traffic import Pulse, Timings, end_of_step_ms, step_of
 
 CLIENT_LEFT = 499
 

@@ -7,10 +7,10 @@ from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
 from gpupool.control.traffic.intake import Intake
 from gpupool.control.traffic.meter import Meter
-from gpupool.domain.traffic import Pulse, TallyBatch
-from gpupool.domain.traffic_views import KeyUsage, TrafficInfo
 from gpupool.domain.units import DAY_MS
-from gpupool.ledger.tallies import QUARTER_MS
+from gpupool.domain.views.traffic import KeyUsage, TrafficInfo
+from gpupool.domain.wire.traffic import Pulse, TallyBatch
+from gpupool.ledger.measures.tallies import QUARTER_MS
 
 MINUTES_KEPT_MS = DAY_MS
 

@@ -10,7 +10,7 @@ from statistics import median_high
 from typing import TypeVar
 
 from gpupool.control.pool import Pool
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
 from gpupool.policy.demand import Demand
 from gpupool.policy.foresight import Foresight
 from gpupool.policy.state import PoolState

@@ -4,7 +4,7 @@ from gpupool.control.clusters.foreigner import Foreigner
 from gpupool.control.pool import Pool
 from gpupool.domain.instants import to_datetime
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.views import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.policy.plan import Obstacle
 from gpupool.policy.reasons import explain
 from gpupool.policy.standing import standing_of

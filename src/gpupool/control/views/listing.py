@@ -8,7 +8,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.views.foreign_views import foreign_info
 from gpupool.control.views.workload_views import workload_info
 from gpupool.domain.selection import Window, WorkSelection
-from gpupool.domain.views import WorkloadInfo
+from gpupool.domain.views.pool import WorkloadInfo
 
 LIVE_STATES = ("running", "waiting")
 FINAL_STATES = ("succeeded", "failed", "stopped")

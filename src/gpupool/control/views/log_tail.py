@@ -10,7 +10,7 @@ from gpupool.control.views.log_ends import near_the_end
 from gpupool.control.work import workloads
 from gpupool.domain.role import Caller
 from gpupool.domain.run import Run
-from gpupool.domain.views import LogChunk
+from gpupool.domain.views.pool import LogChunk
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogSource
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpupool.domain.errors import InvalidInput, did_you_mean
 from gpupool.domain.run import Run
 from gpupool.domain.units import count_of
-from gpupool.domain.views import LogChunk
+from gpupool.domain.views.pool import LogChunk
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogSource
 

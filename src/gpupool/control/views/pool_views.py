@@ -10,7 +10,7 @@ from gpupool.control.pool import Pool
 from gpupool.control.repair.views import health_of
 from gpupool.domain.node import Node, NodeState
 from gpupool.domain.units import SECOND_MS, format_duration
-from gpupool.domain.views import (
+from gpupool.domain.views.pool import (
     ClusterInfo,
     GatewayInfo,
     GpuInfo,

@@ -14,7 +14,7 @@ from gpupool.domain.specs.endpoint import EndpointSpec
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import count_of
-from gpupool.domain.views import PlacementInfo, RunInfo, TaskCounts, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import PlacementInfo, RunInfo, TaskCounts, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.policy.idleness import IDLE_POLICY
 from gpupool.policy.standing import standing_of

@@ -9,10 +9,10 @@ from gpupool.control.pool import Pool
 from gpupool.control.work import runs
 from gpupool.control.work.containers import container_of
 from gpupool.control.wrappers.wrapping import with_ray, with_setup, with_upload
+from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.priority import Priority
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.specs.work import JobSpec
-from gpupool.domain.ticket import Ticket
 from gpupool.domain.workload import Workload, workload_id_of
 from gpupool.engines.protocol import Launch, Service, Wish
 from gpupool.policy.outcome import CANNOT_RUN

@@ -10,12 +10,12 @@ from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
 from gpupool.control.views.log_ends import EMPTY, last_bytes
 from gpupool.control.work import runs
-from gpupool.domain.agent_messages import HELLO_S
 from gpupool.domain.errors import PoolError
 from gpupool.domain.run import Run, StopCause
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.units import SECOND_MS, format_duration
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.agent_messages import HELLO_S
+from gpupool.domain.wire.visit import Wanted
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Engine, LogPiece, LogSource
 

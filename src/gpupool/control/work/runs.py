@@ -7,15 +7,15 @@ from gpupool.control.clusters import whereabouts
 from gpupool.control.demands import guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.control.work import waiting
+from gpupool.domain.clusters.history import Loss
 from gpupool.domain.event import POOL_ACTOR
-from gpupool.domain.history import Loss
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.run import Outcome, Run, StopCause
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.units import SECOND_MS, count_of, format_duration
 from gpupool.domain.workload import Workload, workload_id_of
-from gpupool.ledger.facts import EvictionFact, LossFact, RunFact, subject_of
+from gpupool.ledger.record.facts import EvictionFact, LossFact, RunFact, subject_of
 from gpupool.policy.demand import Holding
 from gpupool.policy.outcome import MAX_PAUSE_MS, is_broken, judge, never_began, pause_after_ms
 

@@ -10,8 +10,8 @@ from gpupool.control.endpoints import revisions
 from gpupool.control.flows import dependencies
 from gpupool.control.pool import Pool
 from gpupool.control.work import admission, runs, waiting
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.errors import Conflict, InvalidInput, NotFound, did_you_mean
-from gpupool.domain.foreign_job import FOREIGN_PREFIX
 from gpupool.domain.role import Caller
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import count_of

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.routes import DEFAULT_MAX_CONCURRENCY
 from gpupool.domain.specs.fields import DurationMs, Label, Name, OneOrMany, Section
 from gpupool.domain.specs.schedule import Schedule
 from gpupool.domain.specs.work import WorkSpec
 from gpupool.domain.units import MINUTE_MS, SECOND_MS
+from gpupool.domain.wire.routes import DEFAULT_MAX_CONCURRENCY
 
 MAX_REPLICAS = 4096
 

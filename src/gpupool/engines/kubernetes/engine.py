@@ -10,10 +10,10 @@ from pathlib import Path
 
 from lightkube.models import core_v1
 
+from gpupool.domain.clusters.foreign_job import ForeignJob
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.domain.foreign_job import ForeignJob
 from gpupool.domain.specs.kubernetes import Kubernetes
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.kubernetes import manifest, visits
 from gpupool.engines.kubernetes.actions import Actions, now_ms
 from gpupool.engines.kubernetes.api import Api

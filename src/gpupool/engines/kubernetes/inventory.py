@@ -14,7 +14,7 @@ from gpupool.engines.kubernetes import marks
 from gpupool.engines.kubernetes.manifest import tolerated_keys
 from gpupool.engines.kubernetes.pods import room_in
 from gpupool.engines.kubernetes.reports import one_line
-from gpupool.ledger.gpu_ids import gpu_id
+from gpupool.ledger.record.gpu_ids import gpu_id
 
 _TYPE_LABELS = ("gpupool/gpu-type", "nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _COUNT_LABEL = "nvidia.com/gpu.count"

@@ -7,7 +7,7 @@ from lightkube.models.core_v1 import ContainerStateTerminated
 
 from gpupool.domain.printable import printable
 from gpupool.domain.report import TaskReport
-from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.wire.routes import ReplicaAddress
 from gpupool.engines.kubernetes import marks
 from gpupool.engines.kubernetes.pods import Pod, Task, time_ms
 from gpupool.policy.outcome import CANNOT_RUN, NOT_FOUND

@@ -1,6 +1,6 @@
 """A GPU pod that someone else made, as a foreign job."""
 
-from gpupool.domain.foreign_job import POD_PREFIX, ForeignJob, Resistance
+from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob, Resistance
 from gpupool.domain.node import Placement
 from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.engines.kubernetes.pods import Pod, time_ms

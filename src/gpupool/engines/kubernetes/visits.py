@@ -5,9 +5,9 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gpupool.domain import frames
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.kubernetes import marks
 from gpupool.engines.kubernetes.api import Api, Refused
 

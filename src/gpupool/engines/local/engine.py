@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.domain.visit import Wanted
+from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.local.inventory import Machine
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.accounts import own_account

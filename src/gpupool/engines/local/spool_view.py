@@ -8,7 +8,7 @@ from pathlib import Path
 from inotify_simple import INotify, flags
 
 from gpupool.domain.report import RunReport
-from gpupool.domain.routes import ReplicaAddress
+from gpupool.domain.wire.routes import ReplicaAddress
 from gpupool.engines.local.launcher import names
 from gpupool.engines.local.launcher.record import RunRecord, read_record
 from gpupool.engines.local.reports import read_status, task_report

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from gpupool.domain import visit
+from gpupool.domain.clusters.finding import Finding
+from gpupool.domain.clusters.foreign_job import FOREIGN_PREFIX, ForeignJob
+from gpupool.domain.clusters.history import History
+from gpupool.domain.clusters.stewardship import Stewardship
 from gpupool.domain.errors import InvalidInput, Unavailable
-from gpupool.domain.finding import Finding
-from gpupool.domain.foreign_job import FOREIGN_PREFIX, ForeignJob
-from gpupool.domain.history import History
 from gpupool.domain.node import NodeState
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.stewardship import Stewardship
+from gpupool.domain.wire import visit
 from gpupool.engines.local.launcher.accounts import Account, account_for_work, own_account
 from gpupool.engines.protocol import (
     Charter,
@@ -26,27 +26,28 @@ from gpupool.engines.protocol import (
     Observation,
     Pin,
 )
-from gpupool.engines.slurm import history, leaks, runaways, visits
 from gpupool.engines.slurm.accounts.keeper import AccountKeeper, Wanted, check_names
+from gpupool.engines.slurm.carried.inbox import Inbox
 from gpupool.engines.slurm.commands import Commands, Refused
-from gpupool.engines.slurm.custody import Custody
-from gpupool.engines.slurm.fences import Fences
-from gpupool.engines.slurm.foreign import ForeignView
-from gpupool.engines.slurm.holdings import Holdings
-from gpupool.engines.slurm.inbox import Inbox
 from gpupool.engines.slurm.inspection import inspect
-from gpupool.engines.slurm.inventory import Inventory, read_node_rows, take_inventory
 from gpupool.engines.slurm.keyring import Keyring
-from gpupool.engines.slurm.knocking import is_listening
 from gpupool.engines.slurm.notation import expand_hosts, parse_time_ms, some_of
-from gpupool.engines.slurm.pins import Pins
-from gpupool.engines.slurm.queue import Job, read_jobs, read_tasks
-from gpupool.engines.slurm.requeues import Requeues
-from gpupool.engines.slurm.runs import Runs
-from gpupool.engines.slurm.site import Site, read_site
-from gpupool.engines.slurm.soperator import Soperator
-from gpupool.engines.slurm.terms import Terms, read_terms
-from gpupool.engines.slurm.ticker import Ticker
+from gpupool.engines.slurm.observing import history, leaks, runaways
+from gpupool.engines.slurm.observing.foreign import ForeignView
+from gpupool.engines.slurm.observing.holdings import Holdings
+from gpupool.engines.slurm.observing.inventory import Inventory, read_node_rows, take_inventory
+from gpupool.engines.slurm.observing.knocking import is_listening
+from gpupool.engines.slurm.observing.queue import Job, read_jobs, read_tasks
+from gpupool.engines.slurm.observing.site import Site, read_site
+from gpupool.engines.slurm.observing.soperator import Soperator
+from gpupool.engines.slurm.observing.terms import Terms, read_terms
+from gpupool.engines.slurm.observing.ticker import Ticker
+from gpupool.engines.slurm.steering.custody import Custody
+from gpupool.engines.slurm.steering.fences import Fences
+from gpupool.engines.slurm.steering.pins import Pins
+from gpupool.engines.slurm.steering.requeues import Requeues
+from gpupool.engines.slurm.work import visits
+from gpupool.engines.slurm.work.runs import Runs
 from gpupool.runner.loop import now_ms
 from gpupool.runner.slurm_spool import PROLOG_PATH
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gpupool.domain.agent_messages import SEALING_KEY_BYTES
 from gpupool.domain.errors import Unavailable
+from gpupool.domain.wire.agent_messages import SEALING_KEY_BYTES
 from gpupool.home import write_private
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from gpupool.domain.clusters.slurm_names import PASS_PREFIX, REASON_PREFIX, RESERVATION_PREFIXES
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.slurm_names import PASS_PREFIX, REASON_PREFIX, RESERVATION_PREFIXES
 from gpupool.engines.local.launcher.accounts import Account, account_for_work
 
 _OURS = f"ReservationName=({'|'.join(RESERVATION_PREFIXES)})\\S+"

@@ -3,7 +3,7 @@
 import math
 import time
 
-from gpupool.domain.routes import KeyRoute
+from gpupool.domain.wire.routes import KeyRoute
 from gpupool.gateway import refusals
 
 

@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from itertools import count, islice
 
-from gpupool.domain.traffic import Tally, TallyBatch
+from gpupool.domain.wire.traffic import Tally, TallyBatch
 from gpupool.gateway.counting.spool import MAX_BATCH_TALLIES, Spool, SpoolError
 from gpupool.gateway.links import messages
 from gpupool.gateway.links.peers import Peers

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from gpupool.domain.traffic import Pulse, Timings, low_load_id, step_of
+from gpupool.domain.wire.traffic import Pulse, Timings, low_load_id, step_of
 from gpupool.gateway import limits
 from gpupool.gateway.call import Call
 from gpupool.gateway.counting.outbox import Outbox

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from gpupool.domain.traffic import Tally, TallyBatch
+from gpupool.domain.wire.traffic import Tally, TallyBatch
 
 MAX_BATCH_TALLIES = 1000
 

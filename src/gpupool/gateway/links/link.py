@@ -12,8 +12,8 @@ from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
-from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import ReplicaHealth, TrafficSink
+from gpupool.domain.wire.routes import Routes
+from gpupool.domain.wire.traffic import ReplicaHealth, TrafficSink
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.links import messages
 from gpupool.gateway.links.link_peer import Peer

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from gpupool.domain.errors import PoolError
-from gpupool.domain.traffic import ReplicaHealth, TallyBatch, TrafficSink
+from gpupool.domain.wire.traffic import ReplicaHealth, TallyBatch, TrafficSink
 from gpupool.gateway.links import messages
 
 _BOOKING_RETRY_S = 5.0

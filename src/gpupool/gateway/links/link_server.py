@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import msgspec
 
-from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import ReplicaHealth
+from gpupool.domain.wire.routes import Routes
+from gpupool.domain.wire.traffic import ReplicaHealth
 from gpupool.gateway.counting.outbox import Outbox
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.links import messages

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
-from gpupool.domain.routes import Routes
-from gpupool.domain.traffic import Pulse, ReplicaHealth, TallyBatch
+from gpupool.domain.wire.routes import Routes
+from gpupool.domain.wire.traffic import Pulse, ReplicaHealth, TallyBatch
 
 MAX_LINE_BYTES = 64 << 20
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from gpupool.domain.errors import Unauthenticated, Unavailable
-from gpupool.domain.gateway_credential import GatewayCredential
+from gpupool.domain.wire.gateway_credential import GatewayCredential
 from gpupool.gateway.folder import GatewayFolder
 from gpupool.gateway.links import remote_greeting
 

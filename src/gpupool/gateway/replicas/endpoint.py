@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpupool.domain.routes import EndpointRoute
+from gpupool.domain.wire.routes import EndpointRoute
 from gpupool.gateway import limits, refusals
 from gpupool.gateway.clients.keys import Key
 from gpupool.gateway.replicas.replica import Lease

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
-from gpupool.domain.routes import ReplicaRoute
+from gpupool.domain.wire.routes import ReplicaRoute
 from gpupool.gateway.keepalive import notice_dead_peer
 from gpupool.runner import lifeline_protocol as protocol
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from gpupool.domain.routes import ReplicaRoute
+from gpupool.domain.wire.routes import ReplicaRoute
 from gpupool.gateway import limits
 from gpupool.gateway.replicas.connection_pool import ConnectionPool
 from gpupool.gateway.replicas.health import Health

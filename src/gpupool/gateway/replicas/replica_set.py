@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 
-from gpupool.domain.routes import ReplicaRoute
+from gpupool.domain.wire.routes import ReplicaRoute
 from gpupool.gateway import limits
 from gpupool.gateway.replicas.connection_pool import ConnectionPool
 from gpupool.gateway.replicas.replica import Lease, Replica

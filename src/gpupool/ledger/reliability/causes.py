@@ -6,11 +6,11 @@ from fractions import Fraction
 from statistics import fmean
 from typing import NamedTuple
 
-from gpupool.domain.reliability_views import CauseLoss, LostHours
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.contracts import apportion
+from gpupool.domain.views.reliability import CauseLoss, LostHours
 from gpupool.ledger.figures import money
-from gpupool.ledger.outages import Outage
+from gpupool.ledger.money.contracts import apportion
+from gpupool.ledger.record.outages import Outage
 from gpupool.ledger.reliability.fleet import FleetHistory
 from gpupool.ledger.reliability.prices import Price
 from gpupool.ledger.reliability.repairs import repair_hours

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import ceil, exp, expm1, sqrt
 
-from gpupool.domain.reliability_views import CheckpointAdvice
 from gpupool.domain.units import HOUR_MS
+from gpupool.domain.views.reliability import CheckpointAdvice
 from gpupool.ledger.reliability.question import ReliabilityQuestion
 
 _STEP = 8

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpupool.domain.reliability_views import JobGoodput
-from gpupool.ledger.outages import Outage
+from gpupool.domain.views.reliability import JobGoodput
 from gpupool.ledger.periods import Period, length_ms, within
+from gpupool.ledger.record.outages import Outage
 from gpupool.ledger.reliability.prices import Price
 from gpupool.ledger.reliability.question import Bounds
 

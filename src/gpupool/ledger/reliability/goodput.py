@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import nlargest
 
-from gpupool.domain.reliability_views import MOST_JOBS, JobGoodput
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.facts import LossFact, RunFact, Span, clip
-from gpupool.ledger.lost_work import LostWork
+from gpupool.domain.views.reliability import MOST_JOBS, JobGoodput
 from gpupool.ledger.periods import Period
+from gpupool.ledger.record.facts import LossFact, RunFact, Span, clip
+from gpupool.ledger.record.lost_work import LostWork
 
 _Job = tuple[str, str, str]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.units import DAY_MS, DEFAULT_NODE_GPUS
-from gpupool.ledger.contracts import Contract
-from gpupool.ledger.outages import ListedFault, listed_outages
+from gpupool.ledger.money.contracts import Contract
 from gpupool.ledger.periods import Period, joined, length_ms, within
+from gpupool.ledger.record.outages import ListedFault, listed_outages
 from gpupool.ledger.reliability.fleet import FleetHistory, Waste
 from gpupool.ledger.reliability.prices import blended
 from gpupool.ledger.reliability.question import Bounds

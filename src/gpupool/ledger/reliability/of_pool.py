@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from gpupool.ledger.books import Cover
-from gpupool.ledger.doubt import with_doubt
-from gpupool.ledger.facts import LossFact, NodeFact, RunFact, Span, clip
-from gpupool.ledger.outages import recorded_outages
+from gpupool.ledger.hours.posting import Frame
 from gpupool.ledger.periods import Period, joined
-from gpupool.ledger.posting import Frame
+from gpupool.ledger.record.doubt import with_doubt
+from gpupool.ledger.record.facts import LossFact, NodeFact, RunFact, Span, clip
+from gpupool.ledger.record.outages import recorded_outages
+from gpupool.ledger.record.replicas import with_replicas_marked
 from gpupool.ledger.reliability.fleet import FleetHistory
 from gpupool.ledger.reliability.goodput import goodputs
 from gpupool.ledger.reliability.prices import GpuPrices
 from gpupool.ledger.reliability.question import Bounds
 from gpupool.ledger.reliability.waste import WasteFinder
-from gpupool.ledger.replicas import with_replicas_marked
 
 _NOTEWORTHY_SHARE = 0.001
 

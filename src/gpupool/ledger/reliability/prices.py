@@ -7,11 +7,11 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import NamedTuple
 
-from gpupool.ledger.buckets import fillings
-from gpupool.ledger.contracts import Contract, apportion
-from gpupool.ledger.facts import Span, clip
+from gpupool.ledger.hours.buckets import fillings
+from gpupool.ledger.money.contracts import Contract, apportion
+from gpupool.ledger.money.terms import Tariff
 from gpupool.ledger.periods import Period, cut
-from gpupool.ledger.terms import Tariff
+from gpupool.ledger.record.facts import Span, clip
 
 
 class Price(NamedTuple):

@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.instants import is_dated, parse_instant_ms, parse_moment_ms, parse_zone
 from gpupool.domain.limits import MAX_GPUS_IN_POOL
-from gpupool.domain.reliability_views import CHECKPOINT_TIME, RESTART_TIME
 from gpupool.domain.units import DAY_MS, parse_duration_ms
+from gpupool.domain.views.reliability import CHECKPOINT_TIME, RESTART_TIME
+from gpupool.ledger.money.terms import Tariff, Terms
 from gpupool.ledger.periods import Period
 from gpupool.ledger.question import Question
-from gpupool.ledger.terms import Tariff, Terms
 
 MAX_JOB_SIZES = 20
 

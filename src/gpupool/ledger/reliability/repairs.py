@@ -6,9 +6,9 @@ from statistics import median
 from typing import get_args
 
 from gpupool.domain.health.outage import Stage
-from gpupool.domain.reliability_views import RepairStage
 from gpupool.domain.units import HOUR_MS
-from gpupool.ledger.outages import Outage
+from gpupool.domain.views.reliability import RepairStage
+from gpupool.ledger.record.outages import Outage
 
 _UNKNOWN = "unknown"
 

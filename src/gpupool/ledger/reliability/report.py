@@ -6,10 +6,10 @@ from statistics import fmean, median
 from zoneinfo import ZoneInfo
 
 from gpupool.domain.instants import to_datetime
-from gpupool.domain.reliability_views import MOST_JOBS, MOST_NODES, NodeReliability, ReliabilityReport
 from gpupool.domain.units import HOUR_MS, SECOND_MS, count_of
-from gpupool.ledger.outages import TELLING_FAULTS, Outage
+from gpupool.domain.views.reliability import MOST_JOBS, MOST_NODES, NodeReliability, ReliabilityReport
 from gpupool.ledger.periods import joined, length_ms
+from gpupool.ledger.record.outages import TELLING_FAULTS, Outage
 from gpupool.ledger.reliability.causes import Losses
 from gpupool.ledger.reliability.checkpoints import checkpoint_advice
 from gpupool.ledger.reliability.fleet import FleetHistory

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpupool.domain.units import MINUTE_MS
-from gpupool.ledger.facts import RunFact, Span, clip
-from gpupool.ledger.gpu_ids import is_placeholder, node_of, placeholder
-from gpupool.ledger.lost_work import LostWork, lost_work
-from gpupool.ledger.outages import Outage
 from gpupool.ledger.periods import Period, within
+from gpupool.ledger.record.facts import RunFact, Span, clip
+from gpupool.ledger.record.gpu_ids import is_placeholder, node_of, placeholder
+from gpupool.ledger.record.lost_work import LostWork, lost_work
+from gpupool.ledger.record.outages import Outage
 from gpupool.ledger.reliability.fleet import Waste
 from gpupool.ledger.reliability.prices import GpuPrices, Price
 from gpupool.ledger.stretches import stretches

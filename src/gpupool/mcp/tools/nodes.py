@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gpupool.client.client import Client
-from gpupool.domain.node_views import NodeDetail
-from gpupool.domain.reliability_views import ReliabilityReport
-from gpupool.domain.views import NodeInfo
+from gpupool.domain.views.nodes import NodeDetail
+from gpupool.domain.views.pool import NodeInfo
+from gpupool.domain.views.reliability import ReliabilityReport
 from gpupool.mcp.answers import Answer, recast, trimmed
 from gpupool.mcp.arguments import End, Limit, Month, Node, Offset, Start, Word
 

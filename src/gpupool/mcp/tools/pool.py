@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gpupool.client.client import Client
-from gpupool.domain.views import EventInfo, PoolStatus
+from gpupool.domain.views.pool import EventInfo, PoolStatus
 from gpupool.mcp.answers import Answer, recast, trimmed
 from gpupool.mcp.arguments import Limit, Project, Word
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gpupool.client.client import Client
-from gpupool.domain.usage_views import CommitmentInfo, EndpointRow, OverheadItem, UsedHours
+from gpupool.domain.views.usage import CommitmentInfo, EndpointRow, OverheadItem, UsedHours
 from gpupool.mcp.answers import Answer, recast, trimmed
 from gpupool.mcp.arguments import End, Limit, Month, Offset, Start, Word
 

@@ -8,7 +8,7 @@ from typing import Any
 from gpupool.client.client import Client
 from gpupool.domain.priority import Priority
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.views import GuaranteeInfo, NodeInfo, TeamInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import GuaranteeInfo, NodeInfo, TeamInfo, WorkloadDetail, WorkloadInfo
 from gpupool.mcp.answers import Answer, recast, trimmed
 from gpupool.mcp.arguments import Project, Workload
 

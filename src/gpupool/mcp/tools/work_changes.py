@@ -8,7 +8,7 @@ from pydantic import Field
 from gpupool.client.client import Client
 from gpupool.domain.errors import Conflict
 from gpupool.domain.priority import Priority
-from gpupool.domain.views import Applied, WorkloadInfo
+from gpupool.domain.views.pool import Applied, WorkloadInfo
 from gpupool.mcp.answers import Answer, recast
 from gpupool.mcp.arguments import Project, Word, Workload
 

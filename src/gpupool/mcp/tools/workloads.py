@@ -9,7 +9,7 @@ from pydantic import Field
 from gpupool.client.client import Client
 from gpupool.domain.priority import Priority
 from gpupool.domain.states import WorkloadState
-from gpupool.domain.views import EventInfo, WorkloadDetail, WorkloadInfo
+from gpupool.domain.views.pool import EventInfo, WorkloadDetail, WorkloadInfo
 from gpupool.mcp.answers import Answer, recast, trimmed
 from gpupool.mcp.arguments import Limit, Offset, Project, Word, Workload
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.plan_views import SourceUse
 from gpupool.domain.units import DAY_MS, WEEK_MS, count_of
+from gpupool.domain.views.plans import SourceUse
 from gpupool.ledger.periods import Period
 from gpupool.planner.evidence import Evidence, Source
 from gpupool.planner.history.period import clipped

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.plan_views import OwnerHours, SourceUse
 from gpupool.domain.units import HOUR_MS
+from gpupool.domain.views.plans import OwnerHours, SourceUse
 from gpupool.ledger.periods import Period
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.history.alignment import align

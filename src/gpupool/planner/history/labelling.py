@@ -6,7 +6,7 @@ import polars as pl
 
 from gpupool.domain.names import DEFAULT_TEAM, UNTYPED
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.ledger.attribution import attribute
+from gpupool.ledger.record.attribution import attribute
 from gpupool.planner.evidence import Evidence
 from gpupool.planner.notes import Notes, listed
 from gpupool.planner.question import PlanQuestion, SplitKey

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
-from gpupool.domain.plan_views import ReplaySizes, ServiceCover, SizeRange, TeamWaits, Trial
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
+from gpupool.domain.views.plans import ReplaySizes, ServiceCover, SizeRange, TeamWaits, Trial
 from gpupool.planner.notes import Notes, about, listed
 from gpupool.planner.sizing.cases import Work
 from gpupool.planner.sizing.finding import Finding, Target

@@ -9,7 +9,7 @@ from gpupool.domain.errors import InvalidInput
 from gpupool.domain.priority import Priority
 from gpupool.domain.specs.pool import PoolSpec
 from gpupool.domain.units import DAY_MS, MINUTE_MS, count_of
-from gpupool.ledger.attribution import known_priority, priority_of
+from gpupool.ledger.record.attribution import known_priority, priority_of
 from gpupool.planner.evidence import Source
 from gpupool.planner.notes import Notes, listed
 from gpupool.planner.question import PlanQuestion

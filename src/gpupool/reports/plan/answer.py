@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from gpupool.domain.names import UNTYPED
-from gpupool.domain.plan_views import Option, PlanReport, TypePlan
+from gpupool.domain.views.plans import Option, PlanReport, TypePlan
 from gpupool.reports.plan.phrases import gpus, some, target, type_name, whole_money
 from gpupool.reports.usage.parts import by_currency
 from gpupool.reports.wording import listed, percent

@@ -1,6 +1,6 @@
 """What each option costs, and what to renew."""
 
-from gpupool.domain.plan_views import Money, Option, PlanReport, Renewal, TypePlan
+from gpupool.domain.views.plans import Money, Option, PlanReport, Renewal, TypePlan
 from gpupool.reports.plan.answer import answer_options
 from gpupool.reports.plan.phrases import gpus, gpus_heading, whole_hours, whole_money
 from gpupool.reports.text_table import TextTable

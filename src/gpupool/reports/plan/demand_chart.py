@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from gpupool.domain.plan_views import PlanReport, TypePlan
+from gpupool.domain.views.plans import PlanReport, TypePlan
 from gpupool.reports.figures import GRID, figure, label
 from gpupool.reports.palette import OTHERS, SERIES
 from gpupool.reports.plan.chart_keys import Dash, Key, KeyedChart, rule

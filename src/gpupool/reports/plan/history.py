@@ -1,6 +1,6 @@
 """What the history holds: each pool's use, whose hours they were, what faults cost, and the sources."""
 
-from gpupool.domain.plan_views import FaultLosses, PlanReport
+from gpupool.domain.views.plans import FaultLosses, PlanReport
 from gpupool.reports.plan.phrases import gpus_heading, length, size, whole_hours
 from gpupool.reports.plan.prose import without_folders
 from gpupool.reports.text_table import TextTable

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpupool.domain.plan_views import PlanReport, TypePlan
+from gpupool.domain.views.plans import PlanReport, TypePlan
 from gpupool.reports.html_page import html_page
 from gpupool.reports.plan import answer, costs, history, phrases, sizing
 from gpupool.reports.plan.chart_keys import KeyedChart

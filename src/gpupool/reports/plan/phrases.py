@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from gpupool.domain.names import UNTYPED
-from gpupool.domain.plan_views import PlanReport
+from gpupool.domain.views.plans import PlanReport
 from gpupool.reports.wording import UNKNOWN, counted, day_name, listed, roughly
 
 _MOST_NAMES = 5

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import PurePath
 
-from gpupool.domain.plan_views import PlanReport
+from gpupool.domain.views.plans import PlanReport
 
 
 def without_folders(report: PlanReport, text: str) -> str:

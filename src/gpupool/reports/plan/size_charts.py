@@ -2,7 +2,7 @@
 
 import math
 
-from gpupool.domain.plan_views import Money, PlanReport, Trial, TypePlan
+from gpupool.domain.views.plans import Money, PlanReport, Trial, TypePlan
 from gpupool.reports.figures import figure, label
 from gpupool.reports.html_page import chart_text
 from gpupool.reports.palette import OTHERS, SERIES

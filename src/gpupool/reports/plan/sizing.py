@@ -2,7 +2,7 @@
 
 import math
 
-from gpupool.domain.plan_views import PlanReport, Sizes, TeamWaits, Trial, TypePlan
+from gpupool.domain.views.plans import PlanReport, Sizes, TeamWaits, Trial, TypePlan
 from gpupool.reports.plan.phrases import gpus, gpus_heading, size, some, stated_percent, wait, whole_hours
 from gpupool.reports.text_table import TextTable
 from gpupool.reports.wording import counted, percent

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpupool.domain.plan_views import PlanReport, SourceUse, TypePlan
+from gpupool.domain.views.plans import PlanReport, SourceUse, TypePlan
 from gpupool.reports.plan import answer, costs, history, phrases, sizing
 from gpupool.reports.plan.prose import without_folders
 from gpupool.reports.tables import cell, facts

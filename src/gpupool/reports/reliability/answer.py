@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpupool.domain.reliability_views import LostHours, ReliabilityReport
+from gpupool.domain.views.reliability import LostHours, ReliabilityReport
 from gpupool.reports.wording import UNKNOWN, counted, listed, monies, period_name, roughly
 
 _MOST_HOURS = 240

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpupool.domain.reliability_views import CauseLoss, LostHours, ReliabilityReport
+from gpupool.domain.views.reliability import CauseLoss, LostHours, ReliabilityReport
 from gpupool.reports.reliability import answer
 from gpupool.reports.reliability.answer import length, share
 from gpupool.reports.tables import cell, facts

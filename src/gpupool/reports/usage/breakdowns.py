@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.usage.parts import by_currency
 
 Regroup = Callable[[Sequence[str]], UsageReport]

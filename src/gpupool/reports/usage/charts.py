@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, time
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.figures import GRID, Chart, figure, label
 from gpupool.reports.palette import COLOURS
 from gpupool.reports.usage.timeline import Step, layers

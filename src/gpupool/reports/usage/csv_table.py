@@ -5,7 +5,7 @@ import io
 import re
 from decimal import Decimal
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.usage.charge_table import FIGURES, Value, charge_lines
 from gpupool.reports.wording import UNKNOWN, visible
 

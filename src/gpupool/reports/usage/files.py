@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpupool.domain.errors import InvalidInput
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.saving import save
 from gpupool.reports.usage.breakdowns import Regroup
 

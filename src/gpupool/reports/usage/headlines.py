@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.commitment_terms import commitment_name, size
 from gpupool.reports.usage.parts import UNTRACKED, by_currency, hours_name, knows_only_use
 from gpupool.reports.wording import UNKNOWN, countdown, moment_name, money, monies, percent, roughly

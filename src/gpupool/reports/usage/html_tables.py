@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpupool.domain.usage_views import OverheadItem, UsageReport, UsageRow
+from gpupool.domain.views.usage import OverheadItem, UsageReport, UsageRow
 from gpupool.reports.text_table import TextTable
 from gpupool.reports.usage import parts as usage_parts
 from gpupool.reports.usage.charts import step_name

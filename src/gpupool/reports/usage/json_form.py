@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, fields, replace
 
-from gpupool.domain.usage_views import GROUPINGS, UsageReport, UsageRow
+from gpupool.domain.views.usage import GROUPINGS, UsageReport, UsageRow
 
 _FIGURES = tuple(field.name for field in fields(UsageRow) if field.name not in GROUPINGS)
 

@@ -1,6 +1,6 @@
 """What a reader of a saved report needs to know, with no manual at hand."""
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.commitment_terms import counted_from
 from gpupool.reports.usage.parts import BUCKETS, closed_note, cuts, unknowns
 from gpupool.reports.usage.serving import serving_notes

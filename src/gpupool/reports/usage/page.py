@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpupool.domain.usage_views import CommitmentInfo, UsageReport
+from gpupool.domain.views.usage import CommitmentInfo, UsageReport
 from gpupool.reports import commitment_terms, wording
 from gpupool.reports.figures import Chart
 from gpupool.reports.html_page import html_page

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
-from gpupool.domain.usage_views import OverheadItem, UsageReport
+from gpupool.domain.views.usage import OverheadItem, UsageReport
 from gpupool.reports.wording import counted, listed, roughly
 
 BUCKETS = {

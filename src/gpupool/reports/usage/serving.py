@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from gpupool.domain.usage_views import Served, UsageReport
+from gpupool.domain.views.usage import Served, UsageReport
 from gpupool.reports.wording import UNKNOWN, HoursWriter, money
 
 COUNTS = {

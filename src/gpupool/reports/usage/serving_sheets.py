@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-from gpupool.domain.usage_views import EndpointRow, Served, UsageReport
+from gpupool.domain.views.usage import EndpointRow, Served, UsageReport
 from gpupool.reports.sheets import Cell, Column, Sheets
 from gpupool.reports.usage.serving import COUNTS
 

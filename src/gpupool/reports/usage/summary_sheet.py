@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from gpupool.domain.usage_views import UsageReport
+from gpupool.domain.views.usage import UsageReport
 from gpupool.reports.palette import COLOURS
 from gpupool.reports.sheets import Cell, Column, Sheets
 from gpupool.reports.usage import parts as usage_parts

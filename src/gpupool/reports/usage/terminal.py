@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpupool.domain.usage_views import OverheadItem, UsageReport, UsageRow
+from gpupool.domain.views.usage import OverheadItem, UsageReport, UsageRow
 from gpupool.reports.commitments import commitments_in_brief
 from gpupool.reports.tables import cell, table
 from gpupool.reports.usage import parts as usage_parts

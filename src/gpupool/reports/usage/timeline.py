@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from gpupool.domain.usage_views import UsageDay, UsageReport
+from gpupool.domain.views.usage import UsageDay, UsageReport
 from gpupool.reports.usage.parts import BUCKETS
 
 _MOST_DAYS = 100

@@ -9,7 +9,7 @@ from typing import Any
 import xlsxwriter
 
 from gpupool.domain.errors import PoolError
-from gpupool.domain.usage_views import CommitmentInfo, UsageReport
+from gpupool.domain.views.usage import CommitmentInfo, UsageReport
 from gpupool.reports.commitment_terms import NOT_STATED, is_outside_period, yes_or_no
 from gpupool.reports.sheets import Cell, Column, Sheets
 from gpupool.reports.usage.breakdowns import Regroup, breakdowns, idle_cost

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 
-from gpupool.domain import frames
+from gpupool.domain.wire import frames
 from gpupool.runner.slurm import mailbox
 
 

@@ -12,7 +12,7 @@ from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.run import StopCause
 from gpupool.domain.units import SECOND_MS, count_of
 from gpupool.engines.protocol import Engine, Orchestrator
-from gpupool.ledger.facts import Entry, NodeFact
+from gpupool.ledger.record.facts import Entry, NodeFact
 from gpupool.store.copies import RESTORED_MARK
 
 _GRACE_MS = 10 * SECOND_MS

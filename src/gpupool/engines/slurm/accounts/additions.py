@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gpupool.domain.slurm_names import HOLDER_QOS, ROOT_ACCOUNT, TEST_ACCOUNT
+from gpupool.domain.clusters.slurm_names import HOLDER_QOS, ROOT_ACCOUNT, TEST_ACCOUNT
 from gpupool.engines.slurm.accounts.change import Change, Plan, Stage
 from gpupool.engines.slurm.accounts.database import Association, Database
 from gpupool.engines.slurm.accounts.layout import Account, Layout

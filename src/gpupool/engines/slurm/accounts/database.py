@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from gpupool.domain.clusters.slurm_names import PREFIX, ROOT_ACCOUNT, TEST_ACCOUNT
 from gpupool.domain.errors import Unavailable
-from gpupool.domain.slurm_names import PREFIX, ROOT_ACCOUNT, TEST_ACCOUNT
 from gpupool.engines.slurm.accounts.settings import ASSOCIATION_KEYS, MARK, QOS_KEYS, Settings, tidy
 from gpupool.engines.slurm.commands import Commands, Refused
 

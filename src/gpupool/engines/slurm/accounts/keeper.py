@@ -12,7 +12,7 @@ from gpupool.engines.slurm.accounts.removals import Removals
 from gpupool.engines.slurm.accounts.settings import items
 from gpupool.engines.slurm.accounts.uses import Uses
 from gpupool.engines.slurm.commands import Commands
-from gpupool.engines.slurm.site import Site, read_site
+from gpupool.engines.slurm.observing.site import Site, read_site
 
 __all__ = ["AccountKeeper", "Synced", "Wanted", "check_names"]
 

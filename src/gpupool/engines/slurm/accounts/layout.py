@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNTYPED
-from gpupool.domain.priority import Priority
-from gpupool.domain.slurm_names import (
+from gpupool.domain.clusters.slurm_names import (
     HOLDER_QOS,
     ROOT_ACCOUNT,
     TEST_ACCOUNT,
@@ -14,12 +12,14 @@ from gpupool.domain.slurm_names import (
     project_account,
     team_account,
 )
+from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM, UNTYPED
+from gpupool.domain.priority import Priority
 from gpupool.domain.specs.pool import PoolSpec, Team
 from gpupool.engines.slurm.accounts.database import Database
 from gpupool.engines.slurm.accounts.names import is_plain
 from gpupool.engines.slurm.accounts.ranks import ranks
 from gpupool.engines.slurm.accounts.settings import Settings, tidy
-from gpupool.engines.slurm.site import Site
+from gpupool.engines.slurm.observing.site import Site
 
 # One more would mean "use the parent's".
 _MOST_SHARES = 2**31 - 2

@@ -2,9 +2,9 @@
 
 import re
 
+from gpupool.domain.clusters.slurm_names import guarantee_account, project_account, team_account
 from gpupool.domain.errors import FieldPath, InvalidInput
 from gpupool.domain.names import DEFAULT_PROJECT, DEFAULT_TEAM
-from gpupool.domain.slurm_names import guarantee_account, project_account, team_account
 from gpupool.domain.specs.pool import PoolSpec
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from gpupool.domain.clusters.slurm_names import HOLDER_QOS, ROOT_ACCOUNT, priority_qos
 from gpupool.domain.priority import Priority
-from gpupool.domain.slurm_names import HOLDER_QOS, ROOT_ACCOUNT, priority_qos
 from gpupool.engines.slurm.accounts.database import Database
 
 QOS_NAMES = (*map(priority_qos, Priority), HOLDER_QOS)

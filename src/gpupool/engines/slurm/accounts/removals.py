@@ -6,7 +6,7 @@ that is below it. So nothing goes until it is seen to be unused.
 
 from collections import defaultdict
 
-from gpupool.domain.slurm_names import guarantee_account
+from gpupool.domain.clusters.slurm_names import guarantee_account
 from gpupool.engines.slurm.accounts.change import Change, Plan, Stage
 from gpupool.engines.slurm.accounts.database import Association, Database
 from gpupool.engines.slurm.accounts.layout import Layout

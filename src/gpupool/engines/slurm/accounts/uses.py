@@ -7,7 +7,7 @@ from functools import cached_property
 from gpupool.domain.errors import Unavailable
 from gpupool.engines.slurm.accounts.database import show
 from gpupool.engines.slurm.commands import Commands, Refused
-from gpupool.engines.slurm.site import Site
+from gpupool.engines.slurm.observing.site import Site
 
 _FORMAT = "--format=%a|%u|%q|%t|%S|%N"
 _ROW = re.compile("^" + r"\|".join([r"([^|\n]*)"] * 6) + "$", re.MULTILINE)

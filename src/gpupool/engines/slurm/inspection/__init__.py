@@ -3,7 +3,7 @@
 import os
 import pwd
 
-from gpupool.domain.finding import Finding
+from gpupool.domain.clusters.finding import Finding
 from gpupool.engines.slurm.commands import Commands
 from gpupool.engines.slurm.inspection import essentials, operated, partitions, tuning
 from gpupool.engines.slurm.inspection.survey import Survey, take_survey

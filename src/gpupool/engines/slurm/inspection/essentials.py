@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpupool.domain.finding import Finding
+from gpupool.domain.clusters.finding import Finding
 from gpupool.engines.slurm.inspection.survey import Survey
 from gpupool.engines.slurm.inspection.wording import (
     RESTART,

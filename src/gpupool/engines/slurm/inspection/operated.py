@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from gpupool.domain.finding import Finding
+from gpupool.domain.clusters.finding import Finding
 from gpupool.engines.slurm.inspection.survey import Survey
 from gpupool.engines.slurm.inspection.wording import advice, ok
-from gpupool.engines.slurm.soperator import sign_in
+from gpupool.engines.slurm.observing.soperator import sign_in
 
 _PARTITION_OF_CHECKS = "hidden"
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpupool.domain.finding import Finding
-from gpupool.domain.slurm_names import PREFIX, ROOT_ACCOUNT
+from gpupool.domain.clusters.finding import Finding
+from gpupool.domain.clusters.slurm_names import PREFIX, ROOT_ACCOUNT
 from gpupool.engines.slurm.accounts.ranks import QOS_NAMES
 from gpupool.engines.slurm.inspection.survey import Survey
 from gpupool.engines.slurm.inspection.wording import RECONFIGURE, advice, merged, ok

@@ -8,7 +8,7 @@ from gpupool.domain.errors import Unavailable
 from gpupool.engines.slurm.accounts.database import show
 from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.notation import parse_gres
-from gpupool.engines.slurm.site import Site, read_site
+from gpupool.engines.slurm.observing.site import Site, read_site
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from gpupool.domain.finding import Finding
-from gpupool.domain.slurm_names import BUILT_PROLOG
+from gpupool.domain.clusters.finding import Finding
+from gpupool.domain.clusters.slurm_names import BUILT_PROLOG
 from gpupool.engines.slurm.inspection.survey import Survey
 from gpupool.engines.slurm.inspection.wording import (
     RECONFIGURE,

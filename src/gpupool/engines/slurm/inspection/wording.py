@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpupool.domain.finding import Finding, Level
-from gpupool.engines.slurm.site import Site
+from gpupool.domain.clusters.finding import Finding, Level
+from gpupool.engines.slurm.observing.site import Site
 
 RECONFIGURE = "Then run `scontrol reconfigure`."
 RESTART = "Then restart slurmctld."

@@ -1,0 +1,1 @@
+"""What exists only where Slurm or Kubernetes runs the work."""

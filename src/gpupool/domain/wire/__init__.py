@@ -1,0 +1,1 @@
+"""What the pool's own processes say to each other."""

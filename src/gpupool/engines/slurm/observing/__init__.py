@@ -1,0 +1,1 @@
+"""What Slurm says of its nodes, jobs and configuration, in the pool's terms."""

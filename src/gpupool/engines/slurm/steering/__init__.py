@@ -1,0 +1,1 @@
+"""Changes to Slurm's order, nodes and reservations, by which the policy's plans come true."""

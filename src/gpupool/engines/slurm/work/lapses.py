@@ -1,0 +1,56 @@
+"""slurmctld saves its state only every few seconds. This corrects what it says of a job after a crash."""
+
+from collections.abc import Mapping
+
+from gpupool.domain.node import Placement
+from gpupool.domain.units import SECOND_MS
+from gpupool.engines.slurm.observing.inventory import Inventory
+from gpupool.engines.slurm.observing.queue import Job
+from gpupool.engines.slurm.work.fates import VANISHED
+from gpupool.engines.slurm.work.journal import Entry, Fate
+from gpupool.engines.status import parse_status
+
+_Lines = Mapping[tuple[int, str], bytes]
+
+_STARTED_TWICE = "Duplicate jobid"
+_NOT_STARTABLE = 1 << 8
+"""The wait status of a job that its node refuses, as for a credential that it has revoked."""
+
+
+def mend(entry: Entry, job: Job | None, lines: _Lines, inventory: Inventory) -> dict[str, object]:
+    """Changes to the entry. `lines` are its runners' spools, from before `job` was read."""
+    if (fate := entry.fate) is None:
+        has_run = entry.start_ms is not None or bool(lines)
+        return {"waits_again": True} if job is not None and job.waits and has_run else {}
+    if fate.state == VANISHED and entry.start_ms is None:
+        return _whereabouts(entry, fate, lines, inventory)
+    if entry.has_used_id and not lines and (fate.state, fate.wait_status) == ("F", _NOT_STARTABLE):
+        is_instant = fate.end_ms - (entry.start_ms or 0) <= SECOND_MS
+        return {"fate": Fate("NF", 0, fate.end_ms)} if is_instant else {}
+    if fate.state in ("F", "CA") and not entry.stopped_ms and _was_started_again(entry, inventory):
+        statuses = [parse_status(line) for line in lines.values()]
+        # A node often refuses the second start, which says nothing of the first.
+        if not (statuses and all(one and one.finished and not one.signalled_ms for one in statuses)):
+            return {"fate": Fate("NF", 0, fate.end_ms)}
+    return {}
+
+
+def _was_started_again(entry: Entry, inventory: Inventory) -> bool:
+    rows = (inventory.rows.get(one.node) for one in entry.placements or ())
+    is_cancelled = entry.fate is not None and entry.fate.state == "CA"
+    is_refused = is_cancelled and any(row and row.is_closed and row.reason == _STARTED_TWICE for row in rows)
+    return entry.waits_again or is_refused
+
+
+def _whereabouts(entry: Entry, fate: Fate, lines: _Lines, inventory: Inventory) -> dict[str, object]:
+    """Only its runners still know that it ran, and it must not run again if it has finished."""
+    tasks = sorted(lines)
+    if [rank for rank, _ in tasks] != [*range(entry.ranks)] or any(
+        at not in inventory.rows for _, at in tasks
+    ):
+        return {}
+    status = parse_status(lines[tasks[0]])
+    return {
+        "start_ms": min(max((status and status.started_ms) or 0, entry.created_ms), fate.end_ms),
+        "placements": tuple(Placement(node, (), 0, 0) for _, node in tasks),
+    }

@@ -1,0 +1,1 @@
+"""What was measured: GPUs' readings and gateways' counts, each given to a stretch of time."""

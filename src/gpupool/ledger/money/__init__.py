@@ -1,0 +1,1 @@
+"""From sheets and contracts to who pays what."""
