@@ -26,8 +26,8 @@ class _Examining:
         super().start(replace(launch, env=behaviour) if launch.run_id.startswith("t-") else launch)
 
     def read_log(self, source, offset, limit):
-        process = self.history[source.run_id]
-        if not process.is_exam:
+        process = self.history.get(source.run_id)
+        if process is None or not process.is_exam:
             return super().read_log(source, offset, limit)
         if source.run_id not in self.finished:
             return LogPiece(offset, b"")
