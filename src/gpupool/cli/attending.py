@@ -6,17 +6,17 @@ import re
 import select
 import signal
 import socket
-import sys
 import termios
 import threading
 import tty
 from collections.abc import Iterator
 
+from gpupool.cli.terminal import leave_in_order_on_signals
 from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.wire import frames
-from gpupool.domain.wire.visit import Terminal, Wanted
+from gpupool.domain.wire.visit import TERMINAL_KIND_PATTERN, Terminal, Wanted
 
 _USUAL_SIZE = 24, 80
 
@@ -29,12 +29,8 @@ def attend(
     except UnicodeError:
         raise InvalidInput("the command holds bytes that are not UTF-8") from None
     has_tty = (os.isatty(0) and os.isatty(1)) if has_tty is None else has_tty
-    kind = os.environ.get("TERM", "")
-    terminal = (
-        Terminal(*_size(), kind if re.fullmatch(r"[\w.+-]{1,64}", kind) else "xterm") if has_tty else None
-    )
     with (
-        remote.visit(transport, name, node, Wanted(command, terminal)) as stream,
+        remote.visit(transport, name, node, Wanted(command, _terminal() if has_tty else None)) as stream,
         _raw() if has_tty and os.isatty(0) else contextlib.nullcontext(),
     ):
         resized, on_resize = os.pipe()
@@ -70,6 +66,11 @@ def _print(kind: bytes, data: bytes) -> None:
         data = data[os.write(fd, data) :]
 
 
+def _terminal() -> Terminal:
+    kind = os.environ.get("TERM", "")
+    return Terminal(*_size(), kind) if re.match(TERMINAL_KIND_PATTERN, kind) else Terminal(*_size())
+
+
 def _size() -> tuple[int, int]:
     for fd in (1, 0):
         with contextlib.suppress(termios.error):
@@ -81,8 +82,7 @@ def _size() -> tuple[int, int]:
 @contextlib.contextmanager
 def _raw() -> Iterator[None]:
     before = termios.tcgetattr(0)
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    leave_in_order_on_signals()
     tty.setraw(0, termios.TCSANOW)
     try:
         yield

@@ -74,12 +74,15 @@ class Places:
                 f"the pool cannot see {folder}, which holds too much that is private to be uploaded. "
                 "Change to the project's folder, or add --no-upload (in a file, `upload: false`)"
             )
-        with packing.packed(Path(folder)) as archive:
-            if not (self._is_a_trial or remote.pool_has(self._transport, archive)):
-                size = f"{archive.size_bytes / 1e6:,.1f} MB"
-                tell(f"gpupool: uploading {folder}: {count_of(archive.files, 'file')}, {size}")
-                remote.send(self._transport, archive)
-        return archive.id
+        if self._is_a_trial:
+            with packing.packed(Path(folder)) as archive:
+                return archive.id
+
+        def announce(archive: packing.Archive) -> None:
+            size = f"{archive.size_bytes / 1e6:,.1f} MB"
+            tell(f"gpupool: uploading {folder}: {count_of(archive.files, 'file')}, {size}")
+
+        return remote.upload(self._transport, Path(folder), announce)
 
 
 def _absolute(path: str, base: Path | None) -> str:

@@ -1,5 +1,6 @@
 """What commands share: their usual options, the client, and how they print."""
 
+import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,12 @@ def transport() -> "Transport":
     from gpupool.client.transport import Transport
 
     return Transport(None, None, None, _TIMEOUT_S)
+
+
+def leave_in_order_on_signals() -> None:
+    """So that a job is still stopped, and a terminal put back."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def say_outage(error: "Unavailable") -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import sys
 import time
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -10,7 +9,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from gpupool.cli.job_options import as_written, job_options, submit_job
-from gpupool.cli.terminal import connect, name_argument, project_option, tell, transport
+from gpupool.cli.terminal import (
+    connect,
+    leave_in_order_on_signals,
+    name_argument,
+    project_option,
+    tell,
+    transport,
+)
 from gpupool.domain.errors import Conflict, Forbidden, PoolError, Unavailable
 
 if TYPE_CHECKING:
@@ -46,7 +52,7 @@ def shell(name: str | None, setup: str | None, ports: tuple[str, ...], **options
     client, forwarder = connect(), Forwarder(ports)
     keys = {"name": name or f"shell-{os.urandom(3).hex()}", "command": _HOLD, "on_eviction": "stop"}
     job = submit_job(client, options | keys)
-    _leave_in_order_on_signals()
+    leave_in_order_on_signals()
     is_kept = False
     try:
         running = _await_start(client, job.id)
@@ -119,7 +125,7 @@ def fetch(
     target = output or f"{workload.name}.tar.gz"
     if output is None and os.path.lexists(target):
         raise Conflict(f"{target} exists. Name it with -o to replace it")
-    _leave_in_order_on_signals()
+    leave_in_order_on_signals()
     with contextlib.ExitStack() as stack:
         if workload.ended_at is not None or workload.tasks:
             helper = client.submit(_job_in_folder_of(workload))
@@ -137,11 +143,6 @@ def _job_in_folder_of(ended: "WorkloadDetail") -> dict[str, object]:
     small = {"gpus": 0, "cpus": 1, "memory": "256M", "idle_timeout": "5m", "on_eviction": "stop"}
     name = f"fetch-{os.urandom(3).hex()}"
     return {"name": name, "project": ended.project, "command": _HOLD, "after_any": ended.id, **same, **small}
-
-
-def _leave_in_order_on_signals() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def _await_start(client: "Client", workload_id: str) -> "WorkloadDetail":

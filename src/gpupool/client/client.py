@@ -123,12 +123,9 @@ class Client:
 
     def upload(self, folder: str | os.PathLike[str]) -> str:
         """Sends a folder, less what git would ignore. Work with the answer as its `upload` runs in a copy."""
-        from gpupool.client import packing, remote
+        from gpupool.client import remote
 
-        with packing.packed(Path(folder)) as archive:
-            if not remote.pool_has(self._transport, archive):
-                remote.send(self._transport, archive)
-        return archive.id
+        return remote.upload(self._transport, Path(folder))
 
     def workloads(self, *, ended: int = 0, project: str | None = None) -> list[views.WorkloadInfo]:
         """The live ones, and this many of those that ended last."""

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,16 +27,17 @@ def pool_sees(transport: Transport, folder: str) -> bool:
     return msgspec.json.decode(answer, type=dict[str, bool])["same"]
 
 
-def pool_has(transport: Transport, archive: "Archive") -> bool:
-    try:
-        transport.request("GET", f"/uploads/{archive.id}")
-    except NotFound:
-        return False
-    return True
+def upload(transport: Transport, folder: Path, on_send: Callable[["Archive"], None] = lambda _: None) -> str:
+    """Returns its id. One that the pool has already is not sent."""
+    from gpupool.client.packing import packed
 
-
-def send(transport: Transport, archive: "Archive") -> None:
-    transport.request("PUT", f"/uploads/{archive.id}", body=archive.file)
+    with packed(folder) as archive:
+        try:
+            transport.request("GET", f"/uploads/{archive.id}")
+        except NotFound:
+            on_send(archive)
+            transport.request("PUT", f"/uploads/{archive.id}", body=archive.file)
+    return archive.id
 
 
 def knock(transport: Transport, workload_id: str, node: str | None) -> None:

@@ -6,6 +6,8 @@ import msgspec
 
 from gpupool.domain.wire import frames
 
+TERMINAL_KIND_PATTERN = r"^[\w.+-]{1,64}\Z"
+
 _Length = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _Word = Annotated[str, msgspec.Meta(pattern=r"^[^\0]*$")]
 
@@ -13,7 +15,7 @@ _Word = Annotated[str, msgspec.Meta(pattern=r"^[^\0]*$")]
 class Terminal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rows: _Length
     columns: _Length
-    kind: Annotated[str, msgspec.Meta(pattern=r"^[\w.+-]{1,64}\Z")] = "xterm"
+    kind: Annotated[str, msgspec.Meta(pattern=TERMINAL_KIND_PATTERN)] = "xterm"
 
 
 class Wanted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
