@@ -101,7 +101,7 @@ class ControlPlane:
         with pool.changing():
             wanted = admission.admit(pool, caller, spec, inherited_env, owner)
             action, workload = workloads.apply(pool, wanted, again, dry_run, expected)
-            warnings = workloads.warnings(pool, workload)
+            warnings = workloads.warnings(pool, workload, wanted)
         info = None if dry_run and action == "created" else self._settled(caller, workload.id)
         return Applied(
             kind=spec.kind,

@@ -46,16 +46,14 @@ def apply(
     live = pool.workloads.get(pool.names.get((wanted.project, wanted.name), ""))
     if live is None:
         ended = [one for one in pool.store.latest_named(wanted.name) if one.project == wanted.project]
-        if wanted.kind == "job" and not again and ended and ended[0].spec == wanted.spec:
+        if wanted.kind == "job" and not again and ended and not _differences(ended[0], wanted):
             return "unchanged", ended[0]
         return "created", dependencies.resolved(pool, wanted, expected) if dry_run else submit(pool, wanted)
     if live.stopped_by is not None or wanted.kind != live.kind:
         check_name_is_free(pool, wanted)
     if live.kind == "job":
-        if live.spec == wanted.spec:
+        if not (differing := _differences(live, wanted)):
             return "unchanged", live
-        before, after = live.spec.document(), wanted.spec.document()
-        differing = [key for key in after if before[key] != after[key]]
         raise Conflict(
             f"job '{live.name}' is live with another {', '.join(differing)}, and cannot be changed. "
             f"Stop it first (`gpupool stop {live.name}`), or choose another name",
@@ -70,9 +68,32 @@ def apply(
     return "updated", revised
 
 
-def warnings(pool: Pool, workload: Workload) -> list[str]:
-    if workload.kind != "endpoint":
+def _differences(applied: Workload, wanted: Workload) -> list[str]:
+    """A job's files are no part of it, whether they are uploaded or used where they are."""
+    if applied.spec == wanted.spec:
         return []
+    before, after = applied.spec.document(), wanted.spec.document()
+    if applied.spec.upload_id and wanted.spec.upload_id:
+        del after["upload"]
+    return [key for key in after if before.get(key) != after[key]]
+
+
+def _warnings_of_files(pool: Pool, job: Workload, wanted: Workload) -> list[str]:
+    if job.spec.upload_id != wanted.spec.upload_id:
+        cure = "`apply --again`" if job.ended_ms is not None else "stop it, and `apply --again`"
+        return [f"the folder has changed since job '{job.name}' got its copy. To run the new files, {cure}"]
+    is_apart = job.spec.upload_id and job.shares_files_of is None and job.ended_ms is None
+    return [
+        f"job '{job.name}' has other files than '{other.name}' had, so it gets a copy of its own, "
+        "without what that one wrote"
+        for other in map(pool.any_workload, job.prerequisites if is_apart else ())
+        if other and other.kind == "job" and other.spec.upload_id not in (None, job.spec.upload_id)
+    ][:1]
+
+
+def warnings(pool: Pool, workload: Workload, wanted: Workload) -> list[str]:
+    if workload.kind != "endpoint":
+        return _warnings_of_files(pool, workload, wanted)
     others = (pool.workloads[one] for one in pool.endpoint_ids if one != workload.id)
     past = [
         f"schedule '{name}' is in the past"
