@@ -111,6 +111,16 @@ def test_an_archive_is_kept_while_work_names_it_and_for_a_week(tmp_path):
         kept.open("old")
 
 
+def test_an_archive_that_a_restart_may_need_goes_only_when_there_is_no_room(tmp_path, monkeypatch):
+    kept = shelf_with(tmp_path, failed=2 * KEPT_S)
+    kept.tidy((), {"failed"})
+    with kept.draft(60_000, ()):
+        assert [path.name for path in tmp_path.iterdir()] == ["failed.tar.gz"]
+    monkeypatch.setattr(shelf, "MAX_KEPT_BYTES", 100_000)
+    with kept.draft(60_000, ()):
+        assert list(tmp_path.iterdir()) == []
+
+
 def test_a_full_shelf_gives_up_what_is_unused_and_then_refuses(tmp_path, monkeypatch):
     kept = shelf_with(tmp_path, used=7200, unused=7200, fresh=0)
     monkeypatch.setattr(shelf, "MAX_KEPT_BYTES", 200_000)

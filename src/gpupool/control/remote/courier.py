@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 from gpupool.client import streams
 from gpupool.control.pool import Pool
+from gpupool.control.remote import needs
 from gpupool.control.remote.shelf import Shelf
 from gpupool.control.remote.tasks import ChosenRuns, Destination, destination_in
 from gpupool.control.wrappers import wrapping
@@ -48,6 +49,7 @@ class _Delivery:
 
 class Courier:
     def __init__(self, pool: Pool, engine: Engine, shelf: Shelf) -> None:
+        self._pool = pool
         self._engine = engine
         self._shelf = shelf
         self._runs = ChosenRuns(pool, lambda spec: spec.upload_id)
@@ -64,20 +66,23 @@ class Courier:
                 folder = workload.uploads_id, where.upload_id
                 deliveries[where] = self._deliveries.get(where) or _Delivery(workload.name, folder)
         self._deliveries = deliveries
+        undone = {where: one for where, one in deliveries.items() if not one.is_done}
+        if undone:
+            self._begin_due(undone)
+        stuck = {one.name: one.problem for one in undone.values() if one.misses >= _TOLD_AFTER_MISSES}
+        return [f"cannot deliver the upload of {name}: {stuck[name]}" for name in sorted(stuck)[:3]]
+
+    def _begin_due(self, undone: dict[Destination, _Delivery]) -> None:
         # Tasks often share their folder, so the others follow only once one has it.
-        placed = {one.folder for one in deliveries.values() if one.is_done}
-        under_way = Counter(one.folder for one in deliveries.values() if one.is_under_way)
-        for where, one in sorted(deliveries.items(), key=lambda pair: pair[1].due_at):
+        placed = {one.folder for one in self._deliveries.values() if one.is_done}
+        under_way = Counter(one.folder for one in undone.values() if one.is_under_way)
+        for where, one in sorted(undone.items(), key=lambda pair: pair[1].due_at):
+            if under_way.total() >= _AT_ONCE:
+                return
             is_due = not (one.is_under_way or one.is_done) and one.due_at <= time.monotonic()
-            if (
-                is_due
-                and (one.folder in placed or not under_way[one.folder])
-                and under_way.total() < _AT_ONCE
-            ):
+            if is_due and (one.folder in placed or not under_way[one.folder]):
                 under_way[one.folder] += 1
                 one.attempt = self._workers.submit(self._attempt, where, one)
-        stuck = {one.name: one.problem for one in deliveries.values() if one.misses >= _TOLD_AFTER_MISSES}
-        return [f"cannot deliver the upload of {name}: {stuck[name]}" for name in sorted(stuck)[:3]]
 
     def close(self) -> None:
         self._is_closed = True
@@ -108,7 +113,8 @@ class Courier:
 
     def _deliver(self, where: Destination) -> str:
         assert where.upload_id is not None
-        return self._run(where, wrapping.receiving(where.upload_id))
+        kept = needs.of_endpoint(self._pool, where.task.workload_id)
+        return self._run(where, wrapping.receiving(where.upload_id, kept))
 
     def _run(self, where: Destination, command: tuple[str, ...]) -> str:
         """Returns why the command failed. It gets the archive if it asks for it."""

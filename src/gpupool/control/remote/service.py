@@ -12,7 +12,7 @@ import msgspec
 
 from gpupool.control.chore import Chore
 from gpupool.control.pool import Pool
-from gpupool.control.remote import tasks
+from gpupool.control.remote import needs, tasks
 from gpupool.control.remote.courier import Courier
 from gpupool.control.remote.idleness import Idleness
 from gpupool.control.remote.shelf import Shelf
@@ -83,11 +83,7 @@ class Remote:
         return self._chore.problems
 
     def uploads_in_use(self) -> set[str]:
-        with self._pool.reading():
-            live = list(self._pool.workloads.values())
-        older = (version for one in live for version in (one.rollout.good, one.rollout.earlier) if version)
-        specs = [*(one.spec for one in live), *(version.spec for version in older)]
-        return {spec.upload_id for spec in specs if spec.upload_id}
+        return needs.of_live_work(self._pool)
 
     def destination(
         self, caller: Caller, reference: str, project: str | None, node: str | None
@@ -125,5 +121,5 @@ class Remote:
         self.idleness.watch()
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + _TIDY_EVERY_S
-            self.shelf.tidy(self.uploads_in_use())
+            self.shelf.tidy(self.uploads_in_use(), needs.of_restarts(self._pool))
         return problems

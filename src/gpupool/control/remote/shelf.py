@@ -1,5 +1,6 @@
-"""The archives that have been uploaded. Each is kept while work names it, and for a week after."""
+"""The archives that have been uploaded. Each is kept while work needs it, and for a week after."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -46,8 +47,8 @@ class Shelf:
         size_bytes = MAX_ARCHIVE_BYTES if size_bytes is None else size_bytes
         try:
             self._folder.mkdir(0o700, exist_ok=True)
-            is_full = self.tidy(in_use) + size_bytes > MAX_KEPT_BYTES
-            if is_full and self.tidy(in_use, _KEPT_WHEN_FULL_S) + size_bytes > MAX_KEPT_BYTES:
+            is_full = self.tidy(in_use, kept_s=math.inf) + size_bytes > MAX_KEPT_BYTES
+            if is_full and self.tidy(in_use, kept_s=_KEPT_WHEN_FULL_S) + size_bytes > MAX_KEPT_BYTES:
                 raise Conflict(
                     f"the pool keeps its limit of {MAX_KEPT_BYTES >> 30} GiB of uploads. "
                     "Try again an hour after some work that has one has ended"
@@ -68,15 +69,15 @@ class Shelf:
             with suppress(FileExistsError):
                 os.link(clean.name, self._path(upload_id))
 
-    def tidy(self, in_use: Collection[str], kept_s: float = KEPT_S) -> int:
-        """Returns the size of what is left."""
+    def tidy(self, in_use: Collection[str], spared: Collection[str] = (), kept_s: float = KEPT_S) -> int:
+        """Returns the size of what is left. The `spared` stay but age, so a full shelf can give them up."""
         left_bytes = 0
         for path in self._folder.iterdir() if self._folder.is_dir() else ():
             with suppress(FileNotFoundError):
-                facts = path.stat()
-                if path.name.removesuffix(_SUFFIX) in in_use:
+                facts, upload_id = path.stat(), path.name.removesuffix(_SUFFIX)
+                if upload_id in in_use:
                     path.touch()
-                elif facts.st_mtime < time.time() - kept_s:
+                elif upload_id not in spared and facts.st_mtime < time.time() - kept_s:
                     path.unlink()
                     continue
                 left_bytes += max(facts.st_size, _SMALLEST_SHARE_BYTES)

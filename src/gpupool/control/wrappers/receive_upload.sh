@@ -8,6 +8,7 @@ mkdir "$draft/$1" || exit
 echo send
 tar -xzf - -C "$draft/$1" || exit
 # The archive's last entry, since tar may take one that is cut between two files for whole.
-rm "$draft/$1/.gpupool-whole" || exit
+# It has the time of all the others, and is kept as their stamp.
+mv "$draft/$1/.gpupool-whole" ".stamp-$1" || exit
 # Another node may have been quicker.
 mv "$draft/$1" . 2>/dev/null || [ -d "$1" ]

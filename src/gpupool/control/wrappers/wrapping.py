@@ -1,5 +1,6 @@
 """The scripts around a launch's command, and around a visit's. What users wrote is only ever an argument."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -23,8 +24,13 @@ def visiting(command: tuple[str, ...], upload_id: str | None, run_id: str) -> tu
     return "/bin/sh", "-c", script, "gpupool", upload_id[:_FOLDER_NAME_CHARS], run_id, *command
 
 
-def receiving(upload_id: str) -> tuple[str, ...]:
-    return "/bin/sh", "-c", _text("receive_upload.sh"), "gpupool", upload_id[:_FOLDER_NAME_CHARS]
+def receiving(upload_id: str, only_kept: Collection[str] = ()) -> tuple[str, ...]:
+    """With `only_kept`, the copies of all other uploads are pruned first."""
+    script, folder = _text("receive_upload.sh"), upload_id[:_FOLDER_NAME_CHARS]
+    if not only_kept:
+        return "/bin/sh", "-c", script, "gpupool", folder
+    kept = " ".join(sorted(one[:_FOLDER_NAME_CHARS] for one in {upload_id, *only_kept}))
+    return "/bin/sh", "-c", _text("prune_uploads.sh") + script, "gpupool", kept, folder
 
 
 def giving_up(run_id: str, problem: str) -> tuple[str, ...]:
