@@ -42,6 +42,7 @@ from gpupool.engines.slurm.observing.site import Site, read_site
 from gpupool.engines.slurm.observing.soperator import Soperator
 from gpupool.engines.slurm.observing.terms import Terms, read_terms
 from gpupool.engines.slurm.observing.ticker import Ticker
+from gpupool.engines.slurm.observing.wiped_limits import WipedLimits
 from gpupool.engines.slurm.steering.custody import Custody
 from gpupool.engines.slurm.steering.fences import Fences
 from gpupool.engines.slurm.steering.pins import Pins
@@ -89,6 +90,7 @@ class SlurmEngine:
         self._fences = Fences(commands)
         self._leaks = leaks.Leaks(commands)
         self._pins = Pins(commands, folder / "pins.json")
+        self._wiped_limits = WipedLimits(commands)
         self._requeues = Requeues(commands)
         key, allows = self.keyring.key, self._accounts.allows
         self._runs = Runs(commands, folder / "journal", self.inbox, self._pins, key, self._on_news, allows)
@@ -140,7 +142,7 @@ class SlurmEngine:
         spools = self._runs.read_spools()
         reading_nodes = self._side_reader.submit(read_node_rows, self._commands)
         try:
-            jobs = read_jobs(self._commands)
+            jobs = self._wiped_limits.restore(read_jobs(self._commands), self._pins.being_vetted())
         finally:
             reading_nodes.exception()
         rows = reading_nodes.result()

@@ -39,6 +39,10 @@ class Pins:
     def nodes_of(self, reference: str) -> tuple[str, ...]:
         return (self.pinned[reference].nodes or ()) if reference in self.pinned else ()
 
+    def being_vetted(self) -> set[str]:
+        """Those that are first in the order, and tied to no node."""
+        return {reference for reference, pinned in self.pinned.items() if pinned.nodes == ()}
+
     def keep(self, wanted: Mapping[str, tuple[str, ...]], jobs: Mapping[str, Job]) -> None:
         for reference in self.pinned.keys() - wanted.keys():
             job = jobs.get(reference)
