@@ -77,4 +77,5 @@ class _StandInFooting:
 if __name__ == "__main__":
     home, nodes, end_every_s = sys.argv[1:]
     with mock.patch.object(startup, "_footing", partial(_StandInFooting, int(nodes), float(end_every_s))):
-        process.serve(Home(Path(home)), UpRequest(port=0, gateway_port=0), lambda *_: print(flush=True))
+        request = UpRequest(port=0, gateway_port=0)
+        process.serve(Home(Path(home)), request, lambda *_: print(flush=True), on_standby=lambda: None)
