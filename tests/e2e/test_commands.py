@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from datetime import datetime
 
@@ -19,7 +20,7 @@ BUCKETS = ("used", "down", "standby", "free", "unprovisioned", "unknown")
 
 
 def test_help_version_and_bad_usage(fresh):
-    listed = {line.split()[0] for line in fresh.gpupool("--help").stdout.split("Commands:\n")[1].splitlines()}
+    listed = set(re.findall(r"^  (\w+)  ", fresh.gpupool("--help").stdout, re.MULTILINE))
     assert listed >= {"demo", "up", "down", "status", "apply", "run", "ps", "show", "logs", "wait", "stop"}
     assert listed >= {"nodes", "events", "usage", "verify", "token", "key"}
     assert fresh.gpupool("--version").stdout.startswith("gpupool 0.")
@@ -71,6 +72,8 @@ def test_run_passes_on_output_and_status(pool):
 def test_run_says_why_it_could_not_start(pool):
     done = pool.gpupool("run", "--", "no-such-program", status=127)
     assert "no such program on PATH" in done.stderr
+    (pool.folder / "not-on-path.py").touch()
+    assert "write ./not-on-path.py" in pool.gpupool("run", "--", "not-on-path.py", status=127).stderr
     done = pool.gpupool("run", "--workdir", "absent", "--", "true", status=126)
     assert f"cannot enter the working folder {pool.folder}/absent" in done.stderr
 

@@ -68,5 +68,6 @@ def test_waits_and_sizes_are_written_to_suit_their_size():
     waits = [phrases.wait(one) for one in (None, 0, 59.7, 750, 3600, 400_000, math.inf)]
     assert waits == ["unknown", "0 s", "1 min", "12.5 min", "1 h", "4.6 days", "never runs"]
     assert [phrases.length(one) for one in (60, 1 / 24, 1 / 720)] == ["60 days", "1 hour", "2 minutes"]
+    assert phrases.length(47.6 / 86_400) == "48 seconds"
     sizes = [phrases.size(one) for one in (0, -0.01, 0.01, 2.25, 8, -8, 2859.4)]
     assert sizes == ["0", "0", "<0.1", "2.2", "8", "-8", "2,859"]

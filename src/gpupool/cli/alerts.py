@@ -2,10 +2,11 @@
 
 import click
 
+from gpupool.cli.groups import Commands
 from gpupool.cli.terminal import connect, json_option, print_json, tell
 from gpupool.domain.errors import Unavailable
 
-alerts = click.Group("alerts", help="Try the channels that alerts go to.")
+alerts = Commands("alerts", help="Try the channels that alerts go to.")
 
 
 @alerts.command("test")

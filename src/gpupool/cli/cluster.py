@@ -10,6 +10,7 @@ import click
 
 from gpupool.cli import built_cluster
 from gpupool.cli.approval import dry_run_option, is_approved, yes_option
+from gpupool.cli.groups import Commands
 from gpupool.cli.lifecycle import read_policy, start_options
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell, warn
 from gpupool.domain.errors import InvalidInput
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _POLL_S = 0.3
 _CAUGHT_UP_S = 60
 
-cluster = click.Group("cluster", help="Build a cluster, or join an existing Slurm and manage it.")
+cluster = Commands("cluster", help="Build a cluster, or join an existing Slurm and manage it.")
 for _command in built_cluster.COMMANDS:
     cluster.add_command(_command)
 

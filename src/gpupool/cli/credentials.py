@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from gpupool.cli.groups import Commands
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell
 
-tokens = click.Group("token", help="Create, list and revoke logins.")
-keys = click.Group("key", help="Create, list and revoke inference keys.")
+tokens = Commands("token", help="Create, list and revoke logins.")
+keys = Commands("key", help="Create, list and revoke inference keys.")
 
 
 @click.command()

@@ -29,6 +29,7 @@ from gpupool.cli import (
     visits,
     workloads,
 )
+from gpupool.cli.groups import Commands
 from gpupool.domain.errors import InvalidInput, PoolError
 from gpupool.home import Home
 from gpupool.version import VERSION
@@ -47,11 +48,44 @@ _pool_option = click.option(
 )
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order that a newcomer needs them, not the alphabet's."""
-        return list(self.commands)
+_SECTIONS = {
+    "The pool": (
+        *(lifecycle.demo, lifecycle.up, lifecycle.down, pool.status, credentials.console),
+        *(top.top, pool.events, login.login, login.logout),
+    ),
+    "Jobs and endpoints": (
+        *(submit.apply, submit.run, workloads.ps, workloads.show, workloads.logs, workloads.wait),
+        *(workloads.stop, workloads.restart, workloads.rollback),
+        *(visits.shell, visits.execute, visits.forward, visits.fetch),
+    ),
+    "Hours and money": (
+        *(usage.usage, usage.commitments, plan.plan, reliability.reliability),
+        *(usage.export, usage.reprice, usage.verify),
+    ),
+    "Access": (credentials.tokens, credentials.keys, secrets.secrets),
+    "Machines": (pool.nodes, node.node, diagnose.diagnose, alerts.alerts, cluster.cluster),
+    "Upkeep and other processes": (
+        *(backups.backup, backups.restore, agent.agent, gateway.gateway, mcp.mcp, completion.completion),
+    ),
+}
+_INSTEAD = {
+    word: ours
+    for ours, words in {
+        "up": "start init",
+        "run": "submit launch srun sbatch",
+        "apply -f FILE": "create deploy serve",
+        "ps": "list ls get jobs queue squeue",
+        "show": "describe inspect",
+        "stop": "cancel kill delete rm scancel",
+        "usage": "report cost sacct",
+        "--help": "help",
+        "--version": "version",
+    }.items()
+    for word in words.split()
+}
 
+
+class _App(Commands):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -60,7 +94,10 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_App,
+    sections=_SECTIONS,
+    instead=_INSTEAD,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(VERSION, message="gpupool %(version)s")
 @_pool_option
@@ -75,31 +112,10 @@ def app(context: click.Context) -> None:
         os.environ["GPUPOOL_HOME"] = str(Home.from_environment().root)
 
 
-for _command in (
-    *(
-        lifecycle.demo,
-        lifecycle.up,
-        lifecycle.down,
-        pool.status,
-        credentials.console,
-        submit.apply,
-        submit.run,
-    ),
-    *(visits.shell, visits.execute, visits.forward, visits.fetch),
-    *(workloads.ps, workloads.show, workloads.logs, workloads.wait, workloads.stop),
-    *(workloads.restart, workloads.rollback),
-    *(pool.nodes, node.node, top.top, pool.events, alerts.alerts, diagnose.diagnose),
-    *(usage.usage, usage.commitments, usage.export, usage.reprice, usage.verify, plan.plan),
-    reliability.reliability,
-    *(credentials.tokens, credentials.keys, secrets.secrets, cluster.cluster, agent.agent, gateway.gateway),
-    *(mcp.mcp, backups.backup, backups.restore),
-):
-    app.add_command(_command)
-    if _command.name not in (*_OF_THIS_MACHINE, "cluster"):
+for _name, _command in app.commands.items():
+    if _name not in (*_OF_THIS_MACHINE, "cluster", "login", "logout", "completion"):
         for _inner in _command.commands.values() if isinstance(_command, click.Group) else [_command]:
             _pool_option(_inner)
-for _command in (login.login, login.logout, completion.completion):
-    app.add_command(_command)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gpupool.cli.groups import Commands
 from gpupool.cli.terminal import connect, json_option, name_argument, print_json, print_page
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _when_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=Commands)
 def node() -> None:
     """Show a node's health, or drain, test, repair or resume it."""
 
@@ -29,7 +30,7 @@ def node() -> None:
 @name_argument
 @json_option
 def show(name: str, as_json: bool) -> None:
-    """Show its findings, its repair, its last test and what its hardware has been through."""
+    """Show a node's findings, repair, last test and past remedies."""
     from gpupool.reports.nodes import node_page
 
     detail = connect().node(name)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
+from gpupool.cli.groups import Commands
 from gpupool.cli.terminal import connect, json_option, print_json, print_page, tell
 from gpupool.domain.errors import InvalidInput
 
 _LONGEST_INPUT_BYTES = 256 * 1024
 
-secrets = click.Group("secret", help="Set, list and delete the secrets of projects and the control plane.")
+secrets = Commands("secret", help="Set, list and delete the secrets of projects and the control plane.")
 _project_option = click.option("--project", help="Default: your only one.")
 _control_plane_option = click.option(
     "--control-plane", is_flag=True, help="One for the provider or alerts, which no run gets. Admins only."

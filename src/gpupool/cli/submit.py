@@ -1,5 +1,6 @@
 """`apply` and `run`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from gpupool.client.client import Client
     from gpupool.domain.views.pool import Applied
     from gpupool.readers.spec_file import WrittenSpec
+
+_NOT_FOUND = 127
 
 
 @click.command()
@@ -97,7 +100,15 @@ def run(command: tuple[str, ...], detach: bool, as_json: bool, **options: Any) -
         sys.exit(130)
     if as_json:
         print_json(job)
+    if job.exit_code == _NOT_FOUND and command and "/" not in command[0] and os.path.isfile(command[0]):
+        tell(f"gpupool: {_how_to_run(command[0])}")
     exit_with(job)
+
+
+def _how_to_run(file: str) -> str:
+    if file.endswith((".yaml", ".yml")):
+        return f"a spec is run by `gpupool apply -f {file}`"
+    return f"to run the file in this folder, write ./{file}, or put `python` or `sh` before it"
 
 
 def _refuse_company_for_a_pool(specs: list["WrittenSpec"]) -> None:

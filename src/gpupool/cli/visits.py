@@ -70,7 +70,15 @@ def shell(name: str | None, setup: str | None, ports: tuple[str, ...], **options
     sys.exit(status)
 
 
-@click.command("exec")
+class _TakingACommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()} If it is the command's own, put -- before the command.")
+
+
+@click.command("exec", cls=_TakingACommand)
 @name_argument
 @click.argument("command", metavar="[-- CMD...]", nargs=-1)
 @_node_option

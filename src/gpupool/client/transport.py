@@ -199,4 +199,6 @@ def _refusal(url: str, status: int, answer: bytes) -> PoolError:
         kind = next((kind for kind in PoolError.__subclasses__() if kind.code == error["code"]), PoolError)
         return kind(error["message"], tuple(error["field"]))
     except (ValueError, KeyError, TypeError):
-        return Unavailable(f"{url} answered with status {status}, and not as a pool does")
+        is_gateway = b'"invalid_api_key"' in answer
+        hint = ". It seems to be a gateway. Give the API's address, by default on port 8470" * is_gateway
+        return Unavailable(f"{url} answered with status {status}, and not as a pool does{hint}")

@@ -17,8 +17,8 @@ from gpupool.home import Home
 def refuse_if_running(home: Home) -> None:
     if (pid := home.control_plane_pid()) is not None:
         raise Unavailable(
-            f"a pool is already running in {home.root} (pid {pid}). Use it, stop it with `gpupool down`, "
-            "or give another pool its own GPUPOOL_HOME"
+            f"a pool is already running in {home.root} (pid {pid}). Change its policy with "
+            "`gpupool apply -f FILE`, stop it with `gpupool down`, or give another pool its own GPUPOOL_HOME"
         )
 
 

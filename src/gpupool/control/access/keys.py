@@ -80,7 +80,9 @@ def revoke_key(pool: Pool, caller: Caller, key_id: str) -> KeyInfo:
 def _scope(pool: Pool, caller: Caller, terms: KeyTerms) -> tuple[str, str | None]:
     if terms.endpoint is None:
         if terms.project is None:
-            raise InvalidInput("say what the key opens: an endpoint, or with just a project all of its own")
+            raise InvalidInput(
+                "say what the key opens: one endpoint (--endpoint), or all of a project's (--project)"
+            )
         return admission.project_for(pool.spec, caller, terms.project), None
     endpoint = workloads.find(pool, caller, terms.endpoint, terms.project)
     require_project(pool.spec, caller, endpoint.project)

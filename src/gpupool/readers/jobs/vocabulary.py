@@ -130,10 +130,11 @@ class Vocabulary:
         except InvalidInput:
             if (other := self._other_layout(table)) is None:
                 raise
+        also = ", as does `gpupool reliability`" if other.kind == "faults" else ""
         raise table.origin.refusal(
             table.header_line,
             f"no column holds the number of GPUs in use: it looks like a table of {other.kind}, which "
-            "`gpupool plan` reads. If it has jobs or demand, name that column with --map gpus=COLUMN",
+            f"`gpupool plan` reads{also}. If it has jobs or demand, name that column with --map gpus=COLUMN",
         )
 
     def fault_layout(self, table: Table) -> Layout:

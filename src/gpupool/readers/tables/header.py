@@ -41,6 +41,8 @@ def find_header(lines: Sequence[str], knows: Knows, options: ReadOptions, origin
     if options.columns and known < min(3, len(options.columns)):
         return _given_header(lines, options.columns, given, origin)
     if header is None or not known or (known < 3 and _looks_like_a_row(header.names)):
+        if any(re.match(r"kind: *pool\b", line) for line in lines):
+            raise origin.refusal(None, "this is a pool's spec. Put -f before it")
         raise origin.refusal(
             1,
             f"found no header with known columns in the first {limits.MAX_LINES_ABOVE_HEADER} lines. "

@@ -24,6 +24,10 @@ def open_chunks(path: Path, origin: Origin) -> Iterator[Iterator[bytes]]:
             file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
             if str(path) != "-" and os.fstat(file.fileno()).st_size > limits.MAX_BYTES:
                 raise origin.refusal(None, _too_large(limits.MAX_BYTES))
+        except IsADirectoryError:
+            raise origin.refusal(
+                None, f"cannot read it: it is a folder. Name its files, like {path / '*.csv'}"
+            ) from None
         except OSError as error:
             raise origin.refusal(None, f"cannot read it: {error.strerror}") from None
         yield _chunks(_Meter(file), origin)

@@ -4,7 +4,7 @@ from gpupool.domain.views.plans import FaultLosses, PlanReport
 from gpupool.reports.plan.phrases import gpus_heading, length, size, whole_hours
 from gpupool.reports.plan.prose import without_folders
 from gpupool.reports.text_table import TextTable
-from gpupool.reports.wording import UNKNOWN, heading, share_of
+from gpupool.reports.wording import UNKNOWN, counted, heading, share_of
 
 _HOW_TO_GET_FAULTS = "On Slurm, add the output of `sacctmgr -P show event`."
 
@@ -68,7 +68,9 @@ def fault_facts(faults: FaultLosses | None) -> dict[str, str]:
         found = {"Lost to faults": f"{UNKNOWN}: only a rate was stated. {_HOW_TO_GET_FAULTS}"}
     else:
         extent = (
-            f" on {faults.nodes:,} nodes in {length(faults.days)}" if faults.nodes and faults.days else ""
+            f" on {counted(faults.nodes, 'node')} in {length(faults.days)}"
+            if faults.nodes and faults.days
+            else ""
         )
         found = {
             "Faults": f"{faults.faults:,}{extent}",

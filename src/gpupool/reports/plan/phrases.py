@@ -64,8 +64,8 @@ def some(names: Sequence[str]) -> str:
 
 
 def length(days: float) -> str:
-    units = (days, "day"), (days * 24, "hour")
-    amount, unit = next((one for one in units if one[0] >= 1), (days * 1440, "minute"))
+    units = (days, "day"), (days * 24, "hour"), (days * 1440, "minute")
+    amount, unit = next((one for one in units if one[0] >= 1), (round(days * 86_400), "second"))
     return f"{roughly(amount)} {unit}{'' if roughly(amount) == '1' else 's'}"
 
 
