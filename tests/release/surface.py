@@ -10,11 +10,14 @@ import click
 import msgspec
 
 import gpupool
+from gpupool.api import visit_routes
 from gpupool.cli.main import app
 from gpupool.domain.health.diagnosis import Diagnosis
 from gpupool.domain.specs.cluster import ClusterSpec
 from gpupool.domain.views.clusters import ClusterStatus
 from gpupool.domain.views.plans import PlanReport
+from gpupool.domain.wire import frames
+from gpupool.domain.wire.visit import Wanted
 from tests.api.rig import Api
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -32,6 +35,7 @@ def surface():
     return {
         *_command(app, "gpupool"),
         *_routes(description["paths"]),
+        *_visits(),
         *_schemas(description["components"]["schemas"]),
         *_schemas({"ClusterSpec": cluster, **cluster["$defs"]}, "cluster."),
         *_schemas(msgspec.json.schema_components(_PRINTED_ONLY_BY_COMMANDS)[1], "printed."),
@@ -86,6 +90,16 @@ def _routes(paths):
                 yield from _value("parameter", f"{route} {one['name']}", one["schema"])
                 if one.get("required") and one["in"] != "path":
                     yield f"{_REQUIRED}{route}: {one['name']}"
+
+
+def _visits():
+    """OpenAPI has no place for a WebSocket."""
+    for route in visit_routes.router.routes:
+        yield f"socket {route.path}"
+        yield from (f"parameter {route.path} {one.name}" for one in route.dependant.query_params)
+    kinds = {name: value for name, value in vars(frames).items() if isinstance(value, bytes)}
+    yield from (f"frame {name.lower()}: {kind.decode()}" for name, kind in kinds.items() if name[0] != "_")
+    yield from _schemas(msgspec.json.schema_components([Wanted])[1], "visit.")
 
 
 def _content(message):
