@@ -4,6 +4,7 @@ import pytest
 
 from gpupool.domain.node import NodeState
 from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
+from gpupool.policy.demand import block_demand
 from gpupool.policy.moves import EXIT_ALLOWANCE_MS
 from gpupool.policy.plan import Evict, Hurry
 from tests.simulation.world import make_nodes
@@ -44,6 +45,30 @@ class TestGuarantees:
         assert bench.decide() == ["replica"]
         bench.finish("replica")
         assert [block.node for block in bench.state.blocks["g"].values()] == ["n1"]
+
+    def grow(self, bench):
+        bench.state.enqueue(block_demand("g", 1, 1, None))
+        return bench.decide()
+
+    def test_spreading_the_blocks_is_not_worth_a_replica_that_they_are_meant_for(self):
+        bench = Bench(make_nodes(2, 2), {"engine": "kubernetes", "guarantees": {"g": {"gpus": 1}}})
+        bench.submit("job", priority="low")
+        for name in ("inside", "spilled1", "spilled2"):
+            bench.submit(name, guarantee="g", siblings="chat")
+        assert (bench.nodes_of("job"), self.grow(bench)) == (bench.nodes_of("inside"), ["job"])
+
+    def test_sparing_its_own_replica_is_not_worth_another_serving_one(self):
+        bench = Bench(make_nodes(1, 3), {"engine": "kubernetes", "guarantees": {"g": {"gpus": 1}}})
+        bench.submit("other", priority="serving", siblings="search")
+        for name in ("inside", "spilled"):
+            bench.submit(name, priority="serving", guarantee="g", siblings="chat")
+        assert self.grow(bench) == ["spilled"]
+
+    def test_a_block_does_not_go_around_a_replica_with_more_than_its_cpus(self):
+        bench = Bench(make_nodes(1, 2), {"guarantees": {"g": {"gpus": 1}}})
+        bench.state.remove("block:g:0", bench.now_ms)
+        bench.submit("greedy", guarantee="g", siblings="chat", millicpus=12_000)
+        assert self.grow(bench) == ["greedy"]
 
     def test_replicas_are_never_all_on_one_node_yet_leave_whole_nodes_whole(self):
         bench = Bench(make_nodes(4, 8))

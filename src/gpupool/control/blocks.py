@@ -25,6 +25,9 @@ def note_placed(pool: Pool, holding: Holding, holder_id: str | None = None) -> N
     _save(pool, holding, holder_id)
     (placement,), name = holding.placements, holding.demand.ask.guarantee or ""
     pool.holder_problems.pop(name, None)
+    for enclosed in filter(None, map(pool.run_for, pool.state.blocks[name][holding.demand.id].tenants)):
+        if enclosed.started_ms is not None:
+            runs.record(pool, pool.workloads[enclosed.workload_id], enclosed, pool.now_ms)
     pool.announce("guarantee", name, f"holds {count_of(len(placement.gpus), 'GPU')} on {placement.node}")
 
 

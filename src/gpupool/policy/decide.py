@@ -5,6 +5,7 @@ import heapq
 from gpupool.domain.node import Placement
 from gpupool.domain.units import MINUTE_MS
 from gpupool.policy.demand import BLOCK, Ask, Demand, Holding
+from gpupool.policy.enclosing import find_enclosure
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.holds import barred_nodes, choose_hold, was_entered
 from gpupool.policy.leaving import is_clear
@@ -103,6 +104,13 @@ class _Decision:
             if not places and not self._is_placed_by_policy(demand, *room):
                 return Verdict(Obstacle.CLUSTER_QUEUE)
             self._moves.enter(demand, *room)
+            return None
+        if (
+            ask.priority == BLOCK
+            and self._state.rules.encloses
+            and (found := find_enclosure(self._state, ask))
+        ):
+            self._moves.enclose(demand, found)
             return None
         verdict = self._plain_refusal(demand) or self._make_room(demand)
         if verdict is not None and ask.priority != BLOCK and ask.evicts and places:
@@ -212,13 +220,14 @@ class _Decision:
     def _clearance(
         self, demand: Demand, standing: Standing, gpu_type: str, barred: frozenset[str]
     ) -> Clearance | None:
-        """Spreading a guarantee is worth a dearer victim, but not one that could be spared its end."""
+        """Spreading a guarantee is worth a dearer victim, but no harm that could be avoided."""
         crowded = lone_node_of(self._state, demand.ask)
         spread = self._finder.find(demand, standing, gpu_type, barred | crowded) if crowded else None
-        if spread is not None and not spread.ends_work:
+        if spread is not None and not any(spread.harm_for(demand.ask)):
             return spread
         anywhere = self._finder.find(demand, standing, gpu_type, barred)
-        return spread if spread is not None and anywhere is not None and anywhere.ends_work else anywhere
+        found = filter(None, (spread, anywhere))
+        return min(found, key=lambda clearance: clearance.harm_for(demand.ask), default=None)
 
     def _guarantee_is_moving(self, ask: Ask, only_if_clear: bool = False) -> bool:
         """Room is already being made for a block that this work can use, so it need not evict too."""

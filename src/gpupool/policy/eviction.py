@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpupool.domain.units import HOUR_MS
 from gpupool.policy.demand import BLOCK, CLAIMED, SERVING, Ask, Demand, Holding
+from gpupool.policy.enclosing import is_replica_of
 from gpupool.policy.leaving import would_hurry
 from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
@@ -47,9 +48,11 @@ class Clearance(NamedTuple):
     cost: tuple[int, int]
     """The highest priority among the victims, where a last resort is above all, and their loss."""
 
-    @property
-    def ends_work(self) -> bool:
-        return any(victim.is_last_resort for victim in self.victims)
+    def harm_for(self, block: Ask) -> tuple[bool, bool]:
+        """Whether it ends work for good, and whether it takes a replica that the block is meant for."""
+        running = (one.holding for one in self.victims if one.holding.phase is not CLAIMED)
+        takes_own = any(is_replica_of(block, one.demand.ask) for one in running)
+        return any(victim.is_last_resort for victim in self.victims), takes_own
 
 
 _Lineup = tuple[Iterator[Victim], list[Holding]]
@@ -100,7 +103,8 @@ class VictimFinder:
     ) -> Clearance | None:
         ask = demand.ask
         self._catch_up()
-        rights = gpu_type, ask.team, ask.priority, ask.has_given_way, newcomer.inside_quota
+        whose = ask.guarantee if ask.priority == BLOCK else ask.team
+        rights = gpu_type, whose, ask.priority, ask.has_given_way, newcomer.inside_quota
         needs = rights, ask.gpus, ask.nodes, ask.millicpus, ask.memory_mib, ask.was_set_back, barred
         if needs in self._failures:
             self.next_reclaim_ms = self._failures[needs]
@@ -143,6 +147,8 @@ class VictimFinder:
         state, last_resort = self._state, []
         ripe_since_ms = self._now_ms - state.rules.min_runtime_ms
         for level in _levels_below(newcomer):
+            # Only within its priority: a victim of a higher one would evict it in turn.
+            production = []
             for holding in self._sorted(newcomer, gpu_type, level):
                 if state.holdings.get(holding.demand.id) is not holding:
                     continue
@@ -156,8 +162,11 @@ class VictimFinder:
                     too_young.append(holding)
                 elif (victim := Victim(holding, ground)).is_last_resort:
                     last_resort.append(victim)
+                elif ground is Ground.GUARANTEE and _is_production(newcomer.ask, holding):
+                    production.append(victim)
                 else:
                     yield victim
+            yield from production
         yield from last_resort
 
     def _when_it_would_fit(self, trial: "_Trial", too_young: list[Holding]) -> int | None:
@@ -191,6 +200,13 @@ class VictimFinder:
             if len(suspects) == len(known)
             else [one for one in holdings if one.demand.id in suspects]
         )
+
+
+def _is_production(block: Ask, holding: Holding) -> bool:
+    """A block spares the replicas that it is meant for, but not at the cost of others' `serving` ones."""
+    ask = holding.demand.ask
+    is_serving = ask.siblings is not None and ask.priority == SERVING
+    return holding.phase is not CLAIMED and (is_serving or is_replica_of(block, ask))
 
 
 def _levels_below(newcomer: Standing) -> range:

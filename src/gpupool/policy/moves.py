@@ -3,6 +3,7 @@
 from gpupool.domain.node import Placement
 from gpupool.domain.units import SECOND_MS
 from gpupool.policy.demand import RUNNING, Demand, Holding, Phase
+from gpupool.policy.enclosing import Enclosure
 from gpupool.policy.eviction import Clearance, VictimFinder
 from gpupool.policy.leaving import deadline_for, in_the_way, is_clear
 from gpupool.policy.plan import Claim, Evict, Hurry, Plan, Start, Unclaim
@@ -29,6 +30,14 @@ class Moves:
         holding = Holding(demand, gpu_type, placements, RUNNING, self._now_ms)
         self._plan.steps.append(Start(self._state.hold(holding)))
         self._finder.note_entered(holding)
+
+    def enclose(self, block: Demand, enclosure: Enclosure) -> None:
+        state = self._state
+        for replica in enclosure.replicas:
+            state.remove(replica.demand.id, self._now_ms)
+        self.run(block, enclosure.gpu_type, (enclosure.placement,))
+        for replica in enclosure.replicas:
+            state.hold(replica)
 
     def enter(self, demand: Demand, gpu_type: str, placements: tuple[Placement, ...]) -> None:
         """Into room that is ready."""

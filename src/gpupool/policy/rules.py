@@ -18,6 +18,8 @@ class Rules:
     """By the newcomer's priority level."""
     places: bool = True
     """If not, a cluster starts all work outside blocks, and the policy only claims room for it."""
+    encloses: bool = False
+    """A block can be put around running work. Elsewhere it is a job, or a tainted node."""
 
     @classmethod
     def of(cls, pool: PoolSpec) -> "Rules":
@@ -25,7 +27,8 @@ class Rules:
         by_level = [eviction.max_grace.for_newcomer(priority) for priority in (*Priority, Priority.SERVING)]
         evicts = eviction.mode == "enforce"
         waits_ms = eviction.min_runtime_ms, eviction.hold_after_ms
-        return cls(pool.teams, evicts, *waits_ms, tuple(by_level), places=pool.engine != "slurm")
+        places, encloses = pool.engine != "slurm", pool.engine == "local"
+        return cls(pool.teams, evicts, *waits_ms, tuple(by_level), places, encloses)
 
     def quota(self, team: str, gpu_type: str) -> int:
         return self.teams[team].quota_of(gpu_type) if team in self.teams else 0
