@@ -30,6 +30,12 @@ def test_a_job_that_was_cut_off_had_ended_when_the_next_got_its_gpu():
     assert first_end_s(read(phantom, job("2", 20, 22, seat=1), job("3", 5, 10)), [own_span], [own_span]) == 50
 
 
+def test_a_replica_did_not_end_when_production_took_it_over():
+    spans = [Span("run/sacct/1-1", 10_000, 20_000, FACT), Span("run/sacct/1-1", 20_000, None, FACT)]
+    history = replace(read(job("1", 10, 500, was_cut_off=True)), start_ms=NEAR_MS + 40_000)
+    assert first_end_s(history, spans[1:], spans) == 500
+
+
 def test_any_other_overlap_is_left_for_verify_to_find():
     assert first_end_s(read(job("1", 10, 50), job("2", 20, 22))) == 50
 

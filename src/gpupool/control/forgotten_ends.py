@@ -24,13 +24,22 @@ def cut_short(history: History, near: Sequence[Span], recorded: Sequence[Span]) 
     for one in history.allocations:
         for gpu in _gpus(one) if one.end_ms != one.start_ms else ():
             turns[gpu].append((one.start_ms, one.end_ms or _FOREVER_MS))
+    # A replica that production took over is on record in two spans.
+    ends_ms = {(span.subject, span.start_ms): span.end_ms for span in recorded}
+    for span in recorded:
+        if (
+            span.end_ms is not None
+            and (second := (span.subject, span.end_ms)) in ends_ms
+            and second not in read
+        ):
+            ends_ms[span.subject, span.start_ms] = ends_ms[second]
+            read.add(second)
     # The accounting may since have written another job over one that is on record.
     for span in near:
         is_accounted = span.subject.startswith("run/sacct/") and (span.subject, span.start_ms) not in read
         if is_accounted and isinstance(span.fact, RunFact):
             for gpu in span.fact.gpu_ids:
                 turns[gpu].append((span.start_ms, span.end_ms or _FOREVER_MS))
-    ends_ms = {(span.subject, span.start_ms): span.end_ms for span in recorded}
 
     def corrected(one: Allocation) -> Allocation:
         if not one.was_cut_off or one.end_ms is None:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from gpupool.domain.clusters.history import Allocation, History
@@ -10,7 +11,7 @@ from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.names import DEFAULT_TEAM, UNTYPED
 from gpupool.domain.node import Node
 from gpupool.domain.specs.pool import PoolSpec
-from gpupool.domain.units import MINUTE_MS
+from gpupool.domain.units import MINUTE_MS, SECOND_MS
 from gpupool.ledger.record.attribution import Owner, attribute, priority_of
 from gpupool.ledger.record.catching_up import catch_up
 from gpupool.ledger.record.facts import BlockFact, Entry, Fact, LossFact, NodeFact, RunFact, Span, subject_of
@@ -75,7 +76,8 @@ def _job_entries(
 ) -> Iterator[Entry]:
     owner_of = cache(partial(attribute, spec))
     tickets_by_job: defaultdict[str | None, list[Ticket]] = defaultdict(list)
-    for ticket in tickets:
+    promotions = {ticket.id: ticket for ticket in tickets if ticket.is_promotion}
+    for ticket in (one for one in tickets if not one.is_promotion):
         tickets_by_job[ticket.engine_id].append(ticket)
     jobs: defaultdict[tuple[str, str, str], list[Allocation]] = defaultdict(list)
     for allocation in history.allocations:
@@ -89,7 +91,8 @@ def _job_entries(
             matched = _ticket_of(one, tickets_by_job.get(one.engine_id, ()))
             fact = _fact(one, matched, earlier, nodes, spec, owner_of, is_closed(one.start_ms))
             subject = as_block if isinstance(fact, BlockFact) else as_run
-            wanted.append(Span(subject, one.start_ms, one.end_ms, fact))
+            promotion = promotions.get(matched.promotion_id) if matched else None
+            wanted += _divided(Span(subject, one.start_ms, one.end_ms, fact), promotion)
             # Of the pool's own runs, the loop knows the checkpoints.
             if one.lost_to and one.end_ms is not None and matched is None and isinstance(fact, RunFact):
                 whose = fact.workload, fact.project, fact.team, fact.user
@@ -98,6 +101,17 @@ def _job_entries(
         for subject in subjects:
             own = [span for span in wanted if span.subject == subject]
             yield from restate(subject, spans.get(subject, ()), own)
+
+
+def _divided(span: Span, promotion: Ticket | None) -> list[Span]:
+    """At the second in which production took over a spare replica."""
+    if promotion is None or not isinstance(span.fact, RunFact):
+        return [span]
+    at_ms = max(span.start_ms, promotion.created_ms - promotion.created_ms % SECOND_MS)
+    if span.end_ms is not None and span.end_ms <= at_ms:
+        return [span]
+    after = span._replace(start_ms=at_ms, fact=replace(span.fact, priority=promotion.priority))
+    return [span._replace(end_ms=at_ms), after] if span.start_ms < at_ms else [after]
 
 
 def _is_of(span: Span, allocation: Allocation) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from gpupool.domain.priority import Priority
 
+_PROMOTION = "+promoted"
+
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
@@ -25,3 +27,12 @@ class Ticket:
     engine_id: str | None = None
     closed_ms: int | None = None
     priority: Priority = Priority.SERVING
+
+    @property
+    def promotion_id(self) -> str:
+        """Of a second ticket, which is never queued. It says from when the job has had another priority."""
+        return f"{self.id}{_PROMOTION}"
+
+    @property
+    def is_promotion(self) -> bool:
+        return self.id.endswith(_PROMOTION)
