@@ -209,7 +209,7 @@ def test_a_stopped_task_takes_its_place_in_the_array_until_the_cluster_has_let_i
     stop, world.engine.stop = world.engine.stop, lambda run_id, deadline_ms: None
     world.plane.stop(ADMIN, "batch+0")
     world.advance(MINUTE_MS)
-    assert {one.name for one in world.pool.workloads.values()} == {"ahead", "batch"}
+    assert world.states() == {"ahead": "running", "batch": "waiting", "batch+0": "stopping"}
     world.engine.stop = stop
     world.restart()
     world.advance(MINUTE_MS)

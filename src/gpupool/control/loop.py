@@ -127,7 +127,7 @@ class ControlLoop:
             if is_new_watch:
                 runs.restore_grace(pool)
                 self._sent_deadlines, self._submit_after_ms = {}, 0
-            due = [self._repairs.advance(node_round), *self._decide(observation.runs)]
+            due = [self._repairs.advance(node_round), *self._decide()]
             launches.fail_unlaunchable(pool, observation.runs)
             if pool.has_changes or is_last or pool.now_ms - (pool.observed_ms or 0) >= MARK_EVERY_MS:
                 self._mark(observation)
@@ -148,11 +148,11 @@ class ControlLoop:
         self._act(actions)
         return min((at_ms for at_ms in due if at_ms is not None), default=None)
 
-    def _decide(self, reports: Mapping[str, RunReport]) -> list[int | None]:
+    def _decide(self) -> list[int | None]:
         pool = self._pool
         pool.replica_health = self._gateway.health()
         due = [self._keeper.keep(pool, self._gateway.loads()), waiting.end_pauses(pool)]
-        due += arrays.advance(pool, reports), dependencies.advance(pool)
+        due += arrays.advance(pool), dependencies.advance(pool)
         if self._engine.cluster is None:
             return [*due, scheduling.schedule(pool), self._keeper.note_verdicts(pool)]
         tickets.qualify(pool)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from gpupool.control import blocks
 from gpupool.control.clusters import claims, whereabouts
-from gpupool.control.demands import guarantee_of, priority_of
+from gpupool.control.demands import demand_of, guarantee_of, priority_of
 from gpupool.control.pool import Pool
 from gpupool.control.work import runs
 from gpupool.domain.clusters.ticket import Ticket
 from gpupool.domain.report import RunReport, Wait
+from gpupool.domain.run import Run, StopCause
 from gpupool.domain.workload import workload_id_of
 from gpupool.policy.demand import BLOCK, Demand, Holding, Phase
 from gpupool.policy.plan import Obstacle
@@ -24,18 +25,18 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
     for demand_id, ticket in list(pool.tickets.items()):
         if (report := reports.get(ticket.id)) is None:
             if _is_outdated(pool, ticket):
-                pool.close_ticket(demand_id)
+                _close_unused(pool, ticket)
             continue
         if report.engine_id not in (None, ticket.engine_id):
             ticket = pool.save_ticket(replace(ticket, engine_id=report.engine_id))
         if report.wait is not None:
             pool.waits[demand_id] = report.wait
         elif _was_withdrawn(report):
-            pool.close_ticket(demand_id)
+            _close_unused(pool, ticket)
         elif ticket.is_block:
             _take_holder(pool, ticket, wanted.pop(demand_id), report)
         else:
-            _take_run(pool, ticket, wanted.pop(demand_id), report)
+            _take_run(pool, ticket, report)
 
 
 def qualify(pool: Pool) -> None:
@@ -62,6 +63,13 @@ def issue(pool: Pool) -> None:
             )
 
 
+def note_promotion(pool: Pool, run: Run) -> None:
+    """The cluster's accounting keeps the priority that a job was submitted with, so the ledger needs this."""
+    ticket = _ticket(pool, pool.state.holdings[run.demand_id].demand, run.id)
+    pool.save_ticket(replace(ticket, id=ticket.promotion_id, engine_id=pool.reports[run.id].engine_id))
+    pool.close_ticket(run.demand_id)
+
+
 def _wanted(pool: Pool) -> dict[str, Demand]:
     """The pool's own waiting demands, as they would be on an engine without a queue."""
     if pool.is_winding_down or not pool.stewardship.manages:
@@ -84,14 +92,30 @@ def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
     """A job's outdated ticket stays until the cluster has let go of it, or the job might run twice."""
     for demand_id, ticket in list(pool.tickets.items()):
         is_replica = workload_id_of(demand_id) in pool.endpoint_ids
-        if demand_id not in wanted or (is_replica and _is_outdated(pool, ticket)):
+        if demand_id not in wanted:
+            if not _is_of_stopped_job(pool, ticket):
+                pool.close_ticket(demand_id)
+        elif is_replica and _is_outdated(pool, ticket):
             pool.close_ticket(demand_id)
+
+
+def _close_unused(pool: Pool, ticket: Ticket) -> None:
+    pool.close_ticket(ticket.demand_id)
+    if _is_of_stopped_job(pool, ticket):
+        runs.end_if_stopped(pool, pool.workloads[ticket.demand_id], pool.now_ms)
+
+
+def _is_of_stopped_job(pool: Pool, ticket: Ticket) -> bool:
+    job = pool.workloads.get(ticket.demand_id)
+    return job is not None and job.stopped_by is not None
 
 
 def _is_outdated(pool: Pool, ticket: Ticket) -> bool:
     workload = pool.workloads.get(workload_id_of(ticket.demand_id))
     if workload is not None and (
-        workload.revision != ticket.revision or priority_of(workload, ticket.demand_id) != ticket.priority
+        workload.stopped_by is not None
+        or workload.revision != ticket.revision
+        or priority_of(workload, ticket.demand_id) != ticket.priority
     ):
         return True
     return ticket.created_ms < pool.stewardship.since_ms
@@ -102,10 +126,10 @@ def _was_withdrawn(report: RunReport) -> bool:
     return report.ended and not report.placements and report.tasks[0].signalled_ms is not None
 
 
-def _ticket(pool: Pool, demand: Demand) -> Ticket:
+def _ticket(pool: Pool, demand: Demand, run_id: str | None = None) -> Ticket:
     workload = pool.workloads[workload_id_of(demand.id)]
     return Ticket(
-        id=f"{workload.id}-{pool.random_hex(4)}",
+        id=run_id or f"{workload.id}-{pool.random_hex(4)}",
         demand_id=demand.id,
         revision=workload.revision,
         secret=pool.random_hex(32) if workload.kind == "endpoint" else "",
@@ -159,7 +183,9 @@ def _take_holder(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) 
     blocks.note_placed(pool, claims.seat(pool, holding), ticket.id)
 
 
-def _take_run(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) -> None:
+def _take_run(pool: Pool, ticket: Ticket, report: RunReport) -> None:
+    workload = pool.workloads[workload_id_of(ticket.demand_id)]
+    demand = demand_of(workload, ticket.demand_id)
     claims.drop(pool, demand.id)
     places = report.placements or ()
     gpu_type = whereabouts.gpu_type_of(pool, places) or demand.ask.gpu_type or ""
@@ -168,4 +194,7 @@ def _take_run(pool: Pool, ticket: Ticket, demand: Demand, report: RunReport) -> 
     starts = (task.started_ms for task in report.tasks if task.started_ms is not None)
     run = replace(run, decided_ms=max(ticket.created_ms, min([pool.now_ms, *starts])))
     run = replace(run, is_vacated=report.is_vacated or report.ended)
-    runs.take_report(pool, whereabouts.settle(pool, run), report)
+    whereabouts.settle(pool, run)
+    if workload.stopped_by is not None:
+        runs.begin_stop(pool, pool.runs[run.id], StopCause.STOPPED, f"stopped by {workload.stopped_by}")
+    runs.take_report(pool, pool.runs[run.id], report)

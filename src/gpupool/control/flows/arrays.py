@@ -1,11 +1,9 @@
 """An array makes its tasks a few at a time, and ends when the last of them has."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from gpupool.control.pool import Pool
 from gpupool.control.work import runs, waiting
-from gpupool.domain.report import RunReport
 from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views.pool import TaskCounts
@@ -18,14 +16,14 @@ _MOST_LOOKUPS = 500
 """In one cycle, for tasks that succeeded before a restart."""
 
 
-def advance(pool: Pool, reports: Mapping[str, RunReport]) -> int | None:
+def advance(pool: Pool) -> int | None:
     """Returns the present time if there is more to do at once."""
     has_more = False
     for array in [pool.workloads[one] for one in pool.array_ids]:
         if array.stopped_by is not None:
             runs.end_if_stopped(pool, array, pool.now_ms)
         elif not array.is_held_back:
-            has_more |= _make_tasks(pool, array, reports)
+            has_more |= _make_tasks(pool, array)
             _end_if_done(pool, pool.workloads[array.id])
     return pool.now_ms if has_more else None
 
@@ -43,13 +41,11 @@ def counts_of(pool: Pool, array: Workload) -> TaskCounts:
     return TaskCounts(total=total, waiting=rest, running=running, succeeded=succeeded, failed=array.failures)
 
 
-def _make_tasks(pool: Pool, array: Workload, reports: Mapping[str, RunReport]) -> bool:
+def _make_tasks(pool: Pool, array: Workload) -> bool:
     assert isinstance(array.spec, JobSpec)
     live, total, position = pool.tasks_of(array.id), len(array.indices), array.tasks_made
     room = MOST_WAITING - sum(pool.run_for(one.id) is None for one in live)
     room = min(room, (array.spec.max_parallel or total) - len(live))
-    if room > 0 and position < total and array.spec.max_parallel and pool.is_on_cluster:
-        room = min(room, array.spec.max_parallel - len(live) - _leaving(pool, array, reports))
     while room > 0 and position < min(total, array.tasks_made + _MOST_LOOKUPS):
         earlier = pool.any_workload(task_id(array, position)) if array.attempts > 1 else None
         if earlier is None or earlier.final_state is not WorkloadState.SUCCEEDED:
@@ -61,12 +57,6 @@ def _make_tasks(pool: Pool, array: Workload, reports: Mapping[str, RunReport]) -
     pool.save_workload(replace(array, tasks_made=position))
     # Those that start in this cycle make room for more.
     return position < total
-
-
-def _leaving(pool: Pool, array: Workload, reports: Mapping[str, RunReport]) -> int:
-    """A task that is stopped while it waits ends at once, though the cluster may just have started it."""
-    held = (one.rpartition("-")[0] for one in reports if one.startswith(array.id) and not reports[one].ended)
-    return len({task for task in held if task not in pool.workloads})
 
 
 def _task(array: Workload, position: int, earlier: Workload | None) -> Workload:

@@ -87,6 +87,9 @@ def workload_detail(
 
 def _job_condition(pool: Pool, job: Workload) -> Condition:
     run = pool.run_for(job.id)
+    if run is None and job.stopped_by is not None:
+        why = f"stopped by {job.stopped_by}; the cluster has yet to let go of it"
+        return Condition(WorkloadState.STOPPING, "stopped", why)
     if run is None:
         return Condition(WorkloadState.WAITING, *why_waiting(pool, job, job.id))
     if run.stop_cause is not None:

@@ -97,7 +97,9 @@ def end_workload(
 
 
 def end_if_stopped(pool: Pool, workload: Workload, at_ms: int) -> None:
-    if workload.stopped_by is not None and not pool.runs_of(workload.id) and not pool.tasks_of(workload.id):
+    """A job with a ticket may have started unseen, so it goes on until the cluster has said."""
+    goes_on = pool.runs_of(workload.id) or pool.tasks_of(workload.id) or workload.id in pool.tickets
+    if workload.stopped_by is not None and not goes_on:
         end_workload(
             pool, workload, WorkloadState.STOPPED, "stopped", f"stopped by {workload.stopped_by}", at_ms
         )
