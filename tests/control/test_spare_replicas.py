@@ -7,6 +7,7 @@ import pytest
 from gpupool.control.endpoints.load_watch import LoadWatch
 from gpupool.domain.units import HOUR_MS, MINUTE_MS
 from gpupool.domain.wire.traffic import low_load_id
+from tests.simulation import cluster_checks
 from tests.simulation.cluster_world import ClusterWorld
 from tests.simulation.world import World, make_nodes
 
@@ -83,6 +84,26 @@ def test_production_takes_them_over_without_a_start_and_does_not_hand_them_back(
     assert (replicas(world)[2], world.states()["train"]) == ("serving", "waiting")
     load(world, 5, 500, minutes=10)
     assert (replicas(world), world.states()["train"]) == ({1: "serving"}, "running")
+
+
+def test_on_a_cluster_the_ledger_has_the_endpoints_priority_from_the_takeover_on():
+    world = ClusterWorld(make_nodes(1, 2), POLICY)
+    world.endpoint("chat", **CHAT)
+    load(world, 5, 500, minutes=60)
+    world.plane.catch_up_books()
+    (job,) = (one for one in world.engine.batch.running if one.level == 0)
+    taken_ms = world.now_ms
+    load(world, 15, 0)
+    for _ in range(2):
+        world.plane.catch_up_books()
+        spans = world.store.readings.spans_under(f"run/sacct/{job.number}-")
+        assert sorted((one.start_ms, one.end_ms, one.fact.priority) for one in spans) == [
+            (job.started_ms, taken_ms, "low"),
+            (taken_ms, None, "serving"),
+        ]
+        world.restart()
+    load(world, 5, 0, minutes=10)
+    cluster_checks.check_ledger(world)
 
 
 def test_production_evicts_for_itself_while_spare_ones_wait(make):

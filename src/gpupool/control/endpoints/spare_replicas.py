@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gpupool.control.clusters import tickets
 from gpupool.control.demands import holding_of
 from gpupool.control.endpoints import slots
 from gpupool.control.endpoints.replicas import Replica, firm, firm_slots, replicas_of, worth_keeping
@@ -72,6 +73,8 @@ def _promote(pool: Pool, endpoint: Workload, run: Run) -> None:
     # As of its start, since holding it again counts its team's recent use from there.
     pool.state.remove(run.demand_id, held.since_ms)
     pool.state.hold(held._replace(demand=holding_of(run, endpoint).demand))
-    if run.started_ms is not None:
+    if pool.is_on_cluster:
+        tickets.note_promotion(pool, run)
+    elif run.started_ms is not None:
         runs.record(pool, endpoint, run, pool.now_ms)
     pool.announce("scaled", endpoint, f"replica {run.attempt} is no longer spare: production needs it")
