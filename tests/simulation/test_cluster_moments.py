@@ -108,6 +108,24 @@ def test_a_newcomer_does_not_wait_for_a_plain_victim_that_slurm_restarts_over_it
     assert (world.states()["urgent"], len(world.events("evicted"))) == ("running", 2)
 
 
+def test_a_replica_whose_claim_is_taken_over_evicts_no_more_until_the_cluster_has_it_again():
+    world = watched(make_nodes(1, 1) + make_nodes(1, 1, "a100", "m"), teams=team())
+    world.job("slow", project="a", priority="low", gpus="h100:1", save_s=100, grace="5m")
+    plain = world.sbatch("plain", gpu_type="a100")
+    world.advance(MINUTE_MS)
+    world.endpoint("chat", project="a", priority="high")
+    world.advance(SECOND_MS)
+    assert [one.subject for one in world.events("evicted")] == ["slow"]
+    world.sbatch("urgent", priority="serving", account="a", gpu_type="h100")
+    refuse(world, "before start")
+    world.manage()  # All that waits is queued anew.
+    world.advance(10 * SECOND_MS)
+    assert plain.restarts == 0
+    refuse(world)
+    world.advance(MINUTE_MS)
+    assert (plain.restarts, world.states()["chat"]) == (1, "ready")
+
+
 def test_evictions_for_a_job_that_never_starts_die_away():
     world = watched(make_nodes(1, 1), teams=team())
     world.sbatch("victim", priority="low")

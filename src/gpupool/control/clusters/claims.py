@@ -71,6 +71,8 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None, is_vetted:
     if demand.id in state.claims:
         claim = state.holdings[demand.id]
         if not is_hindered and demand.ask.barred.isdisjoint(one.node for one in claim.placements):
+            if needs_only_room is None and claim.demand.ask.evicts:
+                _disarm(pool, claim)
             return
         if needs_only_room is False:
             # Only at the head of its queue did it meet a limit. Further back it will seem to lack only room.
@@ -87,6 +89,12 @@ def qualify(pool: Pool, demand: Demand, needs_only_room: bool | None, is_vetted:
     if ask != current.ask or demand.id not in state.queue.demands:
         drop(pool, demand.id)
         state.enqueue(demand._replace(ask=ask))
+
+
+def _disarm(pool: Pool, claim: Holding) -> None:
+    """It keeps its room. Should it lose that, it evicts for no other until the cluster has judged it."""
+    demand = pool.state.remove(claim.demand.id, pool.now_ms)
+    pool.state.hold(claim._replace(demand=demand._replace(ask=demand.ask._replace(evicts=False))))
 
 
 def choose_vettings(pool: Pool) -> None:
