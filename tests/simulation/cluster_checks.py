@@ -1,11 +1,17 @@
 """The promises and the eviction rules on a cluster, held against the batch system's own truth."""
 
 from collections import Counter
+from unittest import mock
 
+from gpupool.control import scheduling
+from gpupool.control.demands import is_spare
 from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.run import StopCause
+from gpupool.domain.workload import workload_id_of
+from gpupool.policy.decide import decide
 from gpupool.policy.demand import BLOCK, SERVING, Phase
 from gpupool.policy.leaving import is_clear
+from gpupool.policy.plan import Evict
 from tests.simulation.accountant import Accountant
 from tests.simulation.batch import partition_of
 from tests.simulation.checks import check_routes
@@ -17,9 +23,25 @@ class Watch:
 
     def __init__(self, world, seen):
         self._world, self._seen, self._victims = world, seen, set()
+        self._newcomers = {}
+        """By victim."""
+        world.on_cycle = self._cycle
         world.on_decided = self._decided
         world.engine.on_stop = self._stopping
         world.engine.on_evict = self._evicting
+
+    def _cycle(self, cycle):
+        with mock.patch.object(scheduling, "decide", self._decide):
+            return cycle()
+
+    def _decide(self, state, now_ms):
+        plan, pool, observed = decide(state, now_ms), self._world.pool, self._world.engine.observed
+        for step in (one for one in plan.steps if isinstance(one, Evict)):
+            ticket = pool.tickets.get(step.newcomer_id)
+            is_queued = ticket.id in observed.runs if ticket else step.newcomer_id in observed.foreign
+            assert is_queued, f"{step.victim_id} was chosen before its newcomer queued"
+            self._newcomers[step.victim_id] = step.newcomer_id
+        return plan
 
     def _decided(self):
         pool = self._world.pool
@@ -63,7 +85,7 @@ class Watch:
     def _stopping(self, run_id):
         run = self._world.pool.runs.get(run_id)
         if run is not None and run.stop_cause is StopCause.EVICTED:
-            self._check_newcomers(run_id)
+            self._check_newcomers(run.demand_id)
 
     def _evicting(self, job_id):
         self._seen["plain job evicted"] += 1
@@ -78,7 +100,11 @@ class Watch:
         for claim in (one for one in claims if not is_clear(pool.state, one)):
             ticket, nodes = pool.tickets.get(claim.demand.id), tuple(one.node for one in claim.placements)
             job = engine.job_of(ticket.id if ticket else claim.demand.id)
-            assert job or claim.demand.id in pool.foreign, f"{victim} was touched before its newcomer queued"
+            # Other claims, such as that of a replica's successor, evict nobody and need not be queued yet.
+            if claim.demand.id == self._newcomers[victim]:
+                assert job or claim.demand.id in pool.foreign, (
+                    f"{victim} was touched before its newcomer queued"
+                )
             if job and not job.placements:
                 assert job.pinned == nodes, f"{victim} was touched before {job.name} was pinned"
                 assert set(nodes) <= ready | engine.batch.fences.keys(), f"{victim} was touched with no fence"
@@ -147,7 +173,10 @@ def check_guarantees_are_whole(world):
 
 
 def check_quotas_are_met(world):
-    """No team waits, within its quota, for room that other teams only borrow."""
+    """No team waits, within its quota, for room that other teams only borrow.
+
+    A spare replica never evicts, so it is owed only room that is free.
+    """
     pool, state = world.pool, world.pool.state
     for demand in state.queue.demands.values():
         ask, ticket = demand.ask, pool.tickets.get(demand.id)
@@ -155,22 +184,25 @@ def check_quotas_are_met(world):
         assert job is not None, f"{pool.name_of(demand.id)} waits, and the cluster does not have it"
         if job.never_starts or ask.resistance is Resistance.TOTAL or _could_not_start(pool, demand.id):
             continue
+        workload = pool.workloads.get(workload_id_of(demand.id))
+        reclaims = workload is None or not is_spare(workload, demand.id)
         for gpu_type in state.types_for(ask):
             account = state.account(ask.team, gpu_type)
             if ask.gpus and account.active_gpus + ask.total_gpus <= account.quota:
-                assert _nodes_owed(state, ask, gpu_type) < ask.nodes, f"{job.name} is owed its quota"
+                owed = _nodes_owed(state, ask, gpu_type, reclaims)
+                assert owed < ask.nodes, f"{job.name} is owed its quota"
 
 
 def _could_not_start(pool, demand_id):
     return any(one.could_not_start and demand_id in one.demand_ids for one in pool.workloads.values())
 
 
-def _nodes_owed(state, ask, gpu_type):
+def _nodes_owed(state, ask, gpu_type, reclaims):
     def stays(holding):
         other = holding.demand.ask
         is_inside = state.account(other.team, holding.gpu_type).is_inside(holding.demand)
         is_safe = other.priority in (SERVING, BLOCK) or other.resistance is Resistance.TOTAL
-        return is_inside or is_safe or other.team == ask.team
+        return is_inside or is_safe or other.team == ask.team or not reclaims
 
     return sum(
         _fits(space, [place for one, place in space.tenants.items() if stays(state.holdings[one])], ask)

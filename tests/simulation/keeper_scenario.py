@@ -172,6 +172,9 @@ class KeeperScenario:
             for name in in_service
             if dice.random() < 0.6 and (name in pool.busy or name not in pool.cleared)
         }
+        # The keeper may not know yet that a machine is gone, but no work can start there.
+        machines = {f"i-{one.number}" for one in self.world.live}
+        pool.busy &= {one.name for one in self.rig.keeper.members() if one.machine_id in machines}
         pool.waiting = dice.choice(([], [8], [16, 8]))
 
     def _break(self):

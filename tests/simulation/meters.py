@@ -46,12 +46,12 @@ class Meters:
         self.suspects.add(_RUNS_PID)
 
     def read(self, length_ms, silent=(), stranger_on=None):
-        """Each node buffers a reading of the time up to now."""
+        """Each node buffers a reading of the time up to now. Returns when that began."""
         world = self._world
         end_ms = world.now_ms
         start_ms, self._read_ms = max(end_ms - length_ms, self._read_ms), end_ms
         if start_ms == end_ms:
-            return
+            return start_ms
         holders = {gpu: one for one in world.engine.live for gpu in one.gpus}
         for name, node in world.engine.nodes.items():
             if name in silent:
@@ -83,6 +83,7 @@ class Meters:
                     start_ms=start_ms + skew_ms, end_ms=end_ms + skew_ms, source="nvml", gpus=tuple(gpus)
                 )
             )
+        return start_ms
 
     def finish(self):
         self._world.advance(2 * SECOND_MS)
@@ -114,10 +115,10 @@ class Meters:
             guaranteed = sorted(guaranteed_gpus(world.pool).keys() - {_UNREADABLE})
             stranger_on = dice.choice(guaranteed) if guaranteed and dice.random() < 0.08 else None
             self.suspects |= {_STRANGER.pid} if stranger_on else set()
-            self.read(_TICK_MS, silent, stranger_on)
+            began_ms = self.read(_TICK_MS, silent, stranger_on)
             self._send([name for name in self._unsent if name not in silent + cut_off])
             if stranger_on and stranger_on[0] not in silent + cut_off:
-                self._check_stranger_is_known(*stranger_on)
+                self._check_stranger_is_known(stranger_on, began_ms)
             for process in world.engine.live:
                 if "QUIET" not in process.launch.env:
                     world.engine.logs[process.launch.run_id, 0] += b"."
@@ -147,7 +148,8 @@ class Meters:
         name = self._dice.choice(list(self._world.engine.nodes))
         self._skews_ms[name] = self._dice.choice((0, -HOUR_MS, -30_000, 30_000, HOUR_MS))
 
-    def _check_stranger_is_known(self, *gpu):
+    def _check_stranger_is_known(self, gpu, began_ms):
+        """A reading that began before the block was there may show what had the GPU until then."""
         if self._are_times_true and not self._world.pool.is_virtual:
             shown = next(one for one in self._top() if (one.node, one.index) == gpu)
             block = next(
@@ -156,7 +158,7 @@ class Meters:
                 for place in one.placements
                 if one.expires_ms is None and place.node == gpu[0] and gpu[1] in place.gpus
             )
-            is_new = block.since_ms > self._world.now_ms - _TICK_MS
+            is_new = block.since_ms > began_ms
             assert shown.has_stranger or is_new, "a stranger on a guarantee's GPU went unreported"
 
     def _top(self):

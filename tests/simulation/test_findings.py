@@ -150,3 +150,9 @@ def test_a_nodes_credential_whose_answer_was_lost_is_revoked(tmp_path):
 
 def test_an_update_makes_no_way_with_a_replica_that_has_lost_its_gpus():
     assert play(2084)["started"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [4065, 5415, 5475, 5765, 5895, 6045, 6328, 6564, 7574, 8805])
+def test_a_seed_that_once_failed_keeps_the_promises(seed):
+    assert play(seed)["act"]
