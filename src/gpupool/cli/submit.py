@@ -64,7 +64,7 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @job_options
 @click.option("--nodes", type=int, metavar="N", help="Default: 1.")
 @click.option("--progress-timeout", metavar="30m", help="Restart it after so long with no output or save.")
-@click.option("--idle-timeout", metavar="1h", help="Stop it after so long with no visit and no busy GPU.")
+@click.option("--idle-timeout", metavar="1h", help="Stop it after so long with no shell in use and no busy GPU.")
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
 @click.option("--array", metavar="N|A-B", help="Run so many tasks, each with its GPUPOOL_ARRAY_INDEX.")
