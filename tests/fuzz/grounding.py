@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import tarfile
 
 import schemathesis
@@ -48,7 +49,8 @@ schemathesis.serializer("application/gzip")(_archive_with)
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
-    dice = random.Random(repr((case.path_parameters, case.query, case.body)))
+    # What stands for an absent body is shown with its address, which differs from run to run.
+    dice = random.Random(re.sub(" at 0x[0-9a-f]+", "", repr((case.path_parameters, case.query, case.body))))
     case.headers["Authorization"] = f"Bearer {dice.choice([*['admin'] * 8, 'member', 'viewer'])}"
     if dice.random() < 0.25:
         return
