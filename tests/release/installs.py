@@ -29,6 +29,7 @@ _NOT_IMPORTED = (
     # Those of the extras.
     *(f"gpupool.providers.{cloud}." for cloud in ("aws", "azure", "digitalocean", "gcp", "nebius", "oci")),
     *("gpupool.engines.kubernetes.", "gpupool.server.kubernetes_footing", "gpupool.mcp."),
+    "gpupool.store.postgresql.",
     # Programs that something else runs.
     *("gpupool.agent.acceptance.torch_program", "gpupool.demo.programs.", "gpupool.store.migrations.env"),
 )
