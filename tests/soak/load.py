@@ -11,9 +11,10 @@ from tests.soak.verdicts import Call
 
 _MOST_LIVE_JOBS = 16
 # The log is the jobs' own word on what ran, apart from the pool's and from Slurm's.
+# Slurm may kill `sleep` before its shell, and that is no end.
 _JOB = (
     'exec 9>"$GPUPOOL_NAME.lock"; flock -n 9 || echo "$GPUPOOL_NAME overlap" >>jobs.log; '
-    'echo "$GPUPOOL_NAME start" >>jobs.log; seq 100; sleep {seconds}; echo "$GPUPOOL_NAME end" >>jobs.log'
+    'echo "$GPUPOOL_NAME start" >>jobs.log; seq 100; sleep {seconds} && echo "$GPUPOOL_NAME end" >>jobs.log'
 )
 
 
