@@ -47,6 +47,20 @@ def test_the_exit_code_tells_the_result_with_no_agent(bench):
     assert [bench.exit_code(job) for _, job in cases] == [expected for expected, _ in cases]
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_job_that_has_succeeded_runs_again_only_when_submitted_anew(bench, nodes):
+    first = bench.launch("echo ran >> runs; exit 3", submitted_ms=1)
+    good = ("sh", "-c", "echo ran >> runs")
+    later = [bench.launch(good, workload_id=first.workload_id, submitted_ms=at_ms) for at_ms in (1, 1, 2)]
+    seen = []
+    for launch, runs in zip([first, *later], (1, 1, 0, 1), strict=True):
+        job = bench.submit(launch, nodes=nodes)
+        if runs:
+            bench.take(launch, nodes)
+        seen.append((bench.exit_code(job), len(bench.words("runs")) // nodes))
+    assert seen == [("3:0", 1), ("0:0", 2), ("0:0", 2), ("0:0", 3)]
+
+
 @pytest.mark.parametrize("nodes", [1, 3])
 def test_a_stopped_job_gets_one_sigterm_and_keeps_its_gpus_until_cancelled(bench, nodes):
     launch = bench.launch(STUBBORN)

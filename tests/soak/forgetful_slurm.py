@@ -4,19 +4,23 @@
 """
 
 import signal
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from gpupool.engines.slurm.work import fates
+from gpupool.engines.slurm.work import fates, witnesses
 from tests.engines.bench import now_ms
-from tests.engines.slurm_bench import JobBench, slurm_bench
+from tests.engines.slurm_bench import JobBench, slurm_bench, wish
 from tests.engines.slurm_rig import slurm_rig
 from tests.support.slurm.config import RUN
 from tests.support.slurm.lab import chosen_versions, slurm_lab
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slurm, pytest.mark.timeout(300)]
+
+WORK = "echo >>starts; until [ -e go ]; do sleep 0.1; done; echo >>ends"
+ON_N4 = {"wish": wish(gpu_type="a100"), "submitted_ms": 1}
 
 
 @pytest.fixture(scope="module", params=chosen_versions())
@@ -67,6 +71,95 @@ def starts(bench):
 def ended(bench, launch):
     eventually(lambda: bench.report(launch).ended, "the run to end", timeout_s=90)
     return bench.task(launch)
+
+
+def orphan(bench):
+    """It runs on n4, and slurmctld is dead."""
+    remember(bench.lab)
+    time.sleep(5)  # 22.05 gives no GPU to a job that starts before its node has registered
+    launch = bench.start(WORK, name="orphan", **ON_N4)
+    eventually(lambda: starts(bench), "the job to start")
+    # The accounting hears nothing more of it.
+    bench.lab.stop("slurmctld", signal.SIGKILL)
+    return launch
+
+
+def finish(bench):
+    (bench.folder / "go").touch()
+    bench.lines("ends")
+
+
+def give_its_id_away(bench, launch, gpu_type="h100"):
+    crash(bench.lab)
+    time.sleep(5)
+    following = bench.start("sleep 25 && echo >>followed", name="following", wish=wish(gpu_type=gpu_type))
+    assert bench.report(launch).engine_id == bench.report(following).engine_id
+    return following
+
+
+def assert_it_outlasts_its_record(bench, launch):
+    def has_vanished():
+        return (
+            bench.report(launch)
+            and b"vanished" in (bench.state / f"journal/{launch.run_id}.json").read_bytes()
+        )
+
+    eventually(has_vanished, "the engine to give up on Slurm", timeout_s=60)
+    time.sleep(12)  # for an agent's next word
+    assert not bench.report(launch).ended
+
+
+def assert_it_has_its_own_result(bench, following):
+    task = ended(bench, following)
+    assert (task.exit_code == 0 and not task.signalled_ms) == (bench.folder / "followed").exists()
+    assert task.exit_code == 0 or task.lost
+
+
+@pytest.mark.parametrize("gpu_type", ["h100", "a100"], ids=["elsewhere", "on its node"])
+def test_a_forgotten_job_that_has_finished_waits_for_its_agent(bench, gpu_type):
+    bench.rig.stop_agent("n4")
+    launch = orphan(bench)
+    finish(bench)
+    time.sleep(3)  # for its runner to give up on the agent
+    following = give_its_id_away(bench, launch, gpu_type)
+    assert_it_outlasts_its_record(bench, launch)
+    bench.rig.start_agents()
+    assert (ended(bench, launch).exit_code, bench.task(launch).lost) == (0, False)
+    assert_it_has_its_own_result(bench, following)
+
+
+def test_a_forgotten_job_that_nobody_kills_runs_to_its_end(bench):
+    launch = orphan(bench)
+    bench.lab.stop("n4", signal.SIGKILL)  # only its slurmd
+    following = give_its_id_away(bench, launch)
+    try:
+        assert_it_outlasts_its_record(bench, launch)
+    finally:
+        finish(bench)
+        bench.lab.start_node("n4")
+    assert (ended(bench, launch).exit_code, starts(bench)) == (0, 1)
+    assert_it_has_its_own_result(bench, following)
+
+
+@pytest.mark.parametrize("gpu_type", ["h100", "a100"], ids=["elsewhere", "on its node"])
+def test_a_forgotten_job_that_its_node_kills_is_lost(bench, gpu_type):
+    launch = orphan(bench)
+    following = give_its_id_away(bench, launch, gpu_type)
+    assert ended(bench, launch).lost
+    (bench.folder / "go").touch()
+    assert_it_has_its_own_result(bench, following)
+    assert not (bench.folder / "ends").exists()
+
+
+def test_a_success_that_nobody_tells_of_is_not_repeated(bench, monkeypatch):
+    monkeypatch.setattr(witnesses, "SILENCE_MS", 0)
+    bench.rig.stop_agent("n4")
+    launch = orphan(bench)
+    finish(bench)
+    crash(bench.lab)
+    assert ended(bench, launch).lost
+    again = bench.start(WORK, workload_id=launch.workload_id, submitted_ms=launch.submitted_ms)
+    assert (ended(bench, again).exit_code, starts(bench)) == (0, 1)
 
 
 def test_a_forgotten_job_does_not_take_the_result_of_the_next_with_its_id(bench):

@@ -78,15 +78,17 @@ class Agent:
         began_s = time.monotonic()
         runs.look()
         turn, starts = runs.take_turn(), waiting_starts(folders.jobs)
-        if turn or starts or began_s >= self._hello_due_s:
+        if turn or starts:
             delivery = Delivery(tuple(update for _, update in turn), tuple(starts.values()))
             receipt = self._uplink.deliver(delivery)
-            self._hello_due_s = began_s + HELLO_S
-            self._say_connected()
             for (task, update), answer in zip(turn, receipt.tasks, strict=True):
                 runs.settle(task, update, answer)
             for path in starts:
                 path.unlink(missing_ok=True)
+        if began_s >= self._hello_due_s:
+            self._uplink.deliver(Delivery(present=runs.roll_call()))
+            self._hello_due_s = began_s + HELLO_S
+            self._say_connected()
         idle_s = min(runs.idle_until_s, self._hello_due_s, began_s + TEND_S) - time.monotonic()
         if idle_s > 0 and len(starts) < MAX_JOBS:
             connection_fd = self._uplink.fileno()

@@ -11,7 +11,7 @@ from itertools import islice
 from gpupool.agent import user_files
 from gpupool.agent.folders import Folders
 from gpupool.agent.task import STEM, Task
-from gpupool.domain.wire.agent_messages import MAX_LOG_BYTES, MAX_TASKS, TaskReceipt, TaskUpdate
+from gpupool.domain.wire.agent_messages import MAX_LOG_BYTES, MAX_PRESENT, MAX_TASKS, TaskReceipt, TaskUpdate
 from gpupool.runner.slurm_spool import LOG_SUFFIX, SPOOL_SUFFIX
 
 MOST_TASKS_OF_A_USER = 1000
@@ -77,6 +77,13 @@ class Runs:
             self._counts[task.uid] -= 1
         elif task.has_more:
             self._enqueue(task)
+
+    def roll_call(self) -> tuple[tuple[str, str], ...] | None:
+        """Just after a look. None unless it can name them all."""
+        if self._scan or max(self._counts.values(), default=0) >= MOST_TASKS_OF_A_USER:
+            return None
+        present = {(task.run_id, task.owner) for task in self._tasks.values() if task.is_present()}
+        return tuple(sorted(present)) if len(present) <= MAX_PRESENT else None
 
     def _enqueue(self, task: Task) -> None:
         self._waiting.setdefault(task.uid, {})[task.stem] = task

@@ -21,8 +21,8 @@ class _Status(msgspec.Struct):
 
 class Task:
     def __init__(self, folder_fd: int, stem: re.Match[str], uid: int, owner: str) -> None:
-        self.stem, self.uid = stem[0], uid
-        self._folder_fd, self._parts, self._owner = folder_fd, stem, owner
+        self.stem, self.run_id, self.uid, self.owner = stem[0], stem["run_id"], uid, owner
+        self._folder_fd, self._parts = folder_fd, stem
         self._offset = 0
         self._taken_status: bytes | None = None
         self._is_abandoned = False
@@ -40,10 +40,10 @@ class Task:
         is_last = is_over and (not self.has_more or offset + len(log) >= (self._log_end or 0))
         is_due = status != self._taken_status and (is_last or not is_over)
         return TaskUpdate(
-            run_id=self._parts["run_id"],
+            run_id=self.run_id,
             rank=int(self._parts["rank"]),
             tag=self._parts["tag"],
-            owner=self._owner,
+            owner=self.owner,
             after=self._offset,
             offset=offset,
             log=log,
@@ -73,6 +73,14 @@ class Task:
                 written_s = max(written_s, os.lstat(self.stem + LOG_SUFFIX, dir_fd=self._folder_fd).st_mtime)
             self._is_abandoned = time.time() - written_s > ABANDONED_AFTER_S and not user_files.has_writer(fd)
         return self._is_abandoned
+
+    def is_present(self) -> bool:
+        """Its runner or its command lives, or its last status has yet to be taken."""
+        for suffix in (SPOOL_SUFFIX, LOG_SUFFIX):
+            with suppress(OSError), user_files.opened(self._folder_fd, self.stem + suffix, self.uid) as fd:
+                if user_files.has_writer(fd):
+                    return True
+        return self._read_spool()[0] not in (None, self._taken_status)
 
     def _read_spool(self) -> tuple[bytes | None, int, bool]:
         try:

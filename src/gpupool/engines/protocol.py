@@ -81,6 +81,8 @@ class Launch:
     container: Container | None = None
     uploads_id: str | None = None
     """Its tasks get a folder for uploads, which all launches with this id share where they can."""
+    submitted_ms: int | None = None
+    """Of a job. Where a cluster lost the news of its success, a later launch with this only repeats it."""
 
 
 @dataclass(frozen=True, slots=True)

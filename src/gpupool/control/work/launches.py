@@ -95,4 +95,5 @@ def _launch(pool: Pool, workload: Workload, run_id: str, secret: str, earlier_ru
         service=service,
         secrets=secrets.values_for(pool, workload.project, spec),
         container=container_of(pool.spec, spec),
+        submitted_ms=workload.submitted_ms if isinstance(spec, JobSpec) else None,
     )

@@ -13,6 +13,7 @@ SEALING_KEY_BYTES = 32
 HELLO_S = 10.0
 MAX_TASKS = 100
 MAX_JOBS = 100
+MAX_PRESENT = 1000
 MAX_GPUS = 256
 MAX_STATUS_BYTES = 4096
 MAX_LOG_BYTES = 384 * 1024
@@ -53,10 +54,12 @@ class JobStart(Struct, frozen=True):
 
 
 class Delivery(Struct, frozen=True):
-    """An empty one says hello."""
+    """One without tasks or jobs says hello."""
 
     tasks: Annotated[tuple[TaskUpdate, ...], Meta(max_length=MAX_TASKS)] = ()
     jobs: Annotated[tuple[JobStart, ...], Meta(max_length=MAX_JOBS)] = ()
+    present: Annotated[tuple[tuple[_Name, _Name], ...], Meta(max_length=MAX_PRESENT)] | None = None
+    """A hello's roll call: the id and owner of every run that has a process there, or more to tell."""
 
 
 class TaskReceipt(Struct, frozen=True):

@@ -1,11 +1,20 @@
-"""A task's spool and log in its node's spool folder. A stem is their path without the suffix."""
+"""Where a task's files are. A stem is the path of its spool and log, without the suffix."""
 
 from __future__ import annotations
 
 import os
+import pwd
 
 from gpupool.runner import slurm_spool
 from gpupool.runner.slurm import allocation
+
+
+def home_folder(workload_id: str) -> str:
+    """In the user's home, which the nodes share. Without one, a path in which nothing can be made."""
+    try:
+        return os.path.join(pwd.getpwuid(os.geteuid()).pw_dir, ".gpupool", workload_id)
+    except KeyError:
+        return os.devnull
 
 
 def create_files(run_id: str, rank: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpupool.runner.environment import LOOPBACK
 from gpupool.runner.loop import Loop
 from gpupool.runner.ports import claim_until_exit, pick_port
-from gpupool.runner.slurm import allocation
+from gpupool.runner.slurm import allocation, success
 from gpupool.runner.slurm.files import create_files
 from gpupool.runner.slurm.node_task import NodeTask
 from gpupool.runner.slurm.once import Once
@@ -41,6 +41,9 @@ class Job:
     def run(self) -> None:
         if (outcome := self._once.earlier_outcome()) is not None:
             exit_with(outcome)
+        # A single task looks for itself. A gang's might not all see the same.
+        if self._work["nodes"] > 1 and success.has_succeeded(self._work):
+            self._on_end(0, False)
         self._loop.handle_signals(
             {
                 signal.SIGCONT: self._body.on_sigcont,
@@ -68,6 +71,7 @@ class Job:
         self._body.on_sigterm()
 
     def _on_end(self, outcome: int, is_taken: bool) -> None:
+        success.note_outcome(self._work, outcome)
         self._once.note(outcome)
         if outcome != STOPPED or self._is_cancelled or not is_taken:
             exit_with(outcome)

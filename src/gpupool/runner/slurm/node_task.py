@@ -11,7 +11,7 @@ from gpupool.runner import environment
 from gpupool.runner.command import CANNOT_RUN
 from gpupool.runner.log import KEEP_BYTES, Log
 from gpupool.runner.ports import bind_port, claim_until_exit, pick_port
-from gpupool.runner.slurm import allocation, mailbox
+from gpupool.runner.slurm import allocation, mailbox, success
 from gpupool.runner.slurm.files import open_spool
 from gpupool.runner.slurm.outcome import outcome_of
 from gpupool.runner.slurm.unsealing import Unsealing
@@ -81,6 +81,9 @@ class NodeTask:
         except OSError as error:
             action = f"create {error.filename}" if error.filename else "start"
             self._give_up(log, f"cannot {action}: {error.strerror}", exit_code=CANNOT_RUN)
+            return
+        if self._work["nodes"] == 1 and success.has_succeeded(self._work):
+            self._give_up(log, "an earlier run has succeeded, so the command is not run again", exit_code=0)
             return
         if shortage := allocation.gpu_shortage(self._work["gpus"]):
             self._give_up(log, shortage, lost=True)
@@ -201,6 +204,8 @@ class NodeTask:
         self._on_finished()
 
     def _on_finished(self) -> None:
+        if self._work["nodes"] == 1:
+            success.note_outcome(self._work, outcome_of(self._spool.status))
         self._agent_deadline = time.monotonic() + _AGENT_PATIENCE_S
         self._agent_timer.set(0)
 

@@ -6,10 +6,10 @@ slurmctld saves its state only every few seconds. After a crash, it repeats the 
 from __future__ import annotations
 
 import os
-import pwd
 import time
 
-from gpupool.runner.slurm.outcome import LOST
+from gpupool.runner.slurm.files import home_folder
+from gpupool.runner.slurm.outcome import LOST, UNDECIDED
 
 # Slurm kills a first start that it has forgotten once that node has registered again.
 _FIRST_ENDS_WITHIN_S = 15.0
@@ -21,11 +21,7 @@ class Once:
     """A file in the user's home, which the nodes share. Where none can be made, every start is the first."""
 
     def __init__(self, workload_id: str, run_id: str, job_id: str) -> None:
-        try:
-            folder = os.path.join(pwd.getpwuid(os.geteuid()).pw_dir, ".gpupool", workload_id)
-        except KeyError:
-            folder = os.devnull
-        self._path = os.path.join(folder, f"{run_id}.{job_id}.outcome")
+        self._path = os.path.join(home_folder(workload_id), f"{run_id}.{job_id}.outcome")
 
     def earlier_outcome(self) -> int | None:
         """None for the first start."""
@@ -57,4 +53,4 @@ class Once:
                 return LOST if outcome == _KILLED else outcome
             except (OSError, ValueError):
                 time.sleep(_POLL_S)
-        return LOST
+        return UNDECIDED

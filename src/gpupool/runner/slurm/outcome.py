@@ -20,6 +20,8 @@ TIMED_OUT = -signal.SIGALRM
 LOST = -signal.SIGKILL
 STILL_SEALED = -signal.SIGVTALRM
 """No agent opened its secrets, so none may be there to tell of it. Nobody else sends this signal."""
+UNDECIDED = -signal.SIGPROF
+"""Slurm started it a second time, and the first start has left no outcome so far."""
 
 
 def outcome_of(status: Mapping[str, int | str]) -> int:

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         sealed: NotRequired[Sealed | None]
         door_key: NotRequired[str]
         uploads_id: NotRequired[str | None]
+        submitted_ms: NotRequired[int | None]
 
 
 # Fixed, since a job may wait in the queue across an upgrade of Python.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+from typing import NamedTuple
 
 import msgspec
 
@@ -49,6 +50,12 @@ class _OpenLog:
     saved_size: int
 
 
+class RollCall(NamedTuple):
+    at_ms: int
+    present: frozenset[tuple[str, str]] | None
+    """Run ids with their owners. None until the agent has given one."""
+
+
 class Inbox:
     """Safe for several threads. A call that cannot use the disk raises `Unavailable`."""
 
@@ -58,6 +65,8 @@ class Inbox:
         self._copies = LogCopies(folder / "logs")
         self._wake: Callable[[], None] = lambda: None
         self._heard_ms: dict[str, int] = {}
+        self._roll_calls: dict[str, RollCall] = {}
+        self._no_roll_call = RollCall(time.time_ns() // 1_000_000, None)
         self._node_locks: dict[str, threading.Lock] = {}
         self._open_logs: dict[_TaskKey, _OpenLog] = {}
         self._lock = threading.Lock()
@@ -107,9 +116,13 @@ class Inbox:
         """When each node's agent last spoke, since this process began."""
         return self._heard_ms.copy()
 
+    def roll_call(self, node: str) -> RollCall:
+        """Its agent's latest since this process began."""
+        return self._roll_calls.get(node, self._no_roll_call)
+
     def receive(self, node: str, delivery: Delivery) -> Receipt:
         """A status is on the disk, with all of the log before it, before anyone hears of it."""
-        self._heard_ms[node] = time.time_ns() // 1_000_000
+        heard_ms = self._heard_ms[node] = time.time_ns() // 1_000_000
         with self._node_locks.setdefault(node, threading.Lock()):
             if delivery.jobs and self.seats.note_all(node, delivery.jobs):
                 self._wake()
@@ -121,6 +134,8 @@ class Inbox:
                 self._save(node, taken)
             except OSError as error:
                 raise Unavailable(f"the control plane cannot keep a log: {error.strerror}") from None
+            if delivery.present is not None:
+                self._roll_calls[node] = RollCall(heard_ms, frozenset(delivery.present))
         return Receipt(receipts)
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from gpupool.engines.slurm.observing.queue import Job
 from gpupool.engines.slurm.work.fates import VANISHED
 from gpupool.engines.slurm.work.journal import Entry, Fate
 from gpupool.engines.status import parse_status
+from gpupool.runner.slurm.outcome import UNDECIDED
 
 _Lines = Mapping[tuple[int, str], bytes]
 
@@ -17,13 +18,18 @@ _NOT_STARTABLE = 1 << 8
 """The wait status of a job that its node refuses, as for a credential that it has revoked."""
 
 
-def mend(entry: Entry, job: Job | None, lines: _Lines, inventory: Inventory) -> dict[str, object]:
-    """Changes to the entry. `lines` are its runners' spools, from before `job` was read."""
+def mend(
+    entry: Entry, job: Job | None, lines: _Lines, inventory: Inventory, now_ms: int
+) -> dict[str, object]:
+    """Changes to the entry. `lines` are its runners' spools, never newer than a `job` that waits."""
     if (fate := entry.fate) is None:
-        has_run = entry.start_ms is not None or bool(lines)
-        return {"waits_again": True} if job is not None and job.waits and has_run else {}
-    if fate.state == VANISHED and entry.start_ms is None:
-        return _whereabouts(entry, fate, lines, inventory)
+        if job is None or not job.waits or (entry.start_ms is None and not lines):
+            return {}
+        return {"waits_again": True, **_whereabouts(entry, now_ms, lines, inventory)}
+    if fate.state == VANISHED:
+        return _whereabouts(entry, fate.end_ms, lines, inventory)
+    if (fate.state, fate.wait_status) == ("F", -UNDECIDED):
+        return {"waits_again": True, "fate": Fate("NF", 0, fate.end_ms)}
     if entry.has_used_id and not lines and (fate.state, fate.wait_status) == ("F", _NOT_STARTABLE):
         is_instant = fate.end_ms - (entry.start_ms or 0) <= SECOND_MS
         return {"fate": Fate("NF", 0, fate.end_ms)} if is_instant else {}
@@ -31,7 +37,7 @@ def mend(entry: Entry, job: Job | None, lines: _Lines, inventory: Inventory) -> 
         statuses = [parse_status(line) for line in lines.values()]
         # A node often refuses the second start, which says nothing of the first.
         if not (statuses and all(one and one.finished and not one.signalled_ms for one in statuses)):
-            return {"fate": Fate("NF", 0, fate.end_ms)}
+            return {"waits_again": True, "fate": Fate("NF", 0, fate.end_ms)}
     return {}
 
 
@@ -42,15 +48,14 @@ def _was_started_again(entry: Entry, inventory: Inventory) -> bool:
     return entry.waits_again or is_refused
 
 
-def _whereabouts(entry: Entry, fate: Fate, lines: _Lines, inventory: Inventory) -> dict[str, object]:
+def _whereabouts(entry: Entry, latest_ms: int, lines: _Lines, inventory: Inventory) -> dict[str, object]:
     """Only its runners still know that it ran, and it must not run again if it has finished."""
     tasks = sorted(lines)
-    if [rank for rank, _ in tasks] != [*range(entry.ranks)] or any(
-        at not in inventory.rows for _, at in tasks
-    ):
+    is_whole = [rank for rank, _ in tasks] == [*range(entry.ranks)]
+    if entry.start_ms is not None or not is_whole or any(at not in inventory.rows for _, at in tasks):
         return {}
     status = parse_status(lines[tasks[0]])
     return {
-        "start_ms": min(max((status and status.started_ms) or 0, entry.created_ms), fate.end_ms),
+        "start_ms": min(max((status and status.started_ms) or 0, entry.created_ms), latest_ms),
         "placements": tuple(Placement(node, (), 0, 0) for _, node in tasks),
     }

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.node import Placement
 from gpupool.domain.report import RunReport
@@ -14,7 +16,7 @@ from gpupool.engines.slurm.commands import Commands, Refused
 from gpupool.engines.slurm.observing.inventory import Inventory
 from gpupool.engines.slurm.observing.queue import Job
 from gpupool.engines.slurm.steering.pins import HOLDER_NICE, Pins
-from gpupool.engines.slurm.work import lapses, reports
+from gpupool.engines.slurm.work import lapses, reports, witnesses
 from gpupool.engines.slurm.work.errands import Errands
 from gpupool.engines.slurm.work.fates import Fates
 from gpupool.engines.slurm.work.jobs import Jobs
@@ -123,6 +125,8 @@ class Runs:
 
     def forget(self, run_id: str, now_ms: int) -> None:
         report, entry = self._reports.get(run_id), self.entries.get(run_id)
+        if entry is not None and witnesses.was_forgotten(entry) and self._has_lodgers(entry):
+            return  # they may outlast it, and only its entry says so
         if entry is not None and report is not None and report.ended and entry.forgotten_ms is None:
             self._tend(self._journal.save(entry, forgotten_ms=now_ms), [], now_ms)
             self._inbox.forget(run_id)
@@ -164,17 +168,25 @@ class Runs:
         now_ms: int,
         expects_agents: bool,
     ) -> dict[str, RunReport]:
-        def statuses_of(entry: Entry) -> list[Status | None]:
+        def lines_of(entry: Entry) -> Mapping[tuple[int, str], bytes]:
             # A job can deliver its result and end while Slurm is being asked.
-            lines = self._inbox.statuses(entry.run_id) if entry.fate else spools.get(entry.run_id, {})
-            return reports.statuses_of(entry, lines)
+            has_ended = self._job_of(entry).fate is not None
+            return self._inbox.statuses(entry.run_id) if has_ended else spools.get(entry.run_id, {})
+
+        def statuses_of(entry: Entry) -> list[Status | None]:
+            return reports.statuses_of(entry, lines_of(entry))
+
+        def is_in_doubt(entry: Entry) -> bool:
+            return witnesses.may_still_run(entry, self._job_of(entry), self._inbox, inventory, now_ms)
 
         self.jobs.follow(held, lambda entry: reports.tell_the_end(entry, statuses_of(entry)), now_ms)
         fresh = {}
         for entry in list(self.entries.values()):
-            lines, line = spools.get(entry.run_id, {}), self.jobs.lines.get(entry.run_id)
-            if mended := lapses.mend(entry, line, lines, inventory):
+            # Before its lines are read, which are complete only once the doubt is over.
+            has_doubt, line = is_in_doubt(entry), self.jobs.lines.get(entry.run_id)
+            if mended := lapses.mend(entry, line, lines_of(entry), inventory, now_ms):
                 entry = self._journal.save(entry, **mended)
+                has_doubt = has_doubt or is_in_doubt(entry)
             statuses, earlier = statuses_of(entry), self._reports.get(entry.run_id)
             was_started = self._was_started(entry, statuses)
             self._tend(entry, statuses, now_ms)
@@ -186,17 +198,22 @@ class Runs:
                 report = earlier
             elif entry.holder_id and entry.refusal is None:
                 holder, line = self.entries.get(entry.holder_id), self.jobs.lines.get(entry.holder_id)
+                holder = replace(holder, fate=None) if holder and has_doubt else holder
                 report = reports.step_report(
                     entry, holder, bool(line and line.holds_gpus), statuses, inventory, now_ms
                 )
             else:
-                line, keyless = self.jobs.lines.get(entry.run_id), self.jobs.exclusions.of(entry)
-                report = reports.job_report(entry, line, statuses, inventory, now_ms, expects_agents, keyless)
+                keyless = self.jobs.exclusions.of(entry)
+                known = replace(entry, fate=None) if has_doubt else entry
+                report = reports.job_report(known, line, statuses, inventory, now_ms, expects_agents, keyless)
             fresh[entry.run_id] = earlier if earlier is not None and report == earlier else report
         for run_id in spools.keys() - self.entries.keys():
             self._inbox.forget(run_id)
         self._reports = fresh
         return fresh
+
+    def _job_of(self, entry: Entry) -> Entry:
+        return self.entries.get(entry.holder_id or "", entry)
 
     def _was_started(self, entry: Entry, statuses: list[Status | None]) -> bool:
         is_on_its_way = (

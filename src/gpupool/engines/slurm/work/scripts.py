@@ -95,6 +95,7 @@ def _encoded(launch: Launch, key: bytes, nodes: int, gpus: int, listens_everywhe
             "sealed": _sealed(launch, key, secret_env) if has_secrets(launch) else None,
             "door_key": door_key(key, launch.run_id),
             "uploads_id": launch.uploads_id and checked_id(launch.uploads_id),
+            "submitted_ms": launch.submitted_ms,
         }
     )
 
