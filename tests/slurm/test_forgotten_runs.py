@@ -13,6 +13,7 @@ from gpupool.engines.slurm.carried import inbox
 from gpupool.engines.slurm.observing.inventory import NodeRow, take_inventory
 from gpupool.engines.slurm.observing.queue import Job
 from gpupool.engines.slurm.observing.terms import Terms
+from gpupool.engines.slurm.work.holds import RELEASE_IS_SAVED_AFTER_MS
 from gpupool.engines.slurm.work.journal import Entry, Journal
 from gpupool.engines.slurm.work.runs import Runs
 from gpupool.engines.slurm.work.witnesses import SILENCE_MS, SILENCE_WHILE_DOWN_MS
@@ -28,12 +29,13 @@ class Cluster:
 
     def __init__(self, folder):
         self.now_ms, self.n1_state, self._folder = BEGAN_MS, "idle", folder
+        self.calls = []
 
     def begin(self, *entries):
         for entry in entries:
             Journal(self._folder / "journal").save(entry)
         self.inbox = inbox.Inbox(self._folder / "inbox")
-        commands = SimpleNamespace(run=lambda *_, **__: "")
+        commands = SimpleNamespace(run=lambda *call, **_: self.calls.append(call) or "")
         self.runs = Runs(commands, self._folder / "journal", self.inbox, None, b"", lambda: None, None)
 
     def close(self):
@@ -174,3 +176,24 @@ def test_a_step_outlasts_its_forgotten_holder(cluster):
     for run_id in "rh":
         cluster.runs.forget(run_id, cluster.now_ms)
     assert cluster.runs.entries["h"].forgotten_ms
+
+
+@pytest.mark.parametrize(
+    ("free_ms", "changes", "stays"),
+    [
+        pytest.param(RELEASE_IS_SAVED_AFTER_MS, {}, True, id="its user's"),
+        pytest.param(RELEASE_IS_SAVED_AFTER_MS - 1, {}, False, id="perhaps a forgotten release"),
+        pytest.param(RELEASE_IS_SAVED_AFTER_MS, {"is_holder": True}, False, id="of a guarantee's block"),
+    ],
+)
+def test_a_hold_stays_only_if_no_crash_can_have_brought_it_back(cluster, free_ms, changes, stays):
+    cluster.begin(entry(**changes))
+    cluster.look(line("PD"))
+    cluster.look(line("PD"), after_ms=free_ms)
+    held = line("PD", reason="JobHeldUser")
+    cluster.look(held, after_ms=3600_000)
+    cluster.close()
+    cluster.begin()
+    wait = cluster.look(held).wait
+    assert (("scontrol", "release", "7") not in cluster.calls) == stays
+    assert ("`scontrol release 7`" in wait.reason, wait.needs_only_room) == (stays, False)

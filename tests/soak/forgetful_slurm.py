@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpupool.engines.slurm.work import fates, witnesses
+from gpupool.engines.slurm.work import fates, holds, witnesses
 from tests.engines.bench import now_ms
 from tests.engines.slurm_bench import JobBench, slurm_bench, wish
-from tests.engines.slurm_rig import slurm_rig
+from tests.engines.slurm_rig import USER, slurm_rig
 from tests.support.slurm.config import RUN
 from tests.support.slurm.lab import chosen_versions, slurm_lab
 from tests.support.waiting import eventually
@@ -182,6 +182,20 @@ def test_a_job_that_has_finished_is_not_run_again(bench):
     assert (ended(bench, launch).exit_code, starts(bench)) == (3, 1)
     eventually(lambda: bench.report(launch) and not bench.queue(), "its second start to end")
     assert starts(bench) == 1
+
+
+def test_a_users_own_hold_is_no_forgotten_release(bench, monkeypatch):
+    monkeypatch.setattr(holds, "RELEASE_IS_SAVED_AFTER_MS", 0)
+    whole = wish(gpus=8, gpu_type="a100")
+    bench.until(bench.start(WORK, wish=whole), lambda task: task.started_ms)
+    held = bench.start("true", wish=whole)
+    job_id = bench.report(held).engine_id
+    bench.lab.run(["scontrol", "hold", job_id], USER)
+    eventually(lambda: f"scontrol release {job_id}" in bench.report(held).wait.reason, "its reason")
+    finish(bench)
+    eventually(lambda: bench.report(held) and bench.queue("%r") == ["JobHeldUser"], "the other job to end")
+    bench.lab.run(["scontrol", "release", job_id], USER)
+    assert ended(bench, held).exit_code == 0
 
 
 def test_a_job_that_was_running_is_lost_and_not_cancelled(bench):

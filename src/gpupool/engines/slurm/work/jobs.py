@@ -16,6 +16,7 @@ from gpupool.engines.slurm.work import scripts
 from gpupool.engines.slurm.work.errands import Errands
 from gpupool.engines.slurm.work.exclusions import Exclusions
 from gpupool.engines.slurm.work.fates import Fates, fate_of
+from gpupool.engines.slurm.work.holds import Holds
 from gpupool.engines.slurm.work.journal import Entry, Journal
 from gpupool.engines.slurm.work.submission import sbatch_options, unsuitable_nodes
 
@@ -40,6 +41,7 @@ class Jobs:
         self._errands = errands
         self._fates = fates
         self._key = key
+        self._holds = Holds(journal)
         self._highest_id = max((int(one.job_id or 0) for one in journal.entries.values()), default=0)
         self.exclusions = Exclusions(commands, journal)
         self.lines: dict[str, Job] = {}
@@ -149,22 +151,21 @@ class Jobs:
             if entry.stopped_ms is not None or now_ms - entry.forgotten_ms > _RUNNER_SLACK_MS:
                 self.cancel(job.id)
         elif job.waits:
-            self._tend_waiting(entry, job)
+            self._tend_waiting(entry, job, now_ms)
         elif entry.stopped_ms is not None:
             self._stop(entry, job, is_signalled, now_ms)
         elif entry.is_endless and job.time_limit not in _A_YEAR:
             lift = ("scontrol", "update", f"JobId={job.id}", "TimeLimit=UNLIMITED")
             self._errands.send(entry.run_id, "lifting the time limit", partial(self._commands.run, *lift))
 
-    def _tend_waiting(self, entry: Entry, job: Job) -> None:
+    def _tend_waiting(self, entry: Entry, job: Job, now_ms: int) -> None:
         if entry.stopped_ms is not None or entry.is_moving_to_block:
             # If it has just started, it is stopped with its grace in the next cycle.
             self.cancel(job.id, "--state=PENDING")
-        # A crash can make slurmctld forget a release. An admin's hold has another reason.
-        elif not entry.is_released or job.reason == "JobHeldUser":
+        elif self._holds.needs_release(entry, job, now_ms):
             self.release(entry)
         else:
-            self.exclusions.keep(entry)
+            self.exclusions.keep(self._journal.entries[entry.run_id])
 
     def _stop(self, entry: Entry, job: Job, is_signalled: bool, now_ms: int) -> None:
         def signal(name: str) -> None:
@@ -197,3 +198,4 @@ class Jobs:
         self._journal.delete(entry.run_id)
         self._errands.forget(entry.run_id)
         self._fates.forget(entry.run_id)
+        self._holds.forget(entry.run_id)

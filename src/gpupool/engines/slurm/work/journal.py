@@ -40,6 +40,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     nice: int = 0
     is_released: bool = False
     """Jobs are submitted held, so one whose submission got no answer never runs unnoticed."""
+    is_release_saved: bool = False
+    """slurmctld cannot forget it any more, so a hold is its user's. Noted at the first such hold."""
     unsuitable: tuple[str, ...] = ()
     """The nodes that a sealed job excludes for good."""
     keyless: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from gpupool.domain.wire.routes import ReplicaAddress
 from gpupool.engines.slurm.notation import expand_numbers, some_of
 from gpupool.engines.slurm.observing.inventory import Inventory
 from gpupool.engines.slurm.observing.queue import Job
+from gpupool.engines.slurm.work import holds
 from gpupool.engines.slurm.work.fates import VANISHED
 from gpupool.engines.slurm.work.journal import Entry, Fate
 from gpupool.engines.status import Status, parse_status
@@ -162,6 +163,8 @@ def _wait(entry: Entry, job: Job | None, inventory: Inventory, now_ms: int, keyl
     cure = (
         ". A `time_limit` that ends before the site's next reservation would let it start" * meets_reservation
     )
+    if job.reason == holds.BY_USER and entry.is_release_saved:
+        cure += f". Its user has held it, and `scontrol release {job.id}` lets it go on"
     if keyless:
         cure += f". It has secrets, and no agent is there to open them on {some_of(sorted(keyless))}"
     return Wait(f"Slurm holds job {job.id} back: {job.reason}{cure}", False, barred)
