@@ -22,6 +22,7 @@ def fingerprint(state):
     return {
         "holdings": {name: _holding(holding) for name, holding in state.holdings.items()},
         "lines": state.queue.lines,
+        "heads": {ask: head.id for ask, head in state.queue.heads.items()},
         "nodes": {name: _space(space) for name, space in state.nodes.items()},
         "blocks": {name: _space(space) for blocks in state.blocks.values() for name, space in blocks.items()},
         "indexes": {

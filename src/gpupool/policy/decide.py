@@ -72,7 +72,7 @@ class _Decision:
         state, moves, steps = self._state, self._moves, self._plan.steps
         moves.room_was_released = False
         state.verdicts = {}
-        heads = [state.queue.demands[line[0][1]] for line in state.queue.lines.values()]
+        heads = list(state.queue.heads.values())
         if state.claims:
             heads += [state.holdings[claimed].demand for claimed in state.claims]
         turn_of = Order(state, self._now_ms).turn_of if len(heads) > 1 else _alone
@@ -135,6 +135,8 @@ class _Decision:
     def _redeem(self, claim: Holding) -> None:
         state, demand = self._state, claim.demand
         cleared = is_clear(state, claim)
+        if not (cleared or demand.ask.guarantee or self._may_have_free_room(claim)):
+            return
         state.remove(demand.id, self._now_ms)
         if self._start_in_block(demand):
             self._moves.room_was_released = True
@@ -147,6 +149,12 @@ class _Decision:
             self._moves.room_was_released = True
         else:
             state.hold(claim)
+
+    def _may_have_free_room(self, claim: Holding) -> bool:
+        """Were it to let go of its own. Trying that would discard all that is known of possible victims."""
+        state, ask = self._state, claim.demand.ask
+        own = sum(state.nodes[one.node].now.mask.bit_count() >= ask.gpus for one in claim.placements)
+        return any(own + state.indexes[one].count_with(ask.gpus) >= ask.nodes for one in state.types_for(ask))
 
     def _start_in_block(self, demand: Demand) -> bool:
         ask = demand.ask

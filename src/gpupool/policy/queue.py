@@ -8,24 +8,30 @@ from gpupool.policy.demand import Ask, Demand
 class Queue:
     """One line for each distinct ask, oldest first. If a line's head cannot start, nor can the rest."""
 
-    __slots__ = ("demands", "lines")
+    __slots__ = ("demands", "heads", "lines")
 
     def __init__(self) -> None:
         self.demands: dict[str, Demand] = {}
         self.lines: dict[Ask, list[tuple[int, str]]] = {}
+        self.heads: dict[Ask, Demand] = {}
 
     def add(self, demand: Demand) -> None:
         self.demands[demand.id] = demand
-        insort(self.lines.setdefault(demand.ask, []), (demand.submitted_ms, demand.id))
+        line = self.lines.setdefault(demand.ask, [])
+        insort(line, (demand.submitted_ms, demand.id))
+        if line[0][1] == demand.id:
+            self.heads[demand.ask] = demand
 
     def remove(self, demand_id: str) -> Demand:
         demand = self.demands.pop(demand_id)
         line = self.lines[demand.ask]
-        del line[bisect_left(line, (demand.submitted_ms, demand_id))]
+        place = bisect_left(line, (demand.submitted_ms, demand_id))
+        del line[place]
         if not line:
-            del self.lines[demand.ask]
+            del self.lines[demand.ask], self.heads[demand.ask]
+        elif place == 0:
+            self.heads[demand.ask] = self.demands[line[0][1]]
         return demand
 
     def head(self, ask: Ask) -> Demand | None:
-        line = self.lines.get(ask)
-        return self.demands[line[0][1]] if line else None
+        return self.heads.get(ask)
