@@ -89,6 +89,8 @@ class Pool:
         self.stewardship = snapshot.stewardship
         self.tickets = {ticket.demand_id: ticket for ticket in snapshot.tickets}
         self.waits: dict[str, Wait] = {}
+        self.at_rest: dict[str, Demand] = {}
+        """Jobs in a cluster's queue of which nothing has changed since they were qualified, as queued."""
         self.foreign: dict[str, Foreigner] = {}
         self.stalls: dict[str, tuple[int, int]] = {}
         """How often a cluster left a demand's room unused, and when it may claim room again."""
@@ -244,13 +246,16 @@ class Pool:
 
     def save_stewardship(self, stewardship: Stewardship) -> None:
         self.stewardship = self._changes.stewardship = stewardship
+        self.at_rest.clear()
 
     def save_ticket(self, ticket: Ticket) -> Ticket:
+        self.at_rest.pop(ticket.demand_id, None)
         self.tickets[ticket.demand_id] = self._changes.tickets[ticket.id] = ticket
         return ticket
 
     def close_ticket(self, demand_id: str) -> Ticket | None:
         self.waits.pop(demand_id, None)
+        self.at_rest.pop(demand_id, None)
         if ticket := self.tickets.pop(demand_id, None):
             self._changes.tickets[ticket.id] = replace(ticket, closed_ms=self.now_ms, secret="")
         return ticket
@@ -289,6 +294,7 @@ class Pool:
     def save_workload(self, workload: Workload) -> Workload:
         self._changes.workloads[workload.id] = workload
         self._demands.pop(workload.id, None)
+        self.at_rest.pop(workload.id, None)
         self._index_flows(workload)
         if workload.ended_ms is None:
             self.workloads[workload.id] = workload

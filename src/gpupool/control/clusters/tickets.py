@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import filterfalse
 
 from gpupool.control import blocks
 from gpupool.control.clusters import claims, whereabouts
@@ -21,9 +22,12 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
     """What the cluster has started becomes a run or a block. The rest may evict once it only lacks room."""
     wanted = _wanted(pool)
     _close_unwanted(pool, wanted)
-    pool.waits = {}
+    earlier, pool.waits = pool.waits, {}
     for demand_id, ticket in list(pool.tickets.items()):
-        if (report := reports.get(ticket.id)) is None:
+        report = reports.get(ticket.id)
+        if report is None or report.wait != earlier.get(demand_id):
+            pool.at_rest.pop(demand_id, None)
+        if report is None:
             if _is_outdated(pool, ticket):
                 _close_unused(pool, ticket)
             continue
@@ -40,17 +44,23 @@ def take_tickets(pool: Pool, reports: Mapping[str, RunReport]) -> None:
 
 
 def qualify(pool: Pool) -> None:
+    queued = pool.state.queue.demands
+    for demand_id in [one for one, demand in pool.at_rest.items() if queued.get(one) is not demand]:
+        del pool.at_rest[demand_id]
     for demand in _wanted(pool).values():
         wait, ticket = pool.waits.get(demand.id) or Wait("", None), pool.tickets.get(demand.id)
         demand = demand._replace(ask=demand.ask._replace(barred=wait.barred)) if wait.barred else demand
         has_failed = demand.ask.priority == BLOCK and demand.ask.guarantee in pool.holder_problems
         is_hindered = _is_outdated(pool, ticket) if ticket else has_failed
         claims.qualify(pool, demand, False if is_hindered else wait.needs_only_room, wait.is_vetted)
+        is_job = demand.id in pool.workloads
+        if is_job and demand.id in pool.waits and demand.id in queued and not is_hindered:
+            pool.at_rest[demand.id] = queued[demand.id]
 
 
 def standing_ids(pool: Pool) -> set[str]:
     """The tickets that are to stay in the cluster's queue."""
-    return {ticket.id for ticket in pool.tickets.values() if not _is_outdated(pool, ticket)}
+    return {one.id for key, one in pool.tickets.items() if key in pool.at_rest or not _is_outdated(pool, one)}
 
 
 def issue(pool: Pool) -> None:
@@ -71,12 +81,15 @@ def note_promotion(pool: Pool, run: Run) -> None:
 
 
 def _wanted(pool: Pool) -> dict[str, Demand]:
-    """The pool's own waiting demands, as they would be on an engine without a queue."""
+    """The pool's own waiting demands, as they would be on an engine without a queue, less those at rest."""
     if pool.is_winding_down or not pool.stewardship.manages:
+        pool.at_rest.clear()
         return {}
-    state, demands = pool.state, wanted_blocks(pool.spec)
-    for workload in pool.workloads.values():
-        demands += pool.demands_of(workload)
+    state, demands, at_rest = pool.state, wanted_blocks(pool.spec), pool.at_rest
+    for demand_id in (*pool.stalls, *pool.vettings, *filterfalse(state.queue.demands.__contains__, at_rest)):
+        at_rest.pop(demand_id, None)
+    for workload_id in filterfalse(at_rest.__contains__, pool.workloads):
+        demands += pool.demands_of(pool.workloads[workload_id])
     return {one.id: one for one in demands if one.id in state.queue.demands or one.id in state.claims}
 
 
@@ -90,8 +103,8 @@ def _waits_for_something_else(pool: Pool, demand: Demand) -> bool:
 
 def _close_unwanted(pool: Pool, wanted: Mapping[str, Demand]) -> None:
     """A job's outdated ticket stays until the cluster has let go of it, or the job might run twice."""
-    for demand_id, ticket in list(pool.tickets.items()):
-        is_replica = workload_id_of(demand_id) in pool.endpoint_ids
+    for demand_id in list(filterfalse(pool.at_rest.__contains__, pool.tickets)):
+        ticket, is_replica = pool.tickets[demand_id], workload_id_of(demand_id) in pool.endpoint_ids
         if demand_id not in wanted:
             if not _is_of_stopped_job(pool, ticket):
                 pool.close_ticket(demand_id)
