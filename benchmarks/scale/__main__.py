@@ -110,10 +110,14 @@ def _agents(records: list[_Record], options: argparse.Namespace) -> str:
                     connecting = looks.Look(
                         time.monotonic() - began_s - start.wall_s, served.cpu_s() - start.cpu_s
                     )
+                    messages = sum(len(stream.waits_s) for stream in fleet.values())
                     load = intake.measure_load(served, fleet, options.seconds)
+                # Those that are connected speak on meanwhile, so the messages grow with the size squared.
+                usual_s = messages * load.core_share / sum(load.messages_a_second.values())
                 taken = {
                     "starting": start,
                     "connecting the agents": connecting,
+                    "the same, less its messages": connecting._replace(cpu_s=connecting.cpu_s - usual_s),
                     **looks.measure_looks(served, samples=3),
                 }
                 costs.append(report.Costs(load, taken, served.peak_bytes()))
