@@ -68,3 +68,11 @@ def test_a_mount_of_live_work_cannot_be_withdrawn():
     world.job("train", image="trainer", mounts=["/data/set"])
     with pytest.raises(Conflict, match=r"job 'train' is live.*/data/set may only be read"):
         world.apply({"kind": "pool", "containers": {"allowed_mounts": ["/data:ro"]}})
+
+
+def test_a_policy_that_is_only_a_fragment_says_what_it_removes():
+    world = World(
+        make_nodes(1, 4), {"teams": {"t": {"projects": ["default"]}}, "guarantees": {"g": {"gpus": 1}}}
+    )
+    (warning,) = world.apply({"kind": "pool", "idle": {"warn_after": "1h"}}, dry_run=True).warnings
+    assert warning.endswith("removes all `teams`, `guarantees`")

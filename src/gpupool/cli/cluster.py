@@ -72,7 +72,10 @@ def manage(partitions: tuple[str, ...], yes: bool, dry_run: bool, as_json: bool)
     if _change(lambda trial: client.manage_cluster(names, dry_run=trial), yes, dry_run, as_json):
         info = client.status().cluster
         if info and info.mode == "observe":
-            tell("`gpupool events` shows what would be evicted. To evict, apply `eviction: {mode: enforce}`.")
+            tell(
+                "`gpupool events` shows what would be evicted. "
+                "To evict, add `eviction: {mode: enforce}` to the policy."
+            )
 
 
 @cluster.command()

@@ -201,6 +201,10 @@ def _place_blocks(spec: PoolSpec, nodes: Iterable[Node], staying: Iterable[Holdi
 
 
 def _warnings(pool: Pool, spec: PoolSpec) -> Iterator[str]:
+    named = ("commitments", "teams", "guarantees", "users", "alerts")
+    if lost := [key for key in named if getattr(pool.spec, key) and not getattr(spec, key)]:
+        keys = ", ".join(f"`{key}`" for key in lost)
+        yield f"a policy replaces the whole of the one before, so this one removes all {keys}"
     present = _gpus_by_type(pool.nodes.values())
     for gpu_type in sorted(spec.named_types - set(present)):
         hint = did_you_mean(gpu_type, present)
