@@ -323,3 +323,14 @@ def test_what_has_ended_comes_back_only_if_it_would_be_admitted_and_for_its_own_
     world.job("chat", project="p")
     with pytest.raises(Conflict, match="already has a live job called 'chat'"):
         world.plane.restart(ADMIN, chat.id)
+
+
+def test_an_endpoint_that_cannot_start_shows_the_log_of_its_last_try():
+    world = World(make_nodes(1, 1))
+    world.endpoint("chat", env={"CANNOT_START": 1})
+    world.advance(MINUTE_MS)
+    shown = world.show("chat")
+    assert shown.log_tail.attempt == len(shown.runs) > 1
+    world.endpoint("chat")
+    world.advance(MINUTE_MS)
+    assert world.show("chat").log_tail is None

@@ -172,6 +172,8 @@ def _wait_aloud(
     seen, said = client.show(name, project=project), None
     if seen.kind != "endpoint":
         return client.wait(name, project=project, timeout_s=timeout_s)
+    from gpupool.reports.workloads import tail_lines
+
     deadline_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     while (left_s := deadline_s - time.monotonic()) > _TELL_EVERY_S:
         with suppress(TimeoutError, Unavailable):
@@ -181,7 +183,11 @@ def _wait_aloud(
         except Unavailable:
             time.sleep(1)
         if seen.reason_code not in (None, "starting", said):
-            tell(f"gpupool: {seen.name} is {seen.state}: {seen.reason}")
+            tell(
+                "\n".join(
+                    [f"gpupool: {seen.name} is {seen.state}: {seen.reason}", *tail_lines(seen.log_tail)]
+                )
+            )
             said = seen.reason_code
     return client.wait(seen.id, timeout_s=max(0, left_s))
 

@@ -1,4 +1,4 @@
-"""The end of the log of a replica that keeps crashing, or that an update failed on."""
+"""The end of the log of a replica that cannot start or keeps crashing, or that an update failed on."""
 
 from gpupool.control.pool import Pool
 from gpupool.control.views.log_ends import near_the_end
@@ -18,6 +18,8 @@ def troubled_run(pool: Pool, endpoint: Workload) -> Run | None:
         if task and task.crashes and not task.ready and run.stop_cause is None:
             return run
     attempt = endpoint.rollout.failed_attempt
+    if not attempt and endpoint.could_not_start:
+        attempt = endpoint.attempts
     found = pool.store.runs_of(endpoint.id, attempt)[:1] if attempt else []
     return found[0] if found else None
 
