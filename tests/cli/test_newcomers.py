@@ -34,3 +34,12 @@ def test_what_is_no_job_file_is_named_for_what_it_is(tmp_path, name, advice):
     (tmp_path / "pool.yaml").write_text("# Ours.\nkind: pool\nteams:\n  research: {projects: [llm]}\n")
     with pytest.raises(InvalidInput, match=advice):
         CliRunner().invoke(app, ["usage", str(tmp_path / name)], catch_exceptions=False)
+
+
+def test_a_commitment_that_several_files_share_is_named_for_none_of_them(tmp_path):
+    terms = "{gpus: 8, start: 2026-01-01, end: 2027-01-01}"
+    (policy := tmp_path / "pool.yaml").write_text(f"kind: pool\ncommitments: {{server: {terms}}}")
+    for file in (files := [tmp_path / "north.csv", tmp_path / "south.csv"]):
+        file.write_text("gpus,start,end\n1,2026-03-01 08:00,2026-03-01 09:00\n")
+    shown = CliRunner().invoke(app, ["commitments", "-f", str(policy), *map(str, files)]).stdout
+    assert ("server" in shown, "north" in shown) == (True, False)

@@ -15,11 +15,11 @@ def test_changed_files_run_a_job_again_only_on_request():
     first = world.apply(JOB | {"upload": OLD}).workload
     with pytest.raises(Conflict, match="live with another gpus,"):
         world.apply(JOB | {"upload": NEW, "gpus": 2})
-    for cure in ("files, stop it, and `apply --again`", "files, `apply --again`"):
+    for ending in ("files, stop it, and `apply --again`", "got its copy"):
         assert world.apply(JOB | {"upload": OLD}).warnings == []
         applied = world.apply(JOB | {"upload": NEW})
         assert (applied.action, applied.workload.id) == ("unchanged", first.id)
-        assert applied.warnings[0].endswith(cure)
+        assert applied.warnings[0].endswith(ending)
         world.advance(MINUTE_MS)
     applied = world.apply(JOB | {"upload": NEW}, again=True)
     assert (applied.action, applied.warnings, world.show("train").spec["upload"]) == ("created", [], NEW)

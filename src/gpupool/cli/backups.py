@@ -16,13 +16,15 @@ _TIME = "%Y-%m-%d %H:%M:%S %Z"
 @json_option
 def backup(file: Path, database: str | None, as_json: bool) -> None:
     """Write this machine's pool to a new file, while it runs or not."""
+    from gpupool.domain.units import format_bytes
     from gpupool.home import Home
     from gpupool.server.backup.taking import back_up
 
     taken = back_up(Home.from_environment(), file.absolute(), database)
     if as_json:
         print_json(taken)
-    tell(f"Wrote {taken.file} ({taken.bytes / 1e6:.1f} MB). It holds the pool's keys, so keep it private.")
+    size = format_bytes(taken.bytes)
+    tell(f"Wrote {taken.file} ({size}). It holds the pool's keys, so keep it private.")
 
 
 @click.command()

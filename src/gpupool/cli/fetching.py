@@ -9,6 +9,7 @@ from gpupool.cli.terminal import tell
 from gpupool.client import remote, streams
 from gpupool.client.transport import Transport
 from gpupool.domain.errors import PoolError
+from gpupool.domain.units import format_bytes
 from gpupool.domain.wire import frames
 from gpupool.domain.wire.visit import Wanted
 
@@ -25,7 +26,7 @@ def save_archive(
         with open(draft := os.path.join(folder, "draft"), "wb") as file:
             _receive(transport, name, node, paths, file)
         os.replace(draft, target)
-    tell(f"gpupool: saved {target}, {os.path.getsize(target) / 1e6:,.1f} MB")
+    tell(f"gpupool: saved {target}, {format_bytes(os.path.getsize(target))}")
 
 
 def _receive(

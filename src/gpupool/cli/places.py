@@ -67,7 +67,7 @@ class Places:
 
     def _send(self, folder: str) -> str:
         from gpupool.client import packing, remote
-        from gpupool.domain.units import count_of
+        from gpupool.domain.units import count_of, format_bytes
 
         if os.path.realpath(folder) in ("/", os.path.realpath(os.path.expanduser("~"))):
             raise InvalidInput(
@@ -79,7 +79,7 @@ class Places:
                 return archive.id
 
         def announce(archive: packing.Archive) -> None:
-            size = f"{archive.size_bytes / 1e6:,.1f} MB"
+            size = format_bytes(archive.size_bytes)
             tell(f"gpupool: uploading {folder}: {count_of(archive.files, 'file')}, {size}")
 
         return remote.upload(self._transport, Path(folder), announce)

@@ -64,7 +64,9 @@ def apply(files: tuple[Path, ...], dry_run: bool, again: bool, as_json: bool) ->
 @job_options
 @click.option("--nodes", type=int, metavar="N", help="Default: 1.")
 @click.option("--progress-timeout", metavar="30m", help="Restart it after so long with no output or save.")
-@click.option("--idle-timeout", metavar="1h", help="Stop it after so long with no shell in use and no busy GPU.")
+@click.option(
+    "--idle-timeout", metavar="1h", help="Stop it after so long with no shell in use and no busy GPU."
+)
 @click.option("--retries", type=int, metavar="N", help="Runs after a failure. Default: 0.")
 @click.option("--on-eviction", help="requeue (the default) or stop.")
 @click.option("--array", metavar="N|A-B", help="Run so many tasks, each with its GPUPOOL_ARRAY_INDEX.")
@@ -163,5 +165,6 @@ def _describe(result: "Applied") -> str:
     if workload is not None and workload.ended_at is not None:
         return f"{line}: it has already {workload.state}. --again runs it once more"
     if workload is not None and workload.state == "waiting" and workload.reason_code != "starting":
-        return f"{line}; it waits: {workload.reason}"
+        reason = workload.reason or ""
+        return f"{line}; {reason}" if reason.startswith("it waits") else f"{line}; it waits: {reason}"
     return line

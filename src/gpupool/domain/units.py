@@ -76,6 +76,10 @@ def format_memory(memory_mib: int) -> str:
     return f"{memory_mib // 1024}G" if memory_mib % 1024 == 0 else f"{memory_mib}M"
 
 
+def format_bytes(size_bytes: int) -> str:
+    return f"{size_bytes / 1e6:,.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:.1f} kB"
+
+
 def count_of(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

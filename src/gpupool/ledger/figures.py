@@ -135,7 +135,9 @@ def commitments(
     shown = {(one.name, one.currency): one for one in cover.tariff.today.contracts}
     shown |= {key: _as_charged(use.versions[-1], shown.get(key)) for key, use in uses.items()}
     for key, contract in sorted(shown.items(), key=lambda pair: (pair[1].start_ms, pair[0])):
-        yield _commitment(cover.pools[0], contract, uses.get(key, Use()), zone, now_ms)
+        # The pools of job files share their commitments.
+        pool = cover.pools[0] if len(cover.pools) == 1 else ""
+        yield _commitment(pool, contract, uses.get(key, Use()), zone, now_ms)
 
 
 def _as_charged(then: Contract, today: Contract | None) -> Contract:

@@ -68,7 +68,7 @@ class JobBooks:
             "the period reaches beyond the first or the last job in the files": period.start_ms
             < recorded.start_ms
             or period.end_ms > recorded.end_ms,
-            "job files show no faults and no guarantees, so `free` is any committed hour in no job": (
+            "job files show no faults and no guarantees, so any committed hour in no job counts as free": (
                 has_contracts
             ),
         }

@@ -20,7 +20,8 @@ NOT_STATED = "not stated"
 
 
 def commitment_name(commitment: CommitmentInfo, report: UsageReport) -> str:
-    return f"{commitment.name} ({commitment.pool})" if len(report.pools) > 1 else commitment.name
+    is_ambiguous = len(report.pools) > 1 and commitment.pool
+    return f"{commitment.name} ({commitment.pool})" if is_ambiguous else commitment.name
 
 
 def size(commitment: CommitmentInfo) -> str:

@@ -80,8 +80,8 @@ def _differences(applied: Workload, wanted: Workload) -> list[str]:
 
 def _warnings_of_files(pool: Pool, job: Workload, wanted: Workload) -> list[str]:
     if job.spec.upload_id != wanted.spec.upload_id:
-        cure = "`apply --again`" if job.ended_ms is not None else "stop it, and `apply --again`"
-        return [f"the folder has changed since job '{job.name}' got its copy. To run the new files, {cure}"]
+        cure = "" if job.ended_ms is not None else ". To run the new files, stop it, and `apply --again`"
+        return [f"the folder has changed since job '{job.name}' got its copy{cure}"]
     is_apart = job.spec.upload_id and job.shares_files_of is None and job.ended_ms is None
     return [
         f"job '{job.name}' has other files than '{other.name}' had, so it gets a copy of its own, "
