@@ -133,7 +133,7 @@ def test_applying_twice_does_nothing_even_after_the_end_and_a_live_job_cannot_ch
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
-        ({"gpus": 4}, "it needs 4 GPUs on one node, and the largest h100 node has, outside guarantees, 3"),
+        ({"gpus": 4}, "it needs 4 GPUs on one node, and outside guarantees the largest h100 node has 3"),
         ({"nodes": 3}, "it needs 3 nodes with 1 GPU each, and only 2 h100 nodes can"),
         ({"gpus": "h200:1"}, "no GPUs of type 'h200'. Did you mean 'h100'?"),
         ({"cpus": 99}, "it needs 99 CPUs"),

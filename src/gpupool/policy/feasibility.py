@@ -63,7 +63,7 @@ def _refusal(state: PoolState, ask: Ask, gpu_type: str) -> InvalidInput | None:
             ("nodes",),
         )
     room, space = largest
-    whose = f"the largest {gpu_type} node has" + ("" if room == space.capacity else ", outside guarantees,")
+    whose = f"{'' if room == space.capacity else 'outside guarantees '}the largest {gpu_type} node has"
     return _short_of(room, space.need_of(ask), whose)
 
 

@@ -120,6 +120,7 @@ def _confinement(survey: Survey) -> Iterator[Finding]:
         plugins = merged("TaskPlugin", (word for word in present if word != "task/none"), "task/cgroup")
         lines = [plugins, "ProctrackType=proctrack/cgroup"]
         yield advice("isolation", f"{message} Do this while the nodes are idle.", lines)
+        message = "That also needs this."
     lines = [] if site.is_on("ConstrainDevices") else ["ConstrainDevices=yes"]
     if site.text("CgroupPlugin") == "disabled":
         lines.append("CgroupPlugin=autodetect")
