@@ -1,6 +1,7 @@
 """Which uploads are needed, and what a real shell leaves of the copies of the others."""
 
 import os
+import shutil
 import subprocess
 
 from gpupool.control.remote import needs
@@ -8,6 +9,7 @@ from gpupool.control.wrappers import wrapping
 from gpupool.domain.units import MINUTE_MS
 from tests.remote.test_archives import archive, entry, rewritten
 from tests.simulation.world import ADMIN, World, make_nodes
+from tests.support.waiting import eventually
 
 A, B, C, D = (letter * 64 for letter in "abcd")
 
@@ -55,17 +57,21 @@ def test_a_copy_that_is_not_needed_loses_only_what_was_uploaded(tmp_path):
     (folder := tmp_path / "uploads").mkdir()
     (outside := tmp_path / "data").mkdir()
     written, untouched, kept = (deliver(folder, one) for one in (A, B, C))
-    whole = files_under(kept)
+    whole, unpacked_s = files_under(kept), kept.stat().st_ctime
     (written / "state.db").write_text("changed")
     (written / "lib/result").write_text("new")
     (written / "downloaded").write_text("with an old time")
     os.utime(written / "downloaded", (0, 0))
+    # Until the file system's clock has moved on.
+    eventually(
+        lambda: shutil.copy2(written / "serve.py", written / "copy").stat().st_ctime > unpacked_s, "a tick"
+    )
     os.link(kept / "serve.py", outside / "as-old")
     (written / "link").symlink_to(outside)
 
     assert files_under(deliver(folder, D, C)) == files_under(kept) == whole
     (left,) = folder.glob("*.left-*/*")
-    assert {path.name for path in left.iterdir()} == {"state.db", "lib", "downloaded", "link"}
+    assert {path.name for path in left.iterdir()} == {"state.db", "lib", "downloaded", "link", "copy"}
     assert (files_under(left / "lib"), files_under(outside)) == ({"result"}, {"as-old"})
     assert not untouched.exists()
     assert files_under(deliver(folder, A, C, D)) == whole
