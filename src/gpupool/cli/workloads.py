@@ -138,9 +138,8 @@ def stop(name: str, yes: bool, project: str | None, as_json: bool) -> None:
     if as_json:
         print_json(workload)
     elif workload.ended_at is None:
-        print(
-            f"{workload.kind} {workload.name} is using its grace. `gpupool wait {workload.name}` waits for it"
-        )
+        doing = "leaving the cluster's queue" if found.state == "waiting" else "using its grace"
+        print(f"{workload.kind} {workload.name} is {doing}. `gpupool wait {workload.name}` waits for it")
     else:
         print(f"{workload.kind} {workload.name} has {workload.state}")
 

@@ -136,7 +136,7 @@ def commitments(
     shown |= {key: _as_charged(use.versions[-1], shown.get(key)) for key, use in uses.items()}
     for key, contract in sorted(shown.items(), key=lambda pair: (pair[1].start_ms, pair[0])):
         # The pools of job files share their commitments.
-        pool = cover.pools[0] if len(cover.pools) == 1 else ""
+        pool = cover.pools[0] if len(cover.pools) == 1 else None
         yield _commitment(pool, contract, uses.get(key, Use()), zone, now_ms)
 
 
@@ -147,7 +147,7 @@ def _as_charged(then: Contract, today: Contract | None) -> Contract:
     return replace(today, gpus=then.gpus, gpu_type=then.gpu_type, price_per_gpu_hour=then.price_per_gpu_hour)
 
 
-def _commitment(pool: str, contract: Contract, use: Use, zone: tzinfo, now_ms: int) -> CommitmentInfo:
+def _commitment(pool: str | None, contract: Contract, use: Use, zone: tzinfo, now_ms: int) -> CommitmentInfo:
     def days_until(at_ms: int) -> int:
         return (day_of(at_ms, zone) - day_of(now_ms, zone)).days
 

@@ -68,7 +68,8 @@ class CommitmentInfo:
     """Its terms, and its use within a report's period."""
 
     name: str
-    pool: str
+    pool: str | None
+    """None if the pools of several job files share it."""
     state: str
     """upcoming, active or ended"""
     gpus: int

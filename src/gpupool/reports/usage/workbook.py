@@ -92,7 +92,7 @@ def _commitment(one: CommitmentInfo, report: UsageReport) -> list[Cell]:
     if one.used_share is None:
         use = ["" if is_outside_period(one, report) else None] * 3
     return [
-        *(one.name, one.pool, one.state, one.gpu_type or "any", one.gpus),
+        *(one.name, one.pool or "", one.state, one.gpu_type or "any", one.gpus),
         *(one.price_per_gpu_hour, one.currency, one.cost, *use),
         *(one.start, one.notice_by or NOT_STATED, one.end),
         *("" if one.days_to_notice is None else one.days_to_notice, one.days_to_renewal),
