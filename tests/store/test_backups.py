@@ -37,7 +37,7 @@ def new_pool(folder, revision=None):
         create_schema(connection, revision or latest_revision())
     for name in (*archive.KEYS, ENTRY):
         (home.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (home.root / name).write_text(f"{name} of {folder.name}")
+        (home.root / name).write_text(f"{name} of {folder}")
     return home
 
 
@@ -222,21 +222,30 @@ def test_what_was_there_is_replaced_only_when_told_and_can_come_back(
     before = restorable(home)
     with pytest.raises(Conflict, match="Add --replace"):
         restore(home, backup, None, may_replace=False)
-
-    aside = restore(home, backup, None, may_replace=True).replaced
-    assert (restorable(home), home.database.exists()) == (restorable(original), kind == "sqlite")
-    assert (home.root / ENTRY).read_text().endswith("of home")
-    back_up(Home(Path(aside)), tmp_path / "undo")
-    restore(home, tmp_path / "undo", None, may_replace=True)
+    with pytest.raises(Conflict, match=r"is of another pool than the one in .* add --other-pool"):
+        restore(home, backup, None, may_replace=True)
     assert restorable(home) == before
+
+    aside = restore(home, backup, None, may_replace=True, may_be_other=True).replaced
+    assert (restorable(home), home.database.exists()) == (restorable(original), kind == "sqlite")
+    assert (home.root / ENTRY).read_text().endswith(f"of {home.root}")
+    back_up(Home(Path(aside)), tmp_path / "undo")
+    restore(home, tmp_path / "undo", None, may_replace=True, may_be_other=True)
+    assert restorable(home) == before
+
+
+def test_a_pool_that_has_a_new_admin_token_is_still_the_same(tmp_path):
+    back_up(home := new_pool(tmp_path / "home"), tmp_path / "backup")
+    home.admin_token.write_text("new")
+    assert restore(home, tmp_path / "backup", None, may_replace=True).replaced
 
 
 def test_keys_without_a_database_are_not_overwritten_either(backup, tmp_path):
     (home := new_pool(tmp_path / "home")).database.unlink()
     with pytest.raises(Conflict, match="Add --replace"):
         restore(home, backup, None, may_replace=False)
-    aside = Home(Path(restore(home, backup, None, may_replace=True).replaced))
-    assert aside.secrets_key.read_text().endswith("of home")
+    aside = Home(Path(restore(home, backup, None, may_replace=True, may_be_other=True).replaced))
+    assert aside.secrets_key.read_text().endswith(f"of {home.root}")
 
 
 def test_a_restore_that_is_cut_short_keeps_the_pool_down_until_it_is_repeated(
@@ -244,7 +253,7 @@ def test_a_restore_that_is_cut_short_keeps_the_pool_down_until_it_is_repeated(
 ):
     home = new_pool(tmp_path / "home")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(restoring, "_hand_over", lambda *_: 1 / 0) or restore(home, backup, None, True)
+        patch.setattr(restoring, "_hand_over", lambda *_: 1 / 0) or restore(home, backup, None, True, True)
     with pytest.raises(Unavailable, match="was cut short"):
         occupancy.refuse_if_half_restored(home)
     restore(home, backup, None, may_replace=True)

@@ -65,3 +65,10 @@ def test_a_folder_and_a_database_belong_together(postgres, tmp_path):
     with pytest.raises(InvalidInput, match="another program's tables"):
         found(new_home(tmp_path / "c"), other)
     found(home, own)
+
+
+@pytest.mark.parametrize(("option", "variable"), [(None, ""), (" ", URL)])
+def test_an_empty_name_is_not_taken_for_sqlite(monkeypatch, option, variable):
+    monkeypatch.setenv("GPUPOOL_DATABASE", variable)
+    with pytest.raises(InvalidInput, match="is empty"):
+        settings.named_database(option)

@@ -37,6 +37,7 @@ def test_work_of_the_backup_goes_on_and_later_work_is_stopped(postgres, tmp_path
         assert "3 unfinished workloads" in moved.stderr
         assert "stopped 2 runs that began later" in pool.gpupool("up", "--detach").stderr
         assert not (pool.home / "control" / "pool.db").exists()
+        assert client.status().database == "postgresql"
         assert [is_alive(pool.lines(name)[0].split()[0]) for name in ("stays", "waits", "later")] == [1, 0, 0]
         assert {one.name for one in client.workloads(ended=9)} == {"stays", "ends", "waits"}
         client.stop("ends")

@@ -20,6 +20,8 @@ def backup(file: Path, database: str | None, as_json: bool) -> None:
     from gpupool.home import Home
     from gpupool.server.backup.taking import back_up
 
+    if str(file) == "-":
+        raise click.UsageError("a backup cannot go to stdout. Name a new file")
     taken = back_up(Home.from_environment(), file.absolute(), database)
     if as_json:
         print_json(taken)
@@ -31,14 +33,15 @@ def backup(file: Path, database: str | None, as_json: bool) -> None:
 @click.argument("file", type=Path)
 @database_option
 @click.option("--replace", is_flag=True, help="Set aside the pool that is there.")
+@click.option("--other-pool", is_flag=True, help="With --replace: also if the backup is not of that pool.")
 @json_option
-def restore(file: Path, database: str | None, replace: bool, as_json: bool) -> None:
+def restore(file: Path, database: str | None, replace: bool, other_pool: bool, as_json: bool) -> None:
     """Bring a pool back from a backup, into SQLite or PostgreSQL."""
     from gpupool.domain.units import count_of
     from gpupool.home import Home
     from gpupool.server.backup import restoring
 
-    done = restoring.restore(Home.from_environment(), file.absolute(), database, replace)
+    done = restoring.restore(Home.from_environment(), file.absolute(), database, replace, other_pool)
     if as_json:
         print_json(done)
     tell(f"Restored the pool of {done.taken_at:{_TIME}} into {done.database}. `gpupool up` starts it.")
@@ -47,6 +50,11 @@ def restore(file: Path, database: str | None, replace: bool, as_json: bool) -> N
     warnings = [
         "work that began after that time is stopped, and tokens and keys revoked since are valid again"
     ]
+    if done.unfinished and not done.replaced:
+        warnings.append(
+            "use this copy only once the original pool and its work are gone. On one machine `up` would run "
+            "that work a second time, and on a cluster both pools would act on the same jobs"
+        )
     if done.unfinished:
         warnings.append(
             f"the backup has {count_of(done.unfinished, 'unfinished workload')}, and one that has ended "

@@ -41,6 +41,7 @@ def status_page(status: PoolStatus) -> RenderableType:
                 ("slurm", status.cluster and _cluster_line(status.cluster)),
                 ("isolation", _ISOLATION.get(status.isolation, status.isolation)),
                 ("api", f"{status.url} (pid {status.pid})"),
+                ("database", status.database),
                 ("gateway", status.gateway_url),
                 *((f"gateway {one.name}", one.url or "not connected") for one in status.further_gateways),
             ]

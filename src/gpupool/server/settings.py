@@ -83,7 +83,11 @@ class Settings:
 def named_database(option: str | None) -> str | None:
     """Takes the variable out of the environment, so that no process that this one starts has it."""
     variable = os.environ.pop("GPUPOOL_DATABASE", None)
-    return option or variable or None
+    named = variable if option is None else option
+    if named is not None and not named.strip():
+        given = "GPUPOOL_DATABASE" if option is None else "--database"
+        raise InvalidInput(f"{given} is empty. Give PostgreSQL's URL or `sqlite`, or leave it out")
+    return named
 
 
 def settle(home: Home, request: UpRequest) -> Settings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -54,6 +55,7 @@ class Store:
     def __init__(self, place: Place) -> None:
         self._database = open_database(place)
         self._transaction = Transactions(self._database, str(place or "in memory"))
+        self.kind = "sqlite" if place is None or isinstance(place, Path) else "postgresql"
         self._policies = PolicyHistory()
         self.listings = Listings(self._transaction)
         self.pages = PageStore(self._transaction)

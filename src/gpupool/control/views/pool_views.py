@@ -115,6 +115,7 @@ def pool_status(pool: Pool, engine: EngineInfo, where: Whereabouts, warnings: li
     return PoolStatus(
         name=pool.spec.name,
         version=VERSION,
+        database=pool.store.kind,
         pid=where.pid,
         url=where.url,
         gateway_url=where.gateway_url,

@@ -82,6 +82,8 @@ class PoolStatus:
     warnings: list[str]
     cluster: ClusterInfo | None = None
     further_gateways: list[GatewayInfo] = field(default_factory=list)
+    database: str = "sqlite"
+    """Or postgresql."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,6 +27,8 @@ KEYS = tuple(
         *("slurm/sealing-key", "slurm/agent-port.pem", "kubernetes/id"),
     )
 )
+LINK_PORT = "control/link/port"
+"""The one of them that is no secret, and that two pools may share."""
 JOURNAL = "control/slurm/journal"
 """Which of Slurm's jobs each run is."""
 

@@ -41,12 +41,16 @@ class Restored:
     """A state folder with the pool that was there."""
 
 
-def restore(home: Home, path: Path, database: str | None, may_replace: bool) -> Restored:
+def restore(
+    home: Home, path: Path, database: str | None, may_replace: bool, may_be_other: bool = False
+) -> Restored:
     with archive.opened(path) as backup, ExitStack() as stack:
         wanted = _checked(backup)
         present = _present_settings(home, wanted, may_replace)
         url = _url(home, settings.named_database(database), present)
         service = occupancy.service_account(home, wanted.service_user) if wanted.service_user else None
+        if not may_be_other:
+            _check_is_same_pool(home, backup, service)
         lock = _free_lock(url, service, stack) if url else None
         overwrites = lock is not None and _is_overwritten(home, lock, may_replace)
         stack.callback(os.close, occupancy.occupy(home, service))
@@ -90,9 +94,7 @@ def _present_settings(home: Home, wanted: Settings, may_replace: bool) -> Settin
             f"the pool in {home.root} is running (pid {pid}). Stop it with `gpupool down`; its work goes on"
         )
     if _holds_anything(home) and not may_replace:
-        raise Conflict(
-            f"there is a pool in {home.root}. Add --replace to set it aside, or use a new GPUPOOL_HOME"
-        )
+        raise Conflict(f"there is a pool in {home.root}. Add --replace to set it aside")
     present = None
     with suppress(Unavailable):  # damaged settings are a reason to restore
         present = settings.read(home)
@@ -102,6 +104,20 @@ def _present_settings(home: Home, wanted: Settings, may_replace: bool) -> Settin
             "Use a new GPUPOOL_HOME"
         )
     return present
+
+
+def _check_is_same_pool(home: Home, backup: archive.Backup, service: struct_passwd | None) -> None:
+    """A pool is known by its keys. Any one of them may have been replaced since."""
+    matches = []
+    with occupancy.acting_as(service):
+        for name in backup.files.keys() & set(archive.KEYS) - {archive.LINK_PORT}:
+            with suppress(FileNotFoundError):
+                matches.append((home.root / name).read_bytes() == backup.files[name])
+    if matches and not any(matches):
+        raise Conflict(
+            f"{backup.path} is of another pool than the one in {home.root}, whose work the next `up` would "
+            "stop. If that is what you want, add --other-pool"
+        )
 
 
 def _holds_anything(home: Home) -> bool:
@@ -133,7 +149,7 @@ def _is_overwritten(home: Home, lock: "DatabaseLock", may_replace: bool) -> bool
     if tenancy.pool_id is None:
         raise Conflict(f"the database {lock} has another program's tables. Give the pool an empty one")
     if home.has_pool and tenancy.pool_id != home.read_pool_id() and not home.restoring.exists():
-        raise Conflict(f"the database {lock} holds another pool than {home.root} does. Give an empty one")
+        raise Conflict(f"the database {lock} holds another record than {home.root} uses. Give an empty one")
     if not may_replace:
         raise Conflict(
             f"the database {lock} holds a pool. Add --replace to set it aside, or give an empty one"
