@@ -49,13 +49,13 @@ def restore(
         present = _present_settings(home, wanted, may_replace)
         url = _url(home, settings.named_database(database), present)
         service = occupancy.service_account(home, wanted.service_user) if wanted.service_user else None
-        if not may_be_other:
-            _check_is_same_pool(home, backup, service)
         lock = _free_lock(url, service, stack) if url else None
         overwrites = lock is not None and _is_overwritten(home, lock, may_replace)
         stack.callback(os.close, occupancy.occupy(home, service))
         record = Path(stack.enter_context(TemporaryDirectory(prefix=".restore-", dir=home.root)), "record")
         unfinished = _unpack_record(backup, record)
+        if not may_be_other:
+            _check_is_same_pool(home, backup, service)
 
         aside = _make_aside(home, service) if _holds_anything(home) or overwrites else None
         if aside:
