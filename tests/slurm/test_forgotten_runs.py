@@ -137,6 +137,28 @@ def test_a_silent_agent_is_not_waited_for_for_ever(cluster, state, patience_ms):
     assert result(cluster.look()) == "lost"
 
 
+def test_an_agent_without_a_roll_call_has_its_time_however_old_the_control_plane_is(cluster):
+    cluster.begin(entry(**SEEN_RUNNING))
+    cluster.now_ms += 2 * SILENCE_MS
+    cluster.tell(STARTED)
+    assert not cluster.lose_the_record().ended
+    cluster.tell(STARTED)
+    assert result(cluster.look(after_ms=SILENCE_MS)) == "lost"
+
+
+def test_one_that_cannot_be_stopped_is_warned_of(cluster):
+    cluster.begin(entry(**SEEN_RUNNING))
+    cluster.tell(STARTED)
+    cluster.lose_the_record()
+    cluster.runs.stop("r", cluster.now_ms + 5, cluster.now_ms)
+    cluster.call_roll("n1", ("r", "ana"))
+    assert (cluster.look().ended, cluster.runs.warnings) == (False, [])
+    cluster.look(after_ms=5)
+    assert ["Restart slurmd on n1" in one for one in cluster.runs.warnings] == [True]
+    cluster.call_roll("n1")
+    assert (cluster.look().ended, cluster.runs.warnings) == (True, [])
+
+
 def test_a_replica_is_replaced_without_a_witness(cluster):
     cluster.begin(entry(is_service=True, **SEEN_RUNNING))
     assert result(cluster.lose_the_record()) == "lost"

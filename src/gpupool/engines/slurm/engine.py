@@ -181,7 +181,7 @@ class SlurmEngine:
             self._watched_until_ms,
             foreign | {leak.id: leak for leak in leaked},
             frozenset(name for name, last_ms in heard_ms.items() if at_ms - last_ms > _AGENT_SILENCE_MS),
-            (*map(leaks.describe, leaked), *warnings),
+            (*map(leaks.describe, leaked), *self._runs.warnings, *warnings),
             self._custody.orders.obeyed(),
             frozenset(name for name in inventory.nodes if inventory.rows[name].is_lost),
             frozenset(name for name in inventory.nodes if inventory.rows[name].is_rebooting),

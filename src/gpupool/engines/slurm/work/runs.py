@@ -59,6 +59,8 @@ class Runs:
         self.jobs = Jobs(commands, self._journal, self._errands, Fates(commands, inbox.seats), key)
         self._reports: dict[str, RunReport] = {}
         self._account_retry_ms: dict[tuple[str, str], int] = {}
+        self.warnings: list[str] = []
+        """Of the last look."""
         self.accounts_as_of_ms = 0
         """When the accounts were last brought in step."""
 
@@ -180,13 +182,15 @@ class Runs:
             return witnesses.may_still_run(entry, self._job_of(entry), self._inbox, inventory, now_ms)
 
         self.jobs.follow(held, lambda entry: reports.tell_the_end(entry, statuses_of(entry)), now_ms)
-        fresh = {}
+        fresh, self.warnings = {}, []
         for entry in list(self.entries.values()):
             # Before its lines are read, which are complete only once the doubt is over.
             has_doubt, line = is_in_doubt(entry), self.jobs.lines.get(entry.run_id)
             if mended := lapses.mend(entry, line, lines_of(entry), inventory, now_ms):
                 entry = self._journal.save(entry, **mended)
                 has_doubt = has_doubt or is_in_doubt(entry)
+            if has_doubt and entry.deadline_ms is not None and now_ms > entry.deadline_ms:
+                self.warnings.append(witnesses.unstoppable(entry))
             statuses, earlier = statuses_of(entry), self._reports.get(entry.run_id)
             was_started = self._was_started(entry, statuses)
             self._tend(entry, statuses, now_ms)
