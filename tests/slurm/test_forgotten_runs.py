@@ -15,6 +15,7 @@ from gpupool.engines.slurm.observing.queue import Job
 from gpupool.engines.slurm.observing.terms import Terms
 from gpupool.engines.slurm.work.holds import RELEASE_IS_SAVED_AFTER_MS
 from gpupool.engines.slurm.work.journal import Entry, Journal
+from gpupool.engines.slurm.work.lapses import DRAIN_SHOWS_WITHIN_MS
 from gpupool.engines.slurm.work.runs import Runs
 from gpupool.engines.slurm.work.witnesses import SILENCE_MS, SILENCE_WHILE_DOWN_MS
 
@@ -29,7 +30,7 @@ class Cluster:
 
     def __init__(self, folder):
         self.now_ms, self.n1_state, self._folder = BEGAN_MS, "idle", folder
-        self.calls = []
+        self.calls, self.n1_reason = [], "none"
 
     def begin(self, *entries):
         for entry in entries:
@@ -46,7 +47,7 @@ class Cluster:
         self.now_ms += after_ms
         states = {"n1": self.n1_state, "n2": "idle"}
         rows = [
-            NodeRow(*one, "8", "1", "9", "gpu:4", "", "", "none")
+            NodeRow(*one, "8", "1", "9", "gpu:4", "", "", self.n1_reason)
             for one in zip(states, "pp", states.values(), strict=True)
         ]
         inventory = take_inventory(rows, Stewardship("managing"), {}, None, Terms())
@@ -177,6 +178,37 @@ def test_the_end_of_a_second_start_says_nothing_of_the_first(cluster, looks):
     assert not any(cluster.look(job).ended for job in looks)
     cluster.tell(SUCCEEDED)
     assert result(cluster.look(looks[-1])) == 0
+
+
+def cancelled_at_its_start():
+    at = str(BEGAN_MS // 1000)
+    return line("CA", node_list="n1", start_time=at, end_time=at)
+
+
+def test_a_job_whose_id_its_node_still_runs_is_lost_though_the_drain_shows_late(cluster):
+    cluster.begin(entry())
+    report = cluster.look(cancelled_at_its_start())
+    assert (report.ended, report.was_cancelled) == (False, False)
+    cluster.n1_state, cluster.n1_reason = "mixed+drain", "Duplicate jobid"
+    for node in ("n1", "n2"):
+        cluster.call_roll(node)
+    report = cluster.look(cancelled_at_its_start())
+    assert (result(report), report.was_cancelled) == ("lost", False)
+
+
+def test_one_whose_id_is_known_to_be_used_needs_no_drain(cluster):
+    cluster.begin(entry(has_used_id=True))
+    report = cluster.look(cancelled_at_its_start())
+    assert (result(report), report.was_cancelled) == ("lost", False)
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_scancel_is_believed_once_no_drain_has_come_or_the_runner_has_begun(cluster, has_begun):
+    cluster.begin(entry())
+    if has_begun:
+        cluster.tell(STARTED)
+    assert cluster.look(cancelled_at_its_start()).was_cancelled == has_begun
+    assert cluster.look(cancelled_at_its_start(), after_ms=DRAIN_SHOWS_WITHIN_MS).was_cancelled
 
 
 def test_one_that_only_its_agent_saw_start_does_not_read_as_waiting(cluster):

@@ -77,7 +77,7 @@ def orphan(bench):
     """It runs on n4, and slurmctld is dead."""
     remember(bench.lab)
     time.sleep(5)  # 22.05 gives no GPU to a job that starts before its node has registered
-    launch = bench.start(WORK, name="orphan", **ON_N4)
+    launch = bench.start(WORK, name="unrecorded", **ON_N4)
     eventually(lambda: starts(bench), "the job to start")
     # The accounting hears nothing more of it.
     bench.lab.stop("slurmctld", signal.SIGKILL)

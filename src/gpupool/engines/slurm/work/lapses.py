@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from gpupool.domain.node import Placement
 from gpupool.domain.units import SECOND_MS
+from gpupool.engines.slurm.notation import parse_time_ms
 from gpupool.engines.slurm.observing.inventory import Inventory
 from gpupool.engines.slurm.observing.queue import Job
 from gpupool.engines.slurm.work.fates import VANISHED
@@ -16,6 +17,7 @@ _Lines = Mapping[tuple[int, str], bytes]
 _STARTED_TWICE = "Duplicate jobid"
 _NOT_STARTABLE = 1 << 8
 """The wait status of a job that its node refuses, as for a credential that it has revoked."""
+DRAIN_SHOWS_WITHIN_MS = 5 * SECOND_MS
 
 
 def mend(
@@ -30,15 +32,25 @@ def mend(
         return _whereabouts(entry, fate.end_ms, lines, inventory)
     if (fate.state, fate.wait_status) == ("F", -UNDECIDED):
         return {"waits_again": True, "fate": Fate("NF", 0, fate.end_ms)}
-    if entry.has_used_id and not lines and (fate.state, fate.wait_status) == ("F", _NOT_STARTABLE):
-        is_instant = fate.end_ms - (entry.start_ms or 0) <= SECOND_MS
-        return {"fate": Fate("NF", 0, fate.end_ms)} if is_instant else {}
+    is_cancelled = fate.state == "CA" and not entry.stopped_ms
+    is_refused = is_cancelled or (fate.state, fate.wait_status) == ("F", _NOT_STARTABLE)
+    if entry.has_used_id and not lines and is_refused and fate.end_ms - (entry.start_ms or 0) <= SECOND_MS:
+        return {"fate": Fate("NF", 0, fate.end_ms)}
     if fate.state in ("F", "CA") and not entry.stopped_ms and _was_started_again(entry, inventory):
         statuses = [parse_status(line) for line in lines.values()]
         # A node often refuses the second start, which says nothing of the first.
         if not (statuses and all(one and one.finished and not one.signalled_ms for one in statuses)):
             return {"waits_again": True, "fate": Fate("NF", 0, fate.end_ms)}
     return {}
+
+
+def may_be_refused(entry: Entry, job: Job | None, lines: _Lines, now_ms: int) -> bool:
+    """Slurm cancels a job whose id a node still runs. The drain that tells this from scancel comes later."""
+    if (fate := entry.fate) is None or fate.state != "CA" or entry.stopped_ms or not (job and job.node_list):
+        return False
+    start_ms = parse_time_ms(job.start_time) or 0
+    has_begun = any(one and (one.started_ms or 0) >= start_ms for one in map(parse_status, lines.values()))
+    return not has_begun and now_ms - fate.end_ms < DRAIN_SHOWS_WITHIN_MS
 
 
 def _was_started_again(entry: Entry, inventory: Inventory) -> bool:

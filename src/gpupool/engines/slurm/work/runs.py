@@ -208,7 +208,8 @@ class Runs:
                 )
             else:
                 keyless = self.jobs.exclusions.of(entry)
-                known = replace(entry, fate=None) if has_doubt else entry
+                is_open = has_doubt or lapses.may_be_refused(entry, line, lines_of(entry), now_ms)
+                known = replace(entry, fate=None) if is_open else entry
                 report = reports.job_report(known, line, statuses, inventory, now_ms, expects_agents, keyless)
             fresh[entry.run_id] = earlier if earlier is not None and report == earlier else report
         for run_id in spools.keys() - self.entries.keys():
