@@ -115,14 +115,14 @@ class Batch:
         return started
 
     def _room_for(self, job):
-        if self._is_over_limit(job):
+        if self.is_over_limit(job):
             return None
         names = list(job.pinned or self.nodes)
         self.dice.shuffle(names)
         places = [place for name in names if (place := self._place(job, self.nodes[name]))]
         return tuple(places[: job.nodes]) if len(places) >= job.nodes else None
 
-    def _is_over_limit(self, job):
+    def is_over_limit(self, job):
         limit = self.limit_of(job.limited_as, job.gpu_type) if job.gpu_type and job.gpus else None
         peers = (
             one for one in self.running if (one.limited_as, one.gpu_type) == (job.limited_as, job.gpu_type)

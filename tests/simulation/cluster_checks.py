@@ -184,6 +184,8 @@ def check_quotas_are_met(world):
         assert job is not None, f"{pool.name_of(demand.id)} waits, and the cluster does not have it"
         if job.never_starts or ask.resistance is Resistance.TOTAL or _could_not_start(pool, demand.id):
             continue
+        if _has_inherited_runs(pool, ask.team) and world.engine.batch.is_over_limit(job):
+            continue
         workload = pool.workloads.get(workload_id_of(demand.id))
         reclaims = workload is None or not is_spare(workload, demand.id)
         for gpu_type in state.types_for(ask):
@@ -191,6 +193,11 @@ def check_quotas_are_met(world):
             if ask.gpus and account.active_gpus + ask.total_gpus <= account.quota:
                 owed = _nodes_owed(state, ask, gpu_type, reclaims)
                 assert owed < ask.nodes, f"{job.name} is owed its quota"
+
+
+def _has_inherited_runs(pool, team):
+    """Of a project that has moved to it. They keep their old team's quota, but fill the cluster's limit."""
+    return any(run.team != team == pool.workloads[run.workload_id].team for run in pool.runs.values())
 
 
 def _could_not_start(pool, demand_id):
