@@ -112,3 +112,7 @@ def test_a_gateways_link_has_one_kind_of_error(line):
     for decode in (messages.decode_to_gateway, messages.decode_from_gateway):
         with pytest.raises(msgspec.DecodeError):
             decode(line)
+
+
+def test_a_time_zone_of_many_parts():
+    assert "is not a time zone" in refusal_of("calendar", b"zone " + b"Europe/" * 400 + b"Oslo")

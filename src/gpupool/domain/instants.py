@@ -10,6 +10,7 @@ from gpupool.domain.units import parse_duration_ms
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_LONGEST_ZONE_CHARS = 64
 YEAR_1990_MS = 631_152_000_000
 
 
@@ -58,6 +59,9 @@ def parse_month_ms(text: str, zone: tzinfo) -> tuple[int, int]:
 
 
 def parse_zone(name: str) -> ZoneInfo:
+    # `zoneinfo` imports a package for each part of a name that it does not find, one inside the other.
+    if len(name) > _LONGEST_ZONE_CHARS:
+        raise InvalidInput(f"{name[:80]!r} is not a time zone")
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
