@@ -13,7 +13,7 @@ from gpupool.policy.placement import choose_nodes, nodes_with_room
 from gpupool.policy.plan import Ground
 from gpupool.policy.quota import NO_RUNS
 from gpupool.policy.space import Room, Space, covers, with_freed
-from gpupool.policy.standing import Standing, ground_for, standing_of
+from gpupool.policy.standing import Standing, ground_for
 from gpupool.policy.state import PoolState
 
 MAX_LOST_MS = HOUR_MS
@@ -69,8 +69,10 @@ class VictimFinder:
         self._version = -1
         self._lineups: dict[tuple[object, ...], _Lineup] = {}
         self._failures: dict[tuple[object, ...], int | None] = {}
+        """Like the lineups, they hold while no holding changes."""
+        self._leaving: Set[str] = NO_RUNS
         self._emptying: list[Space] = []
-        """Nodes that runs are leaving. Like the two above, it holds while no holding changes."""
+        """The nodes of those runs."""
         self.next_reclaim_ms: int | None = None
         """When the last search would succeed, if it failed only for `min_runtime`."""
 
@@ -139,8 +141,10 @@ class VictimFinder:
         state = self._state
         if self._version != state.version:
             self._version, self._lineups, self._failures = state.version, {}, {}
-            names = {place.node for one in state.stopping for place in state.holdings[one].placements}
-            self._emptying = [state.nodes[name] for name in names]
+            if self._leaving != state.stopping:
+                self._leaving = frozenset(state.stopping)
+                names = {place.node for one in state.stopping for place in state.holdings[one].placements}
+                self._emptying = [state.nodes[name] for name in names]
 
     def _candidates(self, newcomer: Standing, gpu_type: str, too_young: list[Holding]) -> Iterator[Victim]:
         """Lowest priority first, then least loss. Those that an eviction would end come after all others."""
@@ -149,11 +153,17 @@ class VictimFinder:
         for level in _levels_below(newcomer):
             # Only within its priority: a victim of a higher one would evict it in turn.
             production = []
+            grounds: dict[tuple[object, ...], Ground | None] = {}
             for holding in self._sorted(newcomer, gpu_type, level):
                 if state.holdings.get(holding.demand.id) is not holding:
                     continue
-                ground = ground_for(newcomer, standing_of(state, holding))
-                if ground is None:
+                demand = holding.demand
+                team = demand.ask.team
+                is_inside = state.accounts[team, holding.gpu_type].is_inside(demand)
+                kind = team == newcomer.ask.team, is_inside, demand.ask.resistance
+                if kind not in grounds:
+                    grounds[kind] = ground_for(newcomer, Standing(demand.ask, is_inside))
+                if (ground := grounds[kind]) is None:
                     continue
                 if ground is Ground.QUOTA and holding.phase is CLAIMED:
                     if would_hurry(state, newcomer, holding, self._now_ms):

@@ -45,6 +45,11 @@ def deadline_for(state: PoolState, newcomer: Standing, leaving: Holding, now_ms:
 
 def would_hurry(state: PoolState, newcomer: Standing, claim: Holding, now_ms: int) -> bool:
     """The claim waits for a run that would have to leave sooner for the newcomer."""
+    # None leaves sooner than this for it, and most claims wait for runs that must be gone by then anyway.
+    soonest_ms = now_ms + state.rules.max_grace_ms[newcomer.ask.priority]
+    tenants = (one for place in claim.placements for one in state.nodes[place.node].tenants)
+    if all((state.holdings[one].deadline_ms or 0) <= soonest_ms for one in tenants if one in state.stopping):
+        return False
     leaving = (state.holdings[one] for one in in_the_way(state, claim.placements))
     return any(deadline_for(state, newcomer, one, now_ms) < (one.deadline_ms or 0) for one in leaving)
 
