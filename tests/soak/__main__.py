@@ -83,6 +83,7 @@ def _soak(pool, server, seed, length_s):
                 )
         jobs = [one for one in pool.client.workloads(ended=10_000) if one.id.startswith("j-")]
         checks, replicas = pool.client.verify().checks, pool.client.show("chat")
+        repeated = sum(line.endswith(" end") for line in pool.lines("jobs.log")) - len(jobs)
         breaches = [
             *verdicts.of_jobs(submitter.acknowledged, jobs, pool.lines("jobs.log")),
             *(f"a submission got: {one}" for one in submitter.surprises),
@@ -108,6 +109,7 @@ def _soak(pool, server, seed, length_s):
         "faults: " + ", ".join(f"{count} {victim}" for victim, count in sorted(faults.counts.items())),
         f"jobs: {len(submitter.acknowledged)} acknowledged, {sum(one.evictions for one in jobs)} evictions, "
         f"{sum(one.restarts - one.evictions for one in jobs)} other restarts",
+        f"last lines written again, after a signal between that line and the exit: {repeated}",
         f"streams: {len(callers.streams)}, of which {failed} failed; replicas: {replicas.restarts} restarts",
         f"nodes that Slurm drained, and that were resumed: {faults.resumed}",
         f"verify: {sum(check.examined for check in checks)} things examined",
