@@ -101,7 +101,7 @@ def test_a_reboot_that_is_over_before_its_provider_answers_is_on_record(local):
     world.power_off("n1")
     world.machines["n1"].boots_ms = world.now_ms + BOOT_MS
     world.advance(BOOT_MS + MINUTE_MS)
-    assert "has rebooted, which its provider has yet to confirm" in said(world, "repair", "n1")
+    assert "rebooted, which its provider has yet to confirm" in said(world, "repair", "n1")
 
 
 def test_a_machine_that_does_not_boot_is_replaced(fleet):

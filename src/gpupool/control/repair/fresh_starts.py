@@ -52,7 +52,7 @@ def _note_boot(pool: Pool, record: NodeRecord, repair: Repair) -> None:
     if not must_go or repair.treated_with is Action.REPLACE:
         amend(pool, name, untreated=None)
     if repair.step in (Step.REBOOT, Step.REPLACE) and not repair.is_asked:
-        pool.announce("repair", name, "has rebooted, which its provider has yet to confirm")
+        pool.announce("repair", name, "rebooted, which its provider has yet to confirm")
     if repair.step in (Step.RESET, Step.REBOOT, Step.REPLACE, Step.WAIT):
         exams.begin(pool, name, "deep" if repair.step is Step.REPLACE else repair.trial.depth)
     elif repair.step in (Step.QUEUED, Step.DRAIN):
