@@ -71,6 +71,11 @@ def test_gpu_seconds_equal_sreports(slurm_pool):
     assert report.gpu_hours["standby"] > 0 < report.gpu_hours["down"]
     lost = {row.user for row in report.rows if row.lost_to_evictions_gpu_hours}
     assert (lost, report.used.lost_to_faults_gpu_hours > 0) == ({"alice", "carol"}, True)
-    verification = pool.client.verify()
-    assert verification.passed, verification
-    assert "without GPU ids" not in " ".join(check.claim for check in verification.checks)
+
+    def has_all_gpu_ids():
+        verification = pool.client.verify()
+        assert verification.passed, verification
+        return "without GPU ids" not in " ".join(check.claim for check in verification.checks)
+
+    # Which GPUs a job had comes from its node's agent, and the agents have only just been let back in.
+    eventually(has_all_gpu_ids, "every record to have its GPUs' ids")
