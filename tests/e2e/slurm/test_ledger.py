@@ -49,6 +49,13 @@ def test_gpu_seconds_equal_sreports(slurm_pool):
     pool.gpupool("up", "--detach")
     until_state(lab, "COMPLETED", exclusive)
     until_held(pool)
+    # A job that is cancelled as it starts may leave no word of its GPUs.
+    until_state(lab, "RUNNING", plain_victim)
+    victim_id = f"slurm-{plain_victim}"
+    eventually(
+        lambda: any(one.id == victim_id and one.state == "running" for one in pool.client.workloads()),
+        "the pool to see the victim run again",
+    )
     lab.run(["scancel", suspended, gang, plain_victim])
     pool.gpupool("down", "--stop-work")
     eventually(lambda: not lab.run(["squeue", "-h"]).stdout, "every job to end", 60)
