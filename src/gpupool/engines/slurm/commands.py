@@ -24,11 +24,17 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # What finds the cluster and its libraries. SBATCH_*, SQUEUE_* and the like would change what commands do.
 _KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH")
 _ASKS_THE_DATABASE = ("sacct", "sacctmgr")
+_ONLY_ASK = ("sacct", "sdiag", "sinfo", "squeue")
+_CUT_OFF = re.compile(
+    "zero bytes were transmitted|connection reset by peer|transport endpoint is not connected|broken pipe"
+    "|connection abort|interrupted system call|message (send|receive) failure|missing socket error",
+    re.IGNORECASE,
+)
 _NO_ANSWER = re.compile(
-    "unable to contact slurm controller|connection refused|socket timed out|zero bytes were transmitted"
+    "unable to contact slurm controller|connection refused|socket timed out|connection timed out"
     "|problem talking to the database|failed to open persistent connection|communication connection failure"
     "|protocol authentication error|could not establish a configuration source|controller is in standby mode"
-    "|resource temporarily unavailable|connection reset by peer|transport endpoint is not connected",
+    f"|resource temporarily unavailable|no route to host|network is unreachable|{_CUT_OFF.pattern}",
     re.IGNORECASE,
 )
 
@@ -76,6 +82,17 @@ class DirectCommands:
         user: str | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> str:
+        try:
+            return self._run_once(program, arguments, stdin, user, deadline_s)
+        except Unavailable as error:
+            # A busy daemon drops a connection now and then. Only a question is sure to do no harm twice.
+            if not (_CUT_OFF.search(str(error)) and _is_question(program, arguments)):
+                raise
+        return self._run_once(program, arguments, stdin, user, deadline_s)
+
+    def _run_once(
+        self, program: str, arguments: Sequence[str], stdin: str, user: str | None, deadline_s: float
+    ) -> str:
         daemon = "slurmdbd" if program in _ASKS_THE_DATABASE else "slurmctld"
         call = self._call(program, arguments, user)
         try:
@@ -122,6 +139,11 @@ class DirectCommands:
             groups = os.getgrouplist(account.pw_name, account.pw_gid)
             call |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
         return call | {"umask": 0o022}
+
+
+def _is_question(program: str, arguments: Sequence[str]) -> bool:
+    verb = next((argument for argument in arguments if not argument.startswith("-")), None)
+    return program in _ONLY_ASK or (program in ("scontrol", "sacctmgr") and verb == "show")
 
 
 def _see_out(process: "subprocess.Popen[bytes]", stream: socket.socket) -> None:
