@@ -1,5 +1,6 @@
 """What the tests of a pool on Slurm share: a policy, an endpoint, and ways to look at Slurm itself."""
 
+import re
 import sys
 import threading
 import urllib.request
@@ -66,15 +67,21 @@ def until_held(pool):
     eventually(lambda: all(one.held == one.gpus for one in pool.client.status().guarantees), "the blocks", 60)
 
 
-def until_accounts(pool, count):
-    """Until slurmctld, not just the database, knows that many associations of gpupool's."""
-    listed = ["scontrol", "show", "assoc_mgr", "flags=assoc"]
+def until_accounts(pool):
+    """Until the pool has made its accounts, and slurmctld too knows every user in them."""
+    eventually(
+        lambda: [event for event in pool.events("cluster") if event.subject == "accounts"],
+        "the pool's accounts",
+    )
+    listed = pool.lab.run(["sacctmgr", "-nP", "show", "associations", "format=Account,User"]).stdout
+    made = set(re.findall(r"^(gpupool-\S+)\|(\w+)$", listed, re.MULTILINE))
+    assert made
 
     def known():
-        lines = pool.lab.run(listed).stdout.splitlines()
-        return sum("Account=gpupool-" in line and "UserName= " not in line for line in lines)
+        shown = pool.lab.run(["scontrol", "show", "assoc_mgr", "flags=assoc"]).stdout
+        return set(re.findall(r" Account=(\S+) UserName=(\w+)", shown))
 
-    eventually(lambda: known() >= count, "the pool's accounts")
+    eventually(lambda: made <= known(), "slurmctld to know the pool's accounts")
 
 
 class Caller:

@@ -107,7 +107,7 @@ def test_a_plain_array_reclaims_its_teams_quota_from_higher_priorities(slurm_poo
         "borrowers": {"projects": ["llm"], "members": ["alice"], "max_priority": "high"},
     }
     pool, lab = slurm_pool.up({"teams": teams, "eviction": {"min_runtime": "2s"}}), slurm_pool.lab
-    until_accounts(pool, 1)
+    until_accounts(pool)
     borrowed = [
         lab.sbatch("alice", "--gres=gpu:1", "-A", "gpupool-llm", "-q", "gpupool-high") for _ in range(4)
     ]
@@ -138,7 +138,7 @@ def test_nothing_is_evicted_for_a_job_that_would_not_start_there(slurm_pool):
     cheap = lab.sbatch("alice", "--gres=gpu:1", "-q", "low", "-w", "n1")
     dear = lab.sbatch("alice", "--gres=gpu:1", "-q", "normal", "-w", "n2")
     until_state(lab, "RUNNING", cheap, dear)
-    until_accounts(pool, 3)
+    until_accounts(pool)
     high = ("--gres=gpu:1", "-A", "gpupool-llm", "-q", "gpupool-high")
     for hindrance in ("--hold", "--begin=now+1hour", f"--dependency=afterok:{dear}", "--time=120"):
         lab.sbatch("bob", *high, hindrance)

@@ -84,7 +84,7 @@ def test_a_flood_never_lands_on_a_guaranteed_gpu(slurm_pool):
     pool, lab = slurm_pool.up({"teams": TEAMS, "guarantees": guarantee(4, block=2)}), slurm_pool.lab
     serve(pool, replicas=2, guarantee="prod")
     pool.until("chat", ready_replicas=2, timeout_s=60)
-    until_accounts(pool, 5)
+    until_accounts(pool)
     flood = Flood(pool)
     flood.start()
     try:

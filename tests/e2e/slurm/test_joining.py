@@ -127,7 +127,7 @@ def test_names_and_comments_stay_text(slurm_pool):
 def test_drift_is_repaired_and_limits_bind_plain_jobs(slurm_pool):
     teams = TEAMS | {"research": TEAMS["research"] | {"limit": {"h100": 2}}}
     pool, lab = slurm_pool.up({"teams": teams}, agents=False), slurm_pool.lab
-    until_accounts(pool, 3)
+    until_accounts(pool)
     show = ["sacctmgr", "-nP", "show", "association", "account=gpupool-team-research", "format=GrpTRES"]
     assert lab.run(show).stdout.strip() == "gres/gpu:h100=2"
     lab.run(

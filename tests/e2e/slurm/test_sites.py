@@ -85,7 +85,7 @@ def test_enough_is_evicted_however_a_plain_job_asks(slurm_pool, asks):
     pool, lab = slurm_pool.up({"teams": TEAMS}, agents=False), slurm_pool.lab
     small = [lab.sbatch("alice", "--gres=gpu:1", "-c8", "--mem=15G", "-q", "low") for _ in range(8)]
     until_state(lab, "RUNNING", *small)
-    until_accounts(pool, 3)
+    until_accounts(pool)
     until_state(lab, "RUNNING", lab.sbatch("bob", *asks.split(), "-A", "gpupool-llm", "-q", "gpupool-high"))
     assert len(pool.events("evicted")) == (6 if asks == "--gpus=6" else 4)
 
@@ -98,7 +98,7 @@ def test_a_backlog_whose_limit_shows_only_at_the_head_of_the_queue_evicts_nothin
     )
     lab.run(["sacctmgr", "-i", "add", "qos", "urgent", "Priority=90", "MaxTRESPerUser=gres/gpu=1"])
     lab.run(["sacctmgr", "-i", "modify", "user", "bob,carol", "set", "qos+=urgent"])
-    until_accounts(pool, 3)
+    until_accounts(pool)
     urgent = ("--gres=gpu:1", "-A", "vision", "-q", "urgent")
     victims = [lab.sbatch("alice", "--gres=gpu:1", "-q", "low") for _ in range(2)]
     until_state(lab, "RUNNING", lab.sbatch("bob", *urgent), *victims)
@@ -119,7 +119,7 @@ def test_nothing_is_evicted_for_room_that_a_higher_tier_would_take(slurm_pool):
     lab.run(["scontrol", "update", "partition=debug", "PriorityTier=10"])
     pool = slurm_pool.up({"teams": TEAMS}, agents=False)
     running, waiting = (lab.sbatch("alice", "--gres=gpu:1", "-q", "low", "-p", "debug") for _ in range(2))
-    until_accounts(pool, 3)
+    until_accounts(pool)
     newcomer = lab.sbatch("bob", "--gres=gpu:1", "-A", "gpupool-llm", "-q", "gpupool-high")
     time.sleep(12)
     assert pool.events("evicted") == []
