@@ -220,3 +220,19 @@ def test_logs_are_paged_across_runs_without_cutting_a_character(monkeypatch):
         text += "".join(chunk.text for chunk in page.chunks)
     assert text == "première €€€€\nbad \ufffd end \ufffd"
     assert page.cursor == "3"
+
+
+def test_the_list_gives_each_waiting_job_the_reason_that_it_shows_alone():
+    world = World(make_nodes(1, 4))
+    world.job("runs", gpus=3)
+    asks = {"two": 2, "three": 3, "two-more": 2}
+    for name, gpus in asks.items():
+        world.job(name, gpus=gpus)
+
+    def listed():
+        return {one.name: one.reason for one in world.plane.workloads() if one.name in asks}
+
+    assert listed() == {name: f"needs {gpus} GPUs, and 1 is free" for name, gpus in asks.items()}
+    world.job("takes-the-last", gpus=1)
+    assert listed() == {name: world.show(name).reason for name in asks}
+    assert listed()["two"] == "needs 2 GPUs, and none is free"

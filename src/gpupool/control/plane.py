@@ -32,6 +32,7 @@ from gpupool.domain.specs.work import JobSpec
 from gpupool.domain.views.pool import Applied, ClusterChange, EventInfo, LogPage, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.engines.protocol import Cluster, Engine
+from gpupool.policy.reasons import Worded
 
 _Info = TypeVar("_Info", bound=WorkloadInfo)
 _Listed = TypeVar("_Listed")
@@ -172,10 +173,13 @@ class ControlPlane:
             live = [one for one in pool.workloads.values() if project in (None, one.project)]
             past = pool.store.ended_workloads(ended, project) if ended else []
         # Each as it is once its turn has come.
+        worded: Worded = {}
         infos = [
-            *self._described(live, lambda one: workload_info(pool, pool.any_workload(one.id) or one)),
+            *self._described(live, lambda one: workload_info(pool, pool.any_workload(one.id) or one, worded)),
             *self._described(past, partial(workload_info, pool)),
-            *self._described(foreigners, lambda one: foreign_info(pool, pool.foreign.get(one.job.id, one))),
+            *self._described(
+                foreigners, lambda one: foreign_info(pool, pool.foreign.get(one.job.id, one), worded)
+            ),
         ]
         return sorted(infos, key=lambda info: info.submitted_at.timestamp())
 

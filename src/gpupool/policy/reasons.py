@@ -9,13 +9,24 @@ from gpupool.policy.feasibility import check_fits_shared
 from gpupool.policy.plan import Obstacle, Verdict
 from gpupool.policy.state import PoolState
 
+Worded = dict[Ask, tuple[Obstacle, str]]
+"""What one listing has said so far. Equal asks wait for the same reason."""
 
-def explain(state: PoolState, demand_id: str, name_of: Callable[[str], str]) -> tuple[Obstacle, str]:
+
+def explain(
+    state: PoolState, demand_id: str, name_of: Callable[[str], str], worded: Worded | None = None
+) -> tuple[Obstacle, str]:
     """`name_of` gives the name that people know a demand by."""
     if demand_id in state.claims:
         nodes = ", ".join(placement.node for placement in state.holdings[demand_id].placements[:4])
         return Obstacle.EVICTING, f"its GPUs on {nodes} are being cleared for it"
     ask = state.queue.demands[demand_id].ask
+    if worded is None:
+        return _explain_ask(state, ask, name_of)
+    return worded.get(ask) or worded.setdefault(ask, _explain_ask(state, ask, name_of))
+
+
+def _explain_ask(state: PoolState, ask: Ask, name_of: Callable[[str], str]) -> tuple[Obstacle, str]:
     verdict = state.verdicts.get(ask, Verdict(Obstacle.QUEUED))
     if ask.guarantee is None and verdict.obstacle is not Obstacle.QUEUED:
         try:

@@ -8,7 +8,7 @@ from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
 from gpupool.policy.leaving import is_clear
 from gpupool.policy.plan import Obstacle
-from gpupool.policy.reasons import explain
+from gpupool.policy.reasons import Worded, explain
 
 
 class Condition(NamedTuple):
@@ -17,7 +17,9 @@ class Condition(NamedTuple):
     reason: str | None = None
 
 
-def why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, str]:
+def why_waiting(
+    pool: Pool, workload: Workload, demand_id: str, worded: Worded | None = None
+) -> tuple[str, str]:
     if not pool.state.knows(demand_id):
         wait_s = max(1, round((workload.not_before_ms - pool.now_ms) / 1000))
         return "backoff", f"the next run is due in {wait_s} s; the last ended badly: {workload.last_problem}"
@@ -28,7 +30,7 @@ def why_waiting(pool: Pool, workload: Workload, demand_id: str) -> tuple[str, st
     wait = pool.waits.get(demand_id)
     if wait is not None and wait.needs_only_room is False:
         return Obstacle.CLUSTER_QUEUE, wait.reason
-    code, reason = explain(pool.state, demand_id, pool.name_of)
+    code, reason = explain(pool.state, demand_id, pool.name_of, worded)
     if (
         pool.is_on_cluster
         and code is Obstacle.EVICTING

@@ -6,16 +6,16 @@ from gpupool.domain.instants import to_datetime
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.views.pool import PlacementInfo, RunInfo, WorkloadDetail, WorkloadInfo
 from gpupool.policy.plan import Obstacle
-from gpupool.policy.reasons import explain
+from gpupool.policy.reasons import Worded, explain
 from gpupool.policy.standing import standing_of
 
 
-def foreign_info(pool: Pool, foreigner: Foreigner) -> WorkloadInfo:
+def foreign_info(pool: Pool, foreigner: Foreigner, worded: Worded | None = None) -> WorkloadInfo:
     job, code, reason = foreigner.job, None, None
     if not job.placements:
         state, code, reason = WorkloadState.WAITING, str(Obstacle.CLUSTER_QUEUE), f"Slurm says: {job.reason}"
         if job.needs_only_room and pool.state.knows(job.id):
-            code, reason = explain(pool.state, job.id, pool.name_of)
+            code, reason = explain(pool.state, job.id, pool.name_of, worded)
     elif job.id in pool.state.stopping:
         state, code, reason = WorkloadState.STOPPING, "evicted", "it is being evicted"
     else:

@@ -1,11 +1,11 @@
 """How the pool as a whole looks from outside."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpupool.control.access.credentials import gateway_names
-from gpupool.control.holders import guaranteed_gpus, holders
+from gpupool.control.holders import Holder, guaranteed_gpus, holders
 from gpupool.control.pool import Pool
 from gpupool.control.repair.views import health_of
 from gpupool.domain.node import Node, NodeState
@@ -42,28 +42,17 @@ def absent_gateways(pool: Pool, where: Whereabouts) -> list[str]:
 
 def node_infos(pool: Pool, names: Sequence[str] | None = None) -> list[NodeInfo]:
     """Of all nodes, unless some are named."""
-    only = None if names is None else set(names)
-    guaranteed = guaranteed_gpus(pool)
-    held = {
-        (placement.node, index): (holder.workload_id, holder.name)
-        for holder in holders(pool, only)
-        for placement in holder.placements
-        for index in placement.gpus
-    }
+    guaranteed: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    for (name, index), guarantee in guaranteed_gpus(pool).items():
+        guaranteed[name][index] = guarantee
+    held: defaultdict[str, dict[int, Holder]] = defaultdict(dict)
+    for holder in holders(pool, None if names is None else set(names)):
+        for placement in holder.placements:
+            held[placement.node].update(dict.fromkeys(placement.gpus, holder))
     infos = []
     for name in in_order(pool.nodes) if names is None else names:
-        node, devices = pool.nodes[name], []
-        for index, gpu_id in enumerate(node.gpu_ids):
-            holder_id, holder = held.get((name, index), (None, None))
-            devices.append(
-                GpuInfo(
-                    index=index,
-                    id=gpu_id,
-                    guarantee=guaranteed.get((name, index)),
-                    workload_id=holder_id,
-                    workload=holder,
-                )
-            )
+        node = pool.nodes[name]
+        devices = _devices(node, guaranteed[name], held[name])
         doubt = doubt_about(pool, node)
         state = node.state if doubt is None else NodeState.UNKNOWN
         health, health_reason = health_of(pool, name)
@@ -85,6 +74,19 @@ def node_infos(pool: Pool, names: Sequence[str] | None = None) -> list[NodeInfo]
             )
         )
     return infos
+
+
+def _devices(node: Node, guaranteed: Mapping[int, str], held: Mapping[int, Holder]) -> list[GpuInfo]:
+    return [
+        GpuInfo(
+            index=index,
+            id=gpu_id,
+            guarantee=guaranteed.get(index),
+            workload_id=holder.workload_id if (holder := held.get(index)) else None,
+            workload=holder.name if holder else None,
+        )
+        for index, gpu_id in enumerate(node.gpu_ids)
+    ]
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -17,14 +17,15 @@ from gpupool.domain.units import count_of
 from gpupool.domain.views.pool import PlacementInfo, RunInfo, TaskCounts, WorkloadDetail, WorkloadInfo
 from gpupool.domain.workload import Workload
 from gpupool.policy.idleness import IDLE_POLICY
+from gpupool.policy.reasons import Worded
 from gpupool.policy.standing import standing_of
 
 MAX_RUNS_SHOWN = 100
 
 
-def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
-    spec, live_runs = workload.spec, pool.runs_of(workload.id)
-    replicas = replicas_of(pool, workload)
+def workload_info(pool: Pool, workload: Workload, worded: Worded | None = None) -> WorkloadInfo:
+    spec = workload.spec
+    replicas = [] if isinstance(spec, JobSpec) else replicas_of(pool, workload)
     tasks = arrays.counts_of(pool, workload) if workload.indices else None
     if workload.final_state is WorkloadState.STOPPED and workload.stopped_by == IDLE_POLICY:
         condition = Condition(workload.final_state, "idle", f"{workload.reason}: it left its GPUs idle")
@@ -37,10 +38,11 @@ def workload_info(pool: Pool, workload: Workload) -> WorkloadInfo:
     elif tasks:
         condition = _array_condition(pool, workload, tasks)
     else:
-        condition = _job_condition(pool, workload)
+        condition = _job_condition(pool, workload, worded)
     if isinstance(spec, JobSpec):
         gpus, restarts = 0 if tasks else spec.gpus.gpus * spec.nodes, max(0, workload.attempts - 1)
     else:
+        live_runs = pool.runs_of(workload.id)
         crashes = sum(pool.reports[run.id].tasks[0].crashes for run in live_runs if run.id in pool.reports)
         gpus, restarts = sum(run.gpus for run in live_runs), crashes + workload.evictions + workload.failures
     return WorkloadInfo(
@@ -85,13 +87,13 @@ def workload_detail(
     )
 
 
-def _job_condition(pool: Pool, job: Workload) -> Condition:
+def _job_condition(pool: Pool, job: Workload, worded: Worded | None = None) -> Condition:
     run = pool.run_for(job.id)
     if run is None and job.stopped_by is not None:
         why = f"stopped by {job.stopped_by}; the cluster has yet to let go of it"
         return Condition(WorkloadState.STOPPING, "stopped", why)
     if run is None:
-        return Condition(WorkloadState.WAITING, *why_waiting(pool, job, job.id))
+        return Condition(WorkloadState.WAITING, *why_waiting(pool, job, job.id, worded))
     if run.stop_cause is not None:
         return Condition(WorkloadState.STOPPING, run.stop_cause, run.detail or "one of its nodes ended badly")
     if run.started_ms is None:
