@@ -15,18 +15,18 @@ from tests.support.live_pool import BIN
 class Look(NamedTuple):
     wall_s: float
     cpu_s: float
-    """The control plane's."""
+    """The control plane's. For a look, less what it spends in as long a time with nobody looking."""
 
 
 def measure_looks(served: Served, samples: int) -> dict[str, Look]:
-    """Just after the agents have stopped, so that the control plane's time is the looks' alone."""
+    """Just after the agents have stopped. What needs fresh readings has time for only a few samples."""
     looks = {
         "`/metrics`": _median(served, partial(_scrape, served), samples),
         "a frame of `gpupool top`": _median(served, partial(served.client.gpus, limit=50), samples),
     }
     served.check_readings_are_fresh()
     for name in ("status", "ps", "nodes"):
-        looks[f"`gpupool {name}`"] = _median(served, partial(_command, served, name), samples)
+        looks[f"`gpupool {name}`"] = _median(served, partial(_command, served, name), 3 * samples)
     return looks
 
 
@@ -35,7 +35,9 @@ def _median(served: Served, look: Callable[[], object], samples: int) -> Look:
     for _ in range(samples):
         cpu_s, began_s = served.cpu_s(), time.monotonic()
         look()
-        taken.append(Look(time.monotonic() - began_s, served.cpu_s() - cpu_s))
+        wall_s, looked_cpu_s = time.monotonic() - began_s, served.cpu_s()
+        time.sleep(wall_s)
+        taken.append(Look(wall_s, (looked_cpu_s - cpu_s) - (served.cpu_s() - looked_cpu_s)))
     return Look(*map(statistics.median, zip(*taken, strict=True)))
 
 
