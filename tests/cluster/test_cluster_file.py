@@ -14,6 +14,13 @@ IN_A_CLOUD = (
     "kind: cluster\nname: lab\nprovider: aws\nreservation: cr-1\nstorage: {source: 'fs:/x'}\n"
     "aws: {region: eu-west-1, subnet: s, image: i, instance_profile: p}\n"
 )
+ON_OCI_HOSTS = (
+    "kind: cluster\nname: lab\nprovider: oci\nreservation: declared\nstorage: head-nfs\nnodes: 1\n"
+    "oci: {region: us-ashburn-1, compartment: ocid1.compartment.a, subnet: ocid1.subnet.a,"
+    " image: ocid1.image.a, controller_tag: a.b, declared: {shape: BM.GPU.H100.8, nodes: 1},"
+    " availability_domain: AD-1}\n"
+)
+RENT = "{max_nodes: 1, price_per_node_hour: 50, monthly_budget: 500}"
 
 
 @pytest.fixture
@@ -88,6 +95,7 @@ def test_spares_come_on_top_in_a_cloud(read):
         (f"{IN_A_CLOUD}nodes: 1\nadopt: [a, b]", "count among `nodes`"),
         (f"{IN_A_CLOUD}nodes: 3\nautoscale: {{max_nodes: 2}}", "includes the 3"),
         (f"{IN_A_CLOUD}nodes: 1\nautoscale: {{max_nodes: 2, on_demand: {{max_nodes: 1}}}}", "is missing"),
+        (f"{ON_OCI_HOSTS}autoscale: {{max_nodes: 2, on_demand: {RENT}}}", "Leave `on_demand` out"),
         (f"{IN_A_CLOUD}nodes: 1\nonprem: {{}}", "leave `onprem` out"),
         (IN_A_CLOUD.replace("subnet", "subnt") + "nodes: 1", "Did you mean 'subnet'"),
         ("kind: pool", "begins with `kind: cluster`"),

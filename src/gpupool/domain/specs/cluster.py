@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from gpupool.domain.errors import InvalidInput
 from gpupool.domain.specs.clouds.aws import Aws
 from gpupool.domain.specs.clouds.azure import Azure
-from gpupool.domain.specs.clouds.common import MAX_NODES, CloudSettings
+from gpupool.domain.specs.clouds.common import DECLARED, MAX_NODES, CloudSettings
 from gpupool.domain.specs.clouds.digitalocean import DigitalOcean
 from gpupool.domain.specs.clouds.gcp import Gcp
 from gpupool.domain.specs.clouds.nebius import Nebius
@@ -163,6 +163,9 @@ class ClusterSpec(Section):
         if self.autoscale and self.autoscale.max_nodes < self.size:
             cause = f"`max_nodes` includes the {self.size} that it always has, so raise it"
             raise InvalidInput(cause, ("autoscale", "max_nodes"))
+        if self.oci and self.reservation == DECLARED and self.autoscale and self.autoscale.on_demand:
+            cause = "OCI cannot tell on-demand nodes from those of a pool of hosts. Leave `on_demand` out"
+            raise InvalidInput(cause, ("autoscale", "on_demand"))
 
 
 def _expanded(host: str) -> list[str]:
