@@ -26,7 +26,7 @@ def sections(base=Section):
 def page_of(section):
     *_, package, module = section.__module__.split(".")
     if package == "clouds":
-        return "clouds/azure.md" if module == "common" else f"clouds/{module}.md"
+        return "cluster-spec.md" if module == "common" else f"clouds/{module}.md"
     if module == "kubernetes":
         return "kubernetes.md"
     return "cluster-spec.md" if module.startswith("cluster") else "specs.md"
@@ -37,8 +37,7 @@ def test_every_key_of_a_spec_is_in_the_reference():
         (page_of(section), field.alias or name)
         for section in sections()
         for name, field in section.model_fields.items()
-        if (field.alias or name)
-        not in words_in_code(page_of(section)) | {"backup"} & words_in_code("cluster-spec.md")
+        if (field.alias or name) not in words_in_code(page_of(section))
     }
     assert lacking == set()
 
