@@ -61,7 +61,7 @@ def test_a_wrong_command_would_be_noticed(line):
         parse_command(line.split())
 
 
-TOUR = ("endpoints", "gateway", "access", "api", "usage", "reports", "reliability", "plan", "files")
+TOUR = ("runs", "endpoints", "gateway", "access", "api", "usage", "reliability", "plan", "files")
 ELSEWHERE = ("sudo ", "SLURM_TIME_FORMAT=%s sacctmgr")
 """Blocks for a shared pool or a cluster, which tests/e2e has."""
 
