@@ -107,7 +107,7 @@ class ControlLoop:
 
     def _take_pods(self, observation: Observation) -> None:
         pool, last_look_ms = self._pool, self._pool.observed_ms
-        self._foreign_pods.take_departures(observation.foreign)
+        self._foreign_pods.take_departures(observation.foreign, observation.runs)
         runs.take_reports(pool, observation.runs)
         nodes.take_nodes(pool, observation)
         blocks.give_up_useless(pool)

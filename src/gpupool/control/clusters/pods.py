@@ -10,6 +10,7 @@ from gpupool.control.repair import appearance
 from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob
 from gpupool.domain.health.repair import Step
 from gpupool.domain.priority import Priority
+from gpupool.domain.report import RunReport
 from gpupool.domain.units import SECOND_MS
 from gpupool.engines.protocol import Arrangement
 from gpupool.ledger.record.attribution import attribute_pod
@@ -24,13 +25,25 @@ class ForeignPods:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._on_record: set[str] = set()
+        self._on_record: dict[str, int] = {}
+        """Since when the ledger has each."""
+        self._first_start_ms: int | None = None
         self._loaded: PoolState | None = None
         self._watching_since_ms = 0
 
-    def take_departures(self, jobs: Mapping[str, ForeignJob]) -> None:
-        for job_id in self._pool.foreign.keys() - jobs.keys():
-            foreign.forget(self._pool, job_id)
+    def take_departures(self, jobs: Mapping[str, ForeignJob], reports: Mapping[str, RunReport]) -> None:
+        """Before the reports are taken. A run that they show to have started may have waited for a pod."""
+        pool = self._pool
+        for job_id in pool.foreign.keys() - jobs.keys():
+            foreign.forget(pool, job_id)
+        new = (run for run in pool.runs.values() if run.started_ms is None and run.id in reports)
+        starts_ms = (
+            max(task.started_ms, run.decided_ms)
+            for run in new
+            for task in reports[run.id].tasks
+            if task.started_ms is not None
+        )
+        self._first_start_ms = min(starts_ms, default=None)
 
     def take_arrivals(self, jobs: Mapping[str, ForeignJob]) -> None:
         pool = self._pool
@@ -44,35 +57,33 @@ class ForeignPods:
         was_blind = self._loaded is not pool.state or watching_since_ms != self._watching_since_ms
         if self._loaded is not pool.state:
             prefix = subject_of(RunFact, "")
-            subjects = (span.subject for span in pool.store.open_spans())
-            self._on_record = {
-                one.removeprefix(prefix) for one in subjects if one.startswith(prefix + POD_PREFIX)
-            }
+            spans = (one for one in pool.store.open_spans() if one.subject.startswith(prefix + POD_PREFIX))
+            self._on_record = {one.subject.removeprefix(prefix): one.start_ms for one in spans}
         self._loaded, self._watching_since_ms = pool.state, watching_since_ms
         since_ms = last_look_ms if was_blind and last_look_ms else pool.now_ms
-        for job_id in sorted(self._on_record - pool.foreign.keys()):
-            pool.record_end(job_id, RunFact, since_ms)
-        for job_id in sorted(pool.foreign.keys() - self._on_record):
+        gone_ms = min(since_ms, self._first_start_ms or since_ms)
+        for job_id in sorted(self._on_record.keys() - pool.foreign.keys()):
+            pool.record_end(job_id, RunFact, max(gone_ms, self._on_record.pop(job_id)))
+        for job_id in sorted(pool.foreign.keys() - self._on_record.keys()):
             job, owner, priority = pool.foreign[job_id]
             node = pool.nodes[job.placements[0].node]
             held = (placeholder(node.name),) * min(job.gpus, len(node.gpu_ids)), node.gpu_type
             fact = RunFact(*held, job.name, *owner, priority=priority, submitted_ms=job.submitted_ms)
             # Its time is cut to the second, and in the rest of that the GPUs may have been another's.
-            pool.record(job_id, fact, min(max((job.started_ms or 0) + SECOND_MS, since_ms), pool.now_ms))
-        self._on_record = set(pool.foreign)
+            self._on_record[job_id] = min(max((job.started_ms or 0) + SECOND_MS, since_ms), pool.now_ms)
+            pool.record(job_id, fact, self._on_record[job_id])
 
     def _wants_seat(self, job: ForeignJob) -> bool:
         """Again, if it has taken GPUs that the policy had just given to a run, and that has let go."""
         state = self._pool.state
         if job.id not in self._pool.foreign:
             return True
-        holding = state.holdings[job.id]
-        (place,) = holding.placements
-        is_short = len(place.gpus) < job.gpus and holding.phase is Phase.RUNNING
-        return is_short and bool(state.nodes[place.node].now.mask)
+        (place,) = state.holdings[job.id].placements
+        return len(place.gpus) < job.gpus and bool(state.nodes[place.node].now.mask)
 
     def _seat(self, job: ForeignJob) -> None:
         pool, (place,) = self._pool, job.placements
+        earlier = pool.state.holdings.get(job.id)
         claims.drop(pool, job.id)
         space = pool.state.nodes[place.node]
         vacant = [index for index in space.whole.gpus if space.now.mask >> index & 1]
@@ -83,6 +94,8 @@ class ForeignPods:
         since_ms = min(job.started_ms or pool.now_ms, pool.now_ms)
         demand = foreign.demand_of(foreigner)
         claims.seat(pool, Holding(demand, space.gpu_type, job.placements, Phase.RUNNING, since_ms))
+        if earlier and earlier.deadline_ms is not None:
+            pool.state.begin_stop(job.id, earlier.deadline_ms)
 
 
 def arrangement(pool: Pool) -> Arrangement:
