@@ -3,9 +3,9 @@
 import logging
 import socket
 import threading
-import time
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from gpupool.client import streams
@@ -48,13 +48,21 @@ class _Delivery:
 
 
 class Courier:
-    def __init__(self, pool: Pool, engine: Engine, shelf: Shelf) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        engine: Engine,
+        shelf: Shelf,
+        clock_s: Callable[[], float],
+        workers: Executor | None,
+    ) -> None:
+        self._clock_s = clock_s
         self._pool = pool
         self._engine = engine
         self._shelf = shelf
         self._runs = ChosenRuns(pool, lambda spec: spec.upload_id)
         self._deliveries: dict[Destination, _Delivery] = {}
-        self._workers = ThreadPoolExecutor(_AT_ONCE, "uploads")
+        self._workers = workers or ThreadPoolExecutor(_AT_ONCE, "uploads")
         self._streams: set[socket.socket] = set()
         self._is_closed = False
 
@@ -63,6 +71,9 @@ class Courier:
         for workload, run in self._runs.now():
             for rank in range(len(run.placements)):
                 where = destination_in(workload, run, rank)
+                # A replica of a forgotten version has its files, or is about to be retired.
+                if where.upload_id is None:
+                    continue
                 folder = workload.uploads_id, where.upload_id
                 deliveries[where] = self._deliveries.get(where) or _Delivery(workload.name, folder)
         self._deliveries = deliveries
@@ -79,7 +90,7 @@ class Courier:
         for where, one in sorted(undone.items(), key=lambda pair: pair[1].due_at):
             if under_way.total() >= _AT_ONCE:
                 return
-            is_due = not (one.is_under_way or one.is_done) and one.due_at <= time.monotonic()
+            is_due = not (one.is_under_way or one.is_done) and one.due_at <= self._clock_s()
             if is_due and (one.folder in placed or not under_way[one.folder]):
                 under_way[one.folder] += 1
                 one.attempt = self._workers.submit(self._attempt, where, one)
@@ -96,10 +107,9 @@ class Courier:
                 delivery.problem = self._deliver(where)
                 delivery.failures += bool(delivery.problem)
                 delivery.is_done = not delivery.problem
-            else:
-                delivery.is_done = not self._run(
-                    where, wrapping.giving_up(where.task.run_id, delivery.problem)
-                )
+            elif not self._run(where, wrapping.giving_up(where.task.run_id, delivery.problem)):
+                # That ends a job. A replica may be restarted in place, and then waits again.
+                delivery.failures = 0
         except NotFound as error:
             delivery.problem, delivery.failures = error.message, _MOST_FAILURES
         except PoolError as error:
@@ -107,7 +117,7 @@ class Courier:
         except Exception:
             _log.exception("delivering the upload of %s failed", delivery.name)
         delivery.misses = 0 if delivery.is_done else delivery.misses + 1
-        delivery.due_at = time.monotonic() + min(
+        delivery.due_at = self._clock_s() + min(
             _FIRST_PAUSE_S * 1.5 ** min(delivery.misses, 20), _LONGEST_PAUSE_S
         )
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from gpupool.control.work import workloads
 from gpupool.control.wrappers import wrapping
 from gpupool.domain.errors import Conflict, Unavailable
 from gpupool.domain.role import Caller
+from gpupool.domain.units import SECOND_MS
 from gpupool.domain.wire.visit import Wanted
 from gpupool.engines.protocol import Engine
 
@@ -59,16 +61,25 @@ class Seats:
 
 class Remote:
     def __init__(
-        self, pool: Pool, engine: Engine, latest: Mapping[str, Latest], folder: Path, wake: Callable[[], None]
+        self,
+        pool: Pool,
+        engine: Engine,
+        latest: Mapping[str, Latest],
+        folder: Path,
+        wake: Callable[[], None],
+        clock_s: Callable[[], float] = time.monotonic,
+        workers: Executor | None = None,
     ) -> None:
+        """`clock_s` never jumps, unlike the pool's. `workers` deliver the uploads."""
+        self._clock_s = clock_s
         self._pool = pool
         self._engine = engine
-        self.shelf = Shelf(folder)
-        self.idleness = Idleness(pool, latest, wake)
+        self.shelf = Shelf(folder, lambda: pool.clock() / SECOND_MS)
+        self.idleness = Idleness(pool, latest, wake, clock_s)
         self.visits = Seats("shells, commands and forwarded connections", MAX_VISITS, MAX_VISITS_OF_A_USER)
         self.uploads = Seats("uploads under way", MAX_UPLOADS, MAX_UPLOADS_OF_A_USER)
-        self._courier = Courier(pool, engine, self.shelf)
-        self._chore = Chore("tending uploads and idle shells", self._tend, _TEND_EVERY_S)
+        self._courier = Courier(pool, engine, self.shelf, clock_s, workers)
+        self._chore = Chore("tending uploads and idle shells", self.tend, _TEND_EVERY_S)
         self._tidy_at = 0.0
         self._told_at: dict[tuple[str, str, str], float] = {}
 
@@ -109,17 +120,17 @@ class Remote:
 
     def _announce(self, caller: Caller, where: tasks.Destination, what: str) -> None:
         """A browser opens many connections, and a script may run many commands."""
-        pool, now, key = self._pool, time.monotonic(), (caller.user, where.task.run_id, what)
+        pool, now, key = self._pool, self._clock_s(), (caller.user, where.task.run_id, what)
         with pool.changing():
             self._told_at = {one: at for one, at in self._told_at.items() if at > now - _RETOLD_AFTER_S}
             if key not in self._told_at and (workload := pool.workloads.get(where.task.workload_id)):
                 pool.announce("visited", workload, what, caller.user)
                 self._told_at[key] = now
 
-    def _tend(self) -> list[str]:
+    def tend(self) -> list[str]:
         problems = self._courier.tend()
         self.idleness.watch()
-        if time.monotonic() >= self._tidy_at:
-            self._tidy_at = time.monotonic() + _TIDY_EVERY_S
+        if self._clock_s() >= self._tidy_at:
+            self._tidy_at = self._clock_s() + _TIDY_EVERY_S
             self.shelf.tidy(self.uploads_in_use(), needs.of_restarts(self._pool))
         return problems

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -24,13 +24,14 @@ _SUFFIX = ".tar.gz"
 
 
 class Shelf:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, wall_clock_s: Callable[[], float] = time.time) -> None:
         self._folder = folder
+        self._wall_clock_s = wall_clock_s
 
     def size_bytes(self, upload_id: str) -> int:
         """Whoever asks is about to use it, so it is kept for longer."""
         with self.open(upload_id) as file:
-            os.utime(file.fileno())
+            self._renew(file.fileno())
             return os.fstat(file.fileno()).st_size
 
     def open(self, upload_id: str) -> IO[bytes]:
@@ -63,8 +64,9 @@ class Shelf:
     def put(self, upload_id: str, given: IO[bytes]) -> None:
         with tempfile.NamedTemporaryFile(dir=self._folder, prefix=".") as clean:
             # A little earlier, or tar would complain on a node whose clock is behind.
-            archives.rewrite(given, clean, int(time.time()) - 60)
+            archives.rewrite(given, clean, int(self._wall_clock_s()) - 60)
             clean.flush()
+            self._renew(clean.fileno())
             os.fsync(clean.fileno())
             with suppress(FileExistsError):
                 os.link(clean.name, self._path(upload_id))
@@ -76,12 +78,16 @@ class Shelf:
             with suppress(FileNotFoundError):
                 facts, upload_id = path.stat(), path.name.removesuffix(_SUFFIX)
                 if upload_id in in_use:
-                    path.touch()
-                elif upload_id not in spared and facts.st_mtime < time.time() - kept_s:
+                    self._renew(path)
+                elif upload_id not in spared and facts.st_mtime < self._wall_clock_s() - kept_s:
                     path.unlink()
                     continue
                 left_bytes += max(facts.st_size, _SMALLEST_SHARE_BYTES)
         return left_bytes
+
+    def _renew(self, file: int | Path) -> None:
+        now_s = self._wall_clock_s()
+        os.utime(file, (now_s, now_s))
 
     def _path(self, upload_id: str) -> Path:
         return self._folder / f"{upload_id}{_SUFFIX}"

@@ -44,14 +44,16 @@ def destination(pool: Pool, workload: Workload, node: str | None) -> Destination
 
 def destination_in(workload: Workload, run: Run, rank: int) -> Destination:
     task = LogSource(workload.id, run.id, rank, workload.unix_user, run.placements[rank].node)
-    return Destination(task, spec_of(workload, run).upload_id)
+    spec = spec_of(workload, run)
+    return Destination(task, spec.upload_id if spec else None)
 
 
-def spec_of(workload: Workload, run: Run) -> WorkSpec:
-    """During an update, a replica may be of the version before."""
+def spec_of(workload: Workload, run: Run) -> WorkSpec | None:
+    """During an update, a replica may be of a version before, or of one that the endpoint has forgotten."""
+    if run.revision == workload.revision:
+        return workload.spec
     versions = filter(None, (workload.rollout.good, workload.rollout.earlier))
-    older = (one.spec for one in versions if one.revision == run.revision != workload.revision)
-    return next(older, workload.spec)
+    return next((one.spec for one in versions if one.revision == run.revision), None)
 
 
 def is_open(run: Run) -> bool:
@@ -83,9 +85,8 @@ class ChosenRuns:
         with pool.reading():
             if pool.runs.keys() != self._tested:
                 new = (pool.runs[one] for one in pool.runs.keys() - self._tested)
-                chosen = {
-                    run.id for run in new if self._is_chosen(spec_of(pool.workloads[run.workload_id], run))
-                }
+                specs = ((run.id, spec_of(pool.workloads[run.workload_id], run)) for run in new)
+                chosen = {run_id for run_id, spec in specs if spec and self._is_chosen(spec)}
                 self._chosen, self._tested = (self._chosen | chosen) & pool.runs.keys(), set(pool.runs)
-            runs = filter(is_open, map(pool.runs.__getitem__, self._chosen))
+            runs = filter(is_open, map(pool.runs.__getitem__, sorted(self._chosen)))
             return [(pool.workloads[run.workload_id], run) for run in runs]
