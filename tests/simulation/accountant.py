@@ -40,7 +40,7 @@ class Accountant:
             self._await_accounting()
         world.plane.catch_up_books()
         breaches = [breach for check in world.verify().checks for breach in check.breaches]
-        breaches = [one for one in breaches if not any(f": process {pid} " in one for pid in suspects)]
+        breaches = [one for one in breaches if not self._is_true(one, suspects)]
         assert not breaches, f"verify fails: {breaches}"
         report = world.usage(["workload"])
         self._check_used(report)
@@ -50,6 +50,9 @@ class Accountant:
         assert charged == sum(report.total_cost.values()), "charges do not add up"
         self._check_month()
         return report
+
+    def _is_true(self, breach, suspects):
+        return any(f": process {pid} " in breach for pid in suspects)
 
     def _note(self, changes, now_ms):
         if changes.policy is not None:

@@ -8,6 +8,7 @@ from gpupool.domain.priority import Priority
 from gpupool.domain.run import StopCause
 from gpupool.domain.workload import workload_id_of
 from gpupool.policy.demand import Phase
+from gpupool.policy.outcome import NOT_FOUND
 from tests.support.fingerprint import fingerprint
 
 SERVING = Priority.SERVING.level
@@ -27,7 +28,7 @@ def level_of(pool, demand_id):
     return SERVING + 1 if workload is None else workload.priority.level
 
 
-def checked_cycle(world, cycle):
+def checked_cycle(world, cycle, keeps_claims=True):
     pool = world.pool
     with pool.reading():
         claims = {name: one for name, one in pool.reservations.items() if one.expires_ms is not None}
@@ -36,7 +37,7 @@ def checked_cycle(world, cycle):
     if pool.engine_problem is None:
         check_guarantees(world)
         check_routes(world)
-        _check_claims_are_kept(world, claims)
+        _check_claims_are_kept(world, claims if keeps_claims else {})
         for run in pool.runs.values():
             if run.stop_cause is StopCause.EVICTED and causes.get(run.id) is None:
                 _check_eviction(world, run, causes)
@@ -89,7 +90,7 @@ def _check_eviction(world, victim, causes_before):
     """Nothing is evicted unless a newcomer that may do so then has its place."""
     pool = world.pool
     assert victim.priority is not Priority.SERVING or "guarantee" in victim.detail
-    fresh = [one for one in pool.reservations.values() if one.since_ms == world.pool.now_ms]
+    fresh = [one for one in pool.reservations.values() if one.since_ms == victim.stop_ms]
     fresh += [run for run in pool.runs.values() if run.id not in causes_before]
     assert fresh, f"{victim.id} was evicted for nobody"
     for workload in pool.workloads.values():
@@ -97,14 +98,14 @@ def _check_eviction(world, victim, causes_before):
             assert not _cannot_start(world, workload), f"{workload.name} cannot start, and evicted again"
     if "quota of team" in victim.detail:
         assert not victim.detail.endswith(f"team {victim.team})"), "a team reclaimed from itself"
-        assert world.pool.now_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
+        assert victim.stop_ms - victim.decided_ms >= pool.spec.eviction.min_runtime_ms
     elif "priority" in victim.detail:
         assert Priority(victim.detail.rpartition("(")[2].split()[0]).level > victim.priority.level
 
 
 def _cannot_start(world, job):
     last = world.engine.history.get(f"{job.id}-{job.attempts - bool(world.pool.runs_of(job.id))}")
-    return last is not None and last.task.started_ms is None
+    return last is not None and last.task.exit_code == NOT_FOUND
 
 
 def check_state(world):

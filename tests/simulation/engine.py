@@ -8,6 +8,7 @@ With IDLE it leaves its GPUs idle, and with QUIET it writes no log.
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from gpupool.domain.errors import Unavailable
 from gpupool.domain.node import NodeState
 from gpupool.domain.report import RunReport, TaskReport
 from gpupool.domain.wire.routes import ReplicaAddress
@@ -25,6 +26,8 @@ class Process:
     hangs_ms: int = 0
     restarted_ms: int | None = None
     report: RunReport | None = None
+    lacks_files: bool = False
+    """Its command waits for its upload."""
 
     @property
     def gpus(self):
@@ -55,6 +58,7 @@ class SimulatedEngine:
         self.logs = defaultdict(bytes)
         self.watching_since_ms = clock()
         self.watched_until_ms = None
+        self.on_begin = lambda process: None
 
     @property
     def live(self):
@@ -73,23 +77,22 @@ class SimulatedEngine:
         if launch.run_id not in self.processes:
             assert launch.run_id not in self.history, f"{launch.run_id} ran twice"
             assert launch.workload_id not in self.finished, f"{launch.name} had finished, and ran again"
-            process = Process(launch, TaskReport(started_ms=self.clock()), None)
+            process = Process(launch, TaskReport(), None)
             wanted = process.gpus
             for other in self.live:
                 assert not other.gpus & wanted, f"{launch.name} was put on the GPUs of {other.launch.name}"
                 assert launch.service or other.launch.workload_id != launch.workload_id, (
                     "a job runs twice at once"
                 )
-            if (work_ms := process.setting("WORK_MS")) is not None:
-                process.finishes_ms = self.clock() + max(1, work_ms - self.saved_work_ms[launch.workload_id])
             self.processes[launch.run_id] = self.history[launch.run_id] = process
-            if any(self.nodes[placement.node].state is NodeState.DOWN for placement in launch.placements):
-                self.lose(process)
-            elif "CANNOT_START" in launch.env and launch.service and launch.service.keeps_room:
-                process.task = replace(process.task, crashes=2, problem="no such program")
-            elif "CANNOT_START" in launch.env:
-                process.task = TaskReport(ended_ms=self.clock(), exit_code=127, problem="no such program")
+            self._accept(process)
         self.step("after start")
+
+    def begin_work(self, process):
+        process.lacks_files, process.restarted_ms = False, self.clock()
+        if (work_ms := process.setting("WORK_MS")) is not None:
+            left_ms = work_ms - self.saved_work_ms[process.launch.workload_id]
+            process.finishes_ms = self.clock() + max(1, left_ms)
 
     def stop(self, run_id, deadline_ms):
         self.step("before stop")
@@ -108,11 +111,18 @@ class SimulatedEngine:
     def check_user(self, unix_user):
         pass
 
+    def visit(self, task, wanted):
+        raise Unavailable("nothing answers there")
+
     def read_log(self, source, offset, limit):
         return LogPiece(offset, self.logs[source.run_id, source.rank][offset : offset + limit])
 
     def close(self):
         pass
+
+    def news(self):
+        """Any change in it would wake the loop."""
+        return {run_id: process.task for run_id, process in self.processes.items()}
 
     def next_event_ms(self):
         return min((event[0] for process in self.live if (event := self._next_event(process))), default=None)
@@ -144,6 +154,21 @@ class SimulatedEngine:
         for process in self.live_on(name):
             self.lose(process)
 
+    def _accept(self, process):
+        self._start_command(process)
+
+    def _start_command(self, process):
+        launch, process.task = process.launch, TaskReport(started_ms=self.clock())
+        self.begin_work(process)
+        if any(self.nodes[placement.node].state is NodeState.DOWN for placement in launch.placements):
+            self.lose(process)
+        elif "CANNOT_START" in launch.env and launch.service and launch.service.keeps_room:
+            process.task = replace(process.task, crashes=2, problem="no such program")
+        elif "CANNOT_START" in launch.env:
+            process.task = TaskReport(ended_ms=self.clock(), exit_code=127, problem="no such program")
+        else:
+            self.on_begin(process)
+
     def _next_event(self, process):
         task, launch, events = process.task, process.launch, []
         if task.signalled_ms is not None:
@@ -151,11 +176,12 @@ class SimulatedEngine:
             if process.setting("SAVE_MS") is not None and not process.hangs_ms:
                 events.append((task.signalled_ms + process.setting("SAVE_MS"), "saved"))
         else:
-            if process.finishes_ms is not None:
+            if process.finishes_ms is not None and not process.lacks_files:
                 events.append((process.finishes_ms, "finished"))
             if launch.time_limit_ms is not None:
                 events.append((task.started_ms + launch.time_limit_ms, "timed out"))
-            if launch.service and not task.ready and not {"NEVER_READY", "CANNOT_START"} & launch.env.keys():
+            is_starting = launch.service and not task.ready and not process.lacks_files
+            if is_starting and not {"NEVER_READY", "CANNOT_START"} & launch.env.keys():
                 events.append(((process.restarted_ms or task.started_ms) + READY_AFTER_MS, "ready"))
         return min(events, default=None)
 

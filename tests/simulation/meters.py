@@ -26,15 +26,16 @@ class Meters:
         """The processes that `verify` may call strangers."""
         self._unsent = defaultdict(list)
         self._skews_ms = Counter()
-        self._read_ms = world.now_ms
+        self.read_ms = world.now_ms
         self._taken = []
         """Every reading of a GPU that had figures: its start, its end, and which."""
         self._are_times_true = True
         self._may_drift = dice.random() < 0.2
         self._progress = None, None
+        self.on_heard = lambda nodes: None
 
     def acts(self):
-        return {self._measure: 2, self._look_at_top: 0.5, self._let_clock_drift: 0.5 * self._may_drift}
+        return {self.measure: 2, self._look_at_top: 0.5, self._let_clock_drift: 0.5 * self._may_drift}
 
     def chores(self):
         telemetry = self._world.plane.telemetry
@@ -45,12 +46,16 @@ class Meters:
         self._are_times_true = False
         self.suspects.add(_RUNS_PID)
 
+    def is_sure_of(self, gpu):
+        """Whether the pool must believe a reading of it that has just come."""
+        return self._are_times_true and gpu != _UNREADABLE and not self._world.pool.is_virtual
+
     def read(self, length_ms, silent=(), stranger_on=None):
         """Each node buffers a reading of the time up to now. Returns when that began."""
         world = self._world
         end_ms = world.now_ms
-        start_ms, self._read_ms = max(end_ms - length_ms, self._read_ms), end_ms
-        if start_ms == end_ms:
+        start_ms, self.read_ms = max(end_ms - length_ms, self.read_ms), end_ms
+        if start_ms == end_ms or not world.has_agents:
             return start_ms
         holders = {gpu: one for one in world.engine.live for gpu in one.gpus}
         for name, node in world.engine.nodes.items():
@@ -105,7 +110,7 @@ class Meters:
             self._check_hours(report, taken)
         self._check_stops()
 
-    def _measure(self):
+    def measure(self):
         world, dice = self._world, self._dice
         silent = [name for name in world.engine.nodes if dice.random() < 0.1]
         cut_off = [name for name in world.engine.nodes if dice.random() < 0.1]
@@ -116,8 +121,10 @@ class Meters:
             stranger_on = dice.choice(guaranteed) if guaranteed and dice.random() < 0.08 else None
             self.suspects |= {_STRANGER.pid} if stranger_on else set()
             began_ms = self.read(_TICK_MS, silent, stranger_on)
-            self._send([name for name in self._unsent if name not in silent + cut_off])
-            if stranger_on and stranger_on[0] not in silent + cut_off:
+            heard = [name for name in self._unsent if name not in silent + cut_off]
+            self._send(heard)
+            self.on_heard(heard)
+            if stranger_on and stranger_on[0] in heard:
                 self._check_stranger_is_known(stranger_on, began_ms)
             for process in world.engine.live:
                 if "QUIET" not in process.launch.env:

@@ -4,15 +4,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpupool.cluster.keeper import admitting, retiring, upgrading, watching
-from gpupool.control import loop, nodes, routing
+from gpupool.control import loop, nodes, policy_change, routing
 from gpupool.control.alerts import courier, cursors
 from gpupool.control.books import closing
-from gpupool.control.clusters import bookkeeper, whereabouts
+from gpupool.control.clusters import bookkeeper, foreign, pods, whereabouts
 from gpupool.control.endpoints import slots, spare_replicas
 from gpupool.control.flows import arrays, dependencies
+from gpupool.control.remote import courier as upload_courier
+from gpupool.control.remote import idleness, needs, shelf
 from gpupool.control.repair import evacuation, spares, steps
 from gpupool.control.telemetry import board, intake, strangers
 from gpupool.control.work import progress, runs
+from gpupool.domain.clusters.foreign_job import Resistance
 from gpupool.domain.run import Outcome
 from gpupool.ledger.measures import node_clock
 from gpupool.ledger.money import charges
@@ -83,7 +86,7 @@ def end_runs_when_they_are_noticed(patch):
     _wrap(patch, loop.Pool, "record_end", lambda end, self, name, kind, _: end(self, name, kind, self.now_ms))
 
 
-@caught("machine", "the kept sum")
+@caught("kubernetes", "the kept sum")
 def keep_pages_that_late_facts_touch(patch):
     _skip(patch, pages, "discard")
 
@@ -261,6 +264,96 @@ def pass_over_alerts_that_could_not_be_sent(patch):
         return original(self, *arguments)
 
     _wrap(patch, courier.Courier, "_back_off", back_off)
+
+
+def _arrange(patch, **changes):
+    _wrap(patch, pods, "arrangement", lambda arrangement, pool: replace(arrangement(pool), **changes))
+
+
+@caught("kubernetes", "is not fenced")
+def taint_no_node(patch):
+    _arrange(patch, guarantees={})
+
+
+@caught("kubernetes", "stay on a guarantee's node")
+def evict_no_pod(patch):
+    _arrange(patch, victims=frozenset())
+
+
+@caught("kubernetes", "was evicted for no guarantee")
+def evict_pods_for_any_work(patch):
+    def demand_of(original, foreigner):
+        return original(foreigner._replace(job=foreigner.job._replace(resistance=Resistance.NONE)))
+
+    _wrap(patch, foreign, "demand_of", demand_of)
+
+
+@caught("kubernetes", "was given a pod's GPUs")
+def count_one_gpu_of_each_pod(patch):
+    def seat(original, self, job):
+        original(self, job._replace(gpus=1))
+        self._pool.foreign[job.id] = self._pool.foreign[job.id]._replace(job=job)
+
+    _wrap(patch, pods.ForeignPods, "_seat", seat)
+
+
+@caught("kubernetes", "is in the ledger twice")
+def bill_pods_anew_after_a_restart(patch):
+    patch.setattr(pods, "POD_PREFIX", "none-")
+
+
+@caught("kubernetes", "is billed after its end")
+def bill_pods_through_an_outage(patch):
+    _wrap(patch, pods.ForeignPods, "record", lambda record, self, since_ms, _: record(self, since_ms, None))
+
+
+@caught("remote", "waits for its upload for ever")
+def take_any_try_for_a_delivery(patch):
+    def attempt(original, self, where, delivery):
+        original(self, where, delivery)
+        delivery.is_done = True
+
+    _wrap(patch, upload_courier.Courier, "_attempt", attempt)
+
+
+@caught("remote", "were pruned under it")
+def prune_the_version_that_still_serves(patch):
+    patch.setattr(needs, "of_endpoint", lambda pool, workload_id: {"none"})
+
+
+@caught("remote", "work still needs it")
+def remove_uploads_of_live_work(patch):
+    patch.setattr(needs, "of_live_work", lambda pool: set())
+
+
+@caught("remote", "is kept for ever")
+def never_tidy_the_shelf(patch):
+    _skip(patch, shelf.Shelf, "tidy")
+
+
+@caught("remote", "was stopped in its time")
+def overlook_visits(patch):
+    _skip(patch, idleness.Idleness, "note_use")
+
+
+@caught("remote", "was stopped in its time")
+def overlook_a_shells_busy_gpus(patch):
+    _skip(patch, idleness.Idleness, "_is_busy")
+
+
+@caught("remote", "idles on")
+def call_every_shell_busy(patch):
+    patch.setattr(idleness.Idleness, "_is_busy", lambda *_: True)
+
+
+@caught("cluster-repair", "has left its groundwork")
+def apply_a_policy_without_its_groundwork(patch):
+    def with_kept_settings(original, pool, *arguments):
+        with patch.context() as bare:
+            bare.setattr(pool, "groundwork", None)
+            return original(pool, *arguments)
+
+    _wrap(patch, policy_change, "with_kept_settings", with_kept_settings)
 
 
 @caught("repair", "was put on the GPUs of")

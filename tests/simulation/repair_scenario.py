@@ -10,6 +10,7 @@ from tests.simulation import checks, cluster_checks, policies
 from tests.simulation.cluster_scenario import OnACluster
 from tests.simulation.cluster_world import USERS
 from tests.simulation.fleet import ClusterFleet, LocalFleet
+from tests.simulation.groundwork_file import GroundworkFile
 from tests.simulation.machine import REMEDIES
 from tests.simulation.story import Story
 from tests.simulation.world import make_nodes
@@ -216,4 +217,20 @@ class RepairScenario(Story):
 
 
 class ClusterRepairScenario(OnACluster, RepairScenario):
+    """It is a cluster that gpupool has built."""
+
     fleet_kind = ClusterFleet
+
+    def _set_stage(self):
+        self.groundwork = GroundworkFile(self.world, self.random, self.seen)
+        self._bystanders += (self.groundwork,)
+
+    def _restart(self):
+        super()._restart()
+        with self._undisturbed():
+            self.groundwork.follow()
+
+    def _calm_down(self):
+        self.groundwork.follow()
+        super()._calm_down()
+        self.groundwork.follow()

@@ -14,6 +14,8 @@ PRIORITIES = ("low", "low", "normal", "normal", "high", "serving")
 
 
 class Scenario(Story):
+    lengths = (20, 25, 30, 35, 90)
+
     def __init__(self, seed):
         super().__init__(seed)
         self.acknowledged = set()
@@ -33,7 +35,7 @@ class Scenario(Story):
         return world
 
     def play(self):
-        self._play_acts(self._acts(), self.random.choice((20, 25, 30, 35, 90)))
+        self._play_acts(self._acts(), self.random.choice(self.lengths))
         self._come_to_rest()
         self._check_restart_disturbs_nothing()
         self._drain()
@@ -95,7 +97,8 @@ class Scenario(Story):
                 tried = len(world.engine.history)
                 world.advance(HOUR_MS)
                 launches = [one.launch for one in list(world.engine.history.values())[tried:]]
-                if any(one.workload_id == endpoint.id for one in launches):
+                is_undone = "CANNOT_START" not in world.pool.workloads[endpoint.id].spec.env
+                if not is_undone and any(one.workload_id == endpoint.id for one in launches):
                     self.seen["could not start"] += 1
                     later = self._evictions_within(HOUR_MS)
                     assert not [one for one in later if f"by {endpoint.name} " in one.message]
@@ -153,6 +156,9 @@ class Scenario(Story):
             "grace": dice.choice(("0s", "10s", "5m")),
         }
 
+    def _files(self, is_for_job):
+        return {}
+
     def _submit(self):
         dice, work = self.random, self._work()
         self.serial += 1
@@ -176,6 +182,7 @@ class Scenario(Story):
             time_limit=dice.choice((None, None, "5m", "3h")),
             on_eviction=dice.choice(("requeue",) * 5 + ("stop",)),
             **work,
+            **self._files(is_for_job=True),
         )
         self._attempt(lambda: (self.acknowledged.add(submit().id), earlier.append(name)))
         if dice.random() < 0.1:
@@ -194,7 +201,9 @@ class Scenario(Story):
         }
         env = dice.choice(({}, {}, {}, {"NEVER_READY": 1}, {"CANNOT_START": 1}))
         work = self._work() | dice.choice(({}, {"gpus": 1, "cpus": None}))
-        self.world.endpoint(f"api-{work['project']}", env=env, **scaling, **work)
+        self.world.endpoint(
+            f"api-{work['project']}", env=env, **scaling, **work, **self._files(is_for_job=False)
+        )
 
     def _roll_something(self):
         """An update that keeps its shape, a restart or a rollback."""

@@ -4,17 +4,24 @@ from collections import Counter
 
 from tests.simulation.cluster_scenario import ClusterScenario
 from tests.simulation.keeper_scenario import KeeperScenario
+from tests.simulation.kubernetes_scenario import KubernetesScenario
+from tests.simulation.remote_scenario import RemoteScenario
 from tests.simulation.repair_scenario import ClusterRepairScenario, RepairScenario
 from tests.simulation.scenario import Scenario
 
 KINDS = {
     "machine": Scenario,
+    "remote": RemoteScenario,
+    "kubernetes": KubernetesScenario,
     "cluster": ClusterScenario,
     "repair": RepairScenario,
     "cluster-repair": ClusterRepairScenario,
     "keeper": KeeperScenario,
 }
-_BY_LAST_DIGIT = ("machine",) * 4 + ("cluster",) * 2 + ("repair", "cluster-repair") + ("keeper",) * 2
+_BY_LAST_DIGIT = (
+    *("machine", "machine", "remote", "kubernetes", "cluster"),
+    *("cluster", "repair", "cluster-repair", "keeper", "keeper"),
+)
 
 
 def kind_of(seed):

@@ -22,6 +22,8 @@ _CANNOT_FAIL = ("after commit", "publish", "after chore")
 class Story:
     """Each seed has its own rates, and goes without some kinds of trouble, so that none hides another."""
 
+    accountant_kind = Accountant
+
     def __init__(self, seed):
         self.random = dice = random.Random(seed)
         self.seen = Counter()
@@ -36,9 +38,13 @@ class Story:
         self.meters = Meters(world, dice, self.seen)
         self.callers = Callers(world, dice, self.seen)
         self.pager = Pager(world, self.seen)
-        self.accountant = Accountant(world, self.seen)
+        self.accountant = self.accountant_kind(world, self.seen)
         self._bystanders = self.meters, self.callers, self.pager, self.accountant
         self._is_busy = False
+        self._set_stage()
+
+    def _set_stage(self):
+        """For what must be in place before the first policy."""
 
     def _play_acts(self, acts, steps, first=()):
         world, dice = self.world, self.random

@@ -75,6 +75,7 @@ class InterruptibleStore(Store):
 
 class World:
     engine_kind = SimulatedEngine
+    has_agents = True
 
     def __init__(self, nodes, policy=None, seed=0, began_ms=BEGINNING_MS):
         self.now_ms = self.began_ms = began_ms
@@ -153,11 +154,10 @@ class World:
         """Cycles for as long as the engine has news, as its wake-ups would have it."""
         for _ in range(50):
             self.engine.catch_up()
-            before = {run_id: process.task for run_id, process in self.engine.processes.items()}
+            before = self.engine.news()
             self.cycle()
             self.engine.catch_up()
-            unchanged = before == {run_id: process.task for run_id, process in self.engine.processes.items()}
-            if unchanged and (self.due_ms is None or self.due_ms > self.now_ms):
+            if before == self.engine.news() and (self.due_ms is None or self.due_ms > self.now_ms):
                 return
         raise AssertionError("the loop does not come to rest")
 
