@@ -1,6 +1,8 @@
-"""A pod that takes the GPUs which the pool has just given to a run, on a simulated Kubernetes."""
+"""Others' pods that are in the pool's way, on a simulated Kubernetes."""
 
-from gpupool.domain.units import HOUR_MS, MINUTE_MS
+import pytest
+
+from gpupool.domain.units import HOUR_MS, MINUTE_MS, SECOND_MS
 from tests.simulation.kubernetes_world import KubernetesWorld
 from tests.simulation.world import make_nodes
 
@@ -34,3 +36,13 @@ def test_a_pod_that_is_slow_to_leave_has_its_gpus_until_it_has_gone():
     assert world.engine.bound_pods[0].is_evicted
     assert [len(one.gpus) for one in world.pool.state.holdings["pod-quick"].placements] == [4]
     assert len(world.engine.history) == 1
+
+
+@pytest.mark.parametrize(("grace_s", "evicted"), [(30, 1), (110, 1), (170, 2)])
+def test_a_guarantee_waits_out_a_pods_grace_up_to_max_grace_before_it_clears_another_node(grace_s, evicted):
+    world, grace_ms = KubernetesWorld(make_nodes(2, 4, virtual=False)), grace_s * SECOND_MS
+    pods = [world.kubectl(name, gpus=4, grace_ms=grace_ms, leaving_ms=grace_ms + 2000) for name in "ab"]
+    world.advance(MINUTE_MS)
+    world.apply({"kind": "pool", "guarantees": {"prod": {"gpus": 4, "block": 4}}})
+    world.advance(10 * MINUTE_MS)
+    assert (sum(pod.is_evicted for pod in pods), len(world.engine.taints)) == (evicted, 1)

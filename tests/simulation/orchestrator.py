@@ -27,6 +27,7 @@ class Pod:
     namespace: str
     gpus: int
     work_ms: int | None = None
+    grace_ms: int = 30 * SECOND_MS
     leaving_ms: int = SECOND_MS
     """From its eviction to its end, with whatever its disruption budget holds that up."""
     tolerates_all: bool = False
@@ -227,5 +228,6 @@ class SimulatedKubernetes(SimulatedEngine):
             memory_mib=1024,
             started_ms=whole_second(self.now_ms),
             placements=(Placement(node, (), 1000, 1024),),
+            grace_ms=pod.grace_ms,
         )
         self.on_bind(pod)

@@ -65,7 +65,7 @@ def demand_of(foreigner: Foreigner) -> Demand:
         gpu_type=job.gpu_type,
         millicpus=job.millicpus,
         memory_mib=job.memory_mib,
-        grace_ms=0,
+        grace_ms=job.grace_ms,
         has_given_way=job.restarts > 0,
         resistance=job.resistance,
         barred=job.barred,

@@ -49,3 +49,5 @@ class ForeignJob(NamedTuple):
     """The cluster has held it against every limit, which it does only at the head of its queue."""
     project: str = ""
     """What a pod's label names. Its `account` is its namespace."""
+    grace_ms: int = 0
+    """What a pod has by its own spec. A plain Slurm job gets no notice."""

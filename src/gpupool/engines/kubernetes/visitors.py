@@ -3,6 +3,7 @@
 from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob, Resistance
 from gpupool.domain.node import Placement
 from gpupool.domain.specs.kubernetes import Kubernetes
+from gpupool.domain.units import SECOND_MS
 from gpupool.engines.kubernetes.pods import Pod, time_ms
 
 _NO_USER = "unknown"
@@ -32,4 +33,5 @@ def foreign_job_of(pod: Pod, section: Kubernetes) -> ForeignJob:
         memory_mib=pod.room.memory_mib,
         started_ms=time_ms(bound.lastTransitionTime if bound else None) or pod.created_ms,
         placements=(Placement(pod.node or "", (), pod.room.millicpus, pod.room.memory_mib),),
+        grace_ms=pod.grace_s * SECOND_MS,
     )
