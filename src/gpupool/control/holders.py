@@ -1,6 +1,7 @@
 """Who holds which GPUs now. Call these under the pool's lock."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from gpupool.control.pool import Pool
@@ -45,3 +46,12 @@ def guaranteed_gpus(pool: Pool) -> dict[tuple[str, int], str]:
         for block in blocks.values()
         for index in block.whole.gpus
     }
+
+
+def by_gpu(all_holders: Iterable[Holder]) -> defaultdict[str, dict[int, Holder]]:
+    """By node, and then by index."""
+    held: defaultdict[str, dict[int, Holder]] = defaultdict(dict)
+    for holder in all_holders:
+        for placement in holder.placements:
+            held[placement.node].update(dict.fromkeys(placement.gpus, holder))
+    return held

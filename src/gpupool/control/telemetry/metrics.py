@@ -23,7 +23,6 @@ from gpupool.domain.views.telemetry import BUCKET_OF_STATE
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_GPU_LABELS = ("node", "gpu", "uuid", "gpu_type", "project", "team", "workload")
 _READINGS = (
     ("reading.utilization", "utilization_ratio", "The share of the time in which a kernel ran."),
     (
@@ -70,7 +69,7 @@ def exposition(pool: Pool, telemetry: Telemetry, traffic: Traffic) -> bytes:
         *_commitments(survey.spec),
         *endpoint_families(endpoints, traffic),
     ]
-    return generate_latest(_Families(families)) + b"".join(_gpus(survey, seats))
+    return b"".join([generate_latest(_Families(families)), *_gpus(survey, seats)])
 
 
 def _gauge(name: str, meaning: str, labels: Sequence[str], series: _Series) -> Metric:
@@ -119,14 +118,17 @@ def _gpus(survey: Survey, seats: Sequence[Seat]) -> Iterator[bytes]:
 
 
 def _labels(survey: Survey, seat: Seat) -> str:
-    whose = (*survey.owner(seat), seat.holder and seat.holder.name)
-    values = (seat.node.name, str(seat.number), survey.uuid(seat), seat.node.gpu_type, *whose)
-    pairs = sorted(zip(_GPU_LABELS, values, strict=True))
-    return ",".join([f'{name}="{_escaped(value or "")}"' for name, value in pairs])
+    """In the order of their names, as the library has them."""
+    project, team = survey.owner(seat)
+    return (
+        f'gpu="{seat.number}",gpu_type="{_escaped(seat.node.gpu_type)}",node="{_escaped(seat.node.name)}",'
+        f'project="{_escaped(project)}",team="{_escaped(team)}",uuid="{_escaped(survey.uuid(seat))}",'
+        f'workload="{_escaped(seat.holder and seat.holder.name)}"'
+    )
 
 
-def _escaped(text: str) -> str:
-    return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+def _escaped(text: str | None) -> str:
+    return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") if text else ""
 
 
 def _waiting(pool: Pool) -> Iterator[_Waiting]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from gpupool.control.holders import Holder, guaranteed_gpus, holders
+from gpupool.control.holders import Holder, by_gpu, guaranteed_gpus, holders
 from gpupool.control.pool import Pool
 from gpupool.control.telemetry.board import Latest
 from gpupool.control.views.pool_views import doubt_about
@@ -53,14 +53,9 @@ class Survey:
         self._guaranteed = guaranteed_gpus(pool)
 
     def seats(self) -> list[Seat]:
-        held = {
-            (placement.node, index): holder
-            for holder in self._holders
-            for placement in holder.placements
-            for index in placement.gpus
-        }
+        held = by_gpu(self._holders)
         return [
-            self._seat(node, index, held.get((node.name, index)))
+            self._seat(node, index, held[node.name].get(index))
             for node in self.nodes
             for index in range(len(node.gpu_ids))
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpupool.control.access.credentials import gateway_names
-from gpupool.control.holders import Holder, guaranteed_gpus, holders
+from gpupool.control.holders import Holder, by_gpu, guaranteed_gpus, holders
 from gpupool.control.pool import Pool
 from gpupool.control.repair.views import health_of
 from gpupool.domain.node import Node, NodeState
@@ -45,10 +45,7 @@ def node_infos(pool: Pool, names: Sequence[str] | None = None) -> list[NodeInfo]
     guaranteed: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for (name, index), guarantee in guaranteed_gpus(pool).items():
         guaranteed[name][index] = guarantee
-    held: defaultdict[str, dict[int, Holder]] = defaultdict(dict)
-    for holder in holders(pool, None if names is None else set(names)):
-        for placement in holder.placements:
-            held[placement.node].update(dict.fromkeys(placement.gpus, holder))
+    held = by_gpu(holders(pool, None if names is None else set(names)))
     infos = []
     for name in in_order(pool.nodes) if names is None else names:
         node = pool.nodes[name]
@@ -170,14 +167,11 @@ def _clock_warnings(pool: Pool) -> list[str]:
 
 
 def _count_gpus(pool: Pool) -> Counter[str]:
-    held: defaultdict[str, set[int]] = defaultdict(set)
-    for holder in holders(pool):
-        for placement in holder.placements:
-            held[placement.node].update(placement.gpus)
+    held = by_gpu(holders(pool))
     standby = Counter(node for node, index in guaranteed_gpus(pool) if index not in held[node])
     gpus: Counter[str] = Counter()
     for name, node in pool.nodes.items():
-        used = len(held[name].intersection(range(len(node.gpu_ids))))
+        used = len(held[name].keys() & range(len(node.gpu_ids)))
         gpus["used"] += used
         gpus["standby"] += standby[name]
         rest = "free" if _takes_work(node, doubt_about(pool, node)) else "unavailable"
