@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pytest
+
 from gpupool.control.remote.service import Remote
+from gpupool.domain.errors import Conflict
 from gpupool.domain.units import MINUTE_MS
 from tests.simulation.laptops import Workers
 from tests.simulation.shelf_checks import UPLOAD_IDS, Uploads, content_of
@@ -55,8 +58,22 @@ def test_a_replica_of_a_forgotten_version_is_not_taken_for_one_of_the_newest(tmp
         rig.tend_for(1)
     forgotten = max(world.pool.runs_of(site), key=lambda run: run.attempt if run.startup_ms else 0)
     world.endpoint("site", upload=rig.send(UPLOAD_IDS[2]), replicas=2)
-    assert rig.remote.destination(ADMIN, site, None, str(forgotten.attempt)).upload_id is None
+    with pytest.raises(Conflict, match="its folder is unknown"):
+        rig.remote.destination(ADMIN, site, None, str(forgotten.attempt))
     rig.restart()
     rig.tend_for(200)
     assert rig.tasks.complaints == []
     assert world.show("site").ready_replicas == 2
+
+
+def test_a_visit_finds_the_folder_of_a_replica_that_two_restarts_have_overtaken(tmp_path):
+    rig = Rig(tmp_path)
+    world = rig.world
+    site = world.endpoint("site", upload=rig.send(UPLOAD_IDS[0]), replicas=2).id
+    rig.tend_for(120)
+    world.plane.restart(ADMIN, site)
+    while not any(run.stop_cause for run in world.pool.runs_of(site)):
+        rig.tend_for(1)
+    overtaken = max(world.pool.runs_of(site), key=lambda run: run.attempt if run.startup_ms else 0)
+    world.plane.restart(ADMIN, site)
+    assert rig.remote.destination(ADMIN, site, None, str(overtaken.attempt)).upload_id == UPLOAD_IDS[0]

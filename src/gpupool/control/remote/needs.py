@@ -1,6 +1,7 @@
 """Which uploads are still needed, and so may not be pruned."""
 
 from gpupool.control.pool import Pool
+from gpupool.control.remote.tasks import known_versions, spec_of
 from gpupool.domain.states import WorkloadState
 from gpupool.domain.workload import Workload
 
@@ -27,12 +28,8 @@ def of_endpoint(pool: Pool, workload_id: str) -> set[str]:
         endpoint = pool.workloads.get(workload_id)
         if endpoint is None or endpoint.kind != "endpoint":
             return set()
-        older = filter(None, (endpoint.rollout.good, endpoint.rollout.earlier))
-        known = {endpoint.revision, *(version.revision for version in older)}
-        return _of(endpoint) if all(run.revision in known for run in pool.runs_of(workload_id)) else set()
+        return _of(endpoint) if all(spec_of(endpoint, run) for run in pool.runs_of(workload_id)) else set()
 
 
 def _of(workload: Workload) -> set[str]:
-    """Its own, and those to which it can be rolled back."""
-    older = filter(None, (workload.rollout.good, workload.rollout.earlier))
-    return {spec.upload_id for spec in (workload.spec, *(one.spec for one in older)) if spec.upload_id}
+    return {spec.upload_id for _, spec in known_versions(workload) if spec.upload_id}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpupool.control.access.rights import require_project, require_trusted_with_owner
 from gpupool.control.clusters import on_kubernetes
+from gpupool.control.endpoints.revisions import same_spec
 from gpupool.control.pool import Pool
 from gpupool.domain.errors import Conflict, Forbidden, InvalidInput, did_you_mean
 from gpupool.domain.role import Caller, Role
@@ -35,9 +36,19 @@ def destination(pool: Pool, workload: Workload, node: str | None) -> Destination
     if not runs:
         raise Conflict(_why_closed(pool, workload))
     seats = [(run, rank, place.node) for run in runs for rank, place in enumerate(run.placements)]
-    for run, rank, name in seats:
-        if node in (None, name, str(rank if workload.kind == "job" else run.attempt)):
+    named = [
+        (run, rank)
+        for run, rank, name in seats
+        if node in (None, name, str(rank if workload.kind == "job" else run.attempt))
+    ]
+    for run, rank in named:
+        if spec_of(workload, run) or not any(spec.upload_id for _, spec in known_versions(workload)):
             return destination_in(workload, run, rank)
+    if named:
+        raise Conflict(
+            f"replica {named[0][0].attempt} of '{workload.name}' is of a version that was replaced, so its "
+            "folder is unknown. Enter a newer one"
+        )
     hint = did_you_mean(node or "", {name for _, _, name in seats})
     raise InvalidInput(f"'{workload.name}' is not running on a node, rank or replica '{node!s:.80}'.{hint}")
 
@@ -52,8 +63,13 @@ def spec_of(workload: Workload, run: Run) -> WorkSpec | None:
     """During an update, a replica may be of a version before, or of one that the endpoint has forgotten."""
     if run.revision == workload.revision:
         return workload.spec
-    versions = filter(None, (workload.rollout.good, workload.rollout.earlier))
-    return next((one.spec for one in versions if one.revision == run.revision), None)
+    return next((spec for one, spec in known_versions(workload) if same_spec(one, run.revision)), None)
+
+
+def known_versions(workload: Workload) -> list[tuple[int, WorkSpec]]:
+    """The revision and spec of its own, and of those to which it can be rolled back."""
+    older = filter(None, (workload.rollout.good, workload.rollout.earlier))
+    return [(workload.revision, workload.spec), *((one.revision, one.spec) for one in older)]
 
 
 def is_open(run: Run) -> bool:
