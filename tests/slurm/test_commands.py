@@ -64,3 +64,10 @@ def test_a_daemon_that_is_away_or_says_no_is_not_asked_again(complaining, compla
     with pytest.raises(error):
         DirectCommands().run("squeue")
     assert calls.read_text() == "."
+
+
+def test_both_tries_share_one_deadline(complaining):
+    script = complaining("squeue", CUT_OFF[0], times=1).with_name("squeue")
+    script.write_text(script.read_text().replace("echo answer", "sleep 60"))
+    with pytest.raises(Unavailable, match=r"took over [12] s"):
+        DirectCommands().run("squeue", deadline_s=3)

@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -82,13 +83,15 @@ class DirectCommands:
         user: str | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> str:
+        began_s = time.monotonic()
         try:
             return self._run_once(program, arguments, stdin, user, deadline_s)
         except Unavailable as error:
             # A busy daemon drops a connection now and then. Only a question is sure to do no harm twice.
-            if not (_CUT_OFF.search(str(error)) and _is_question(program, arguments)):
+            left_s = int(began_s + deadline_s - time.monotonic())
+            if not (left_s > 0 and _CUT_OFF.search(str(error)) and _is_question(program, arguments)):
                 raise
-        return self._run_once(program, arguments, stdin, user, deadline_s)
+        return self._run_once(program, arguments, stdin, user, left_s)
 
     def _run_once(
         self, program: str, arguments: Sequence[str], stdin: str, user: str | None, deadline_s: float
