@@ -27,23 +27,19 @@ class ForeignPods:
         self._pool = pool
         self._on_record: dict[str, int] = {}
         """Since when the ledger has each."""
-        self._first_start_ms: int | None = None
+        self._displaced_ms: dict[str, int] = {}
+        """Of those that have just gone: when a run started on their node."""
         self._loaded: PoolState | None = None
         self._watching_since_ms = 0
 
     def take_departures(self, jobs: Mapping[str, ForeignJob], reports: Mapping[str, RunReport]) -> None:
         """Before the reports are taken. A run that they show to have started may have waited for a pod."""
         pool = self._pool
-        for job_id in pool.foreign.keys() - jobs.keys():
+        gone = {one: pool.foreign[one].job.placements[0].node for one in pool.foreign.keys() - jobs.keys()}
+        for job_id in gone:
             foreign.forget(pool, job_id)
-        new = (run for run in pool.runs.values() if run.started_ms is None and run.id in reports)
-        starts_ms = (
-            max(task.started_ms, run.decided_ms)
-            for run in new
-            for task in reports[run.id].tasks
-            if task.started_ms is not None
-        )
-        self._first_start_ms = min(starts_ms, default=None)
+        starts_ms = _first_starts_ms(pool, reports) if gone else {}
+        self._displaced_ms = {job_id: starts_ms[node] for job_id, node in gone.items() if node in starts_ms}
 
     def take_arrivals(self, jobs: Mapping[str, ForeignJob]) -> None:
         pool = self._pool
@@ -61,8 +57,8 @@ class ForeignPods:
             self._on_record = {one.subject.removeprefix(prefix): one.start_ms for one in spans}
         self._loaded, self._watching_since_ms = pool.state, watching_since_ms
         since_ms = last_look_ms if was_blind and last_look_ms else pool.now_ms
-        gone_ms = min(since_ms, self._first_start_ms or since_ms)
         for job_id in sorted(self._on_record.keys() - pool.foreign.keys()):
+            gone_ms = min(since_ms, self._displaced_ms.get(job_id, since_ms))
             pool.record_end(job_id, RunFact, max(gone_ms, self._on_record.pop(job_id)))
         for job_id in sorted(pool.foreign.keys() - self._on_record.keys()):
             job, owner, priority = pool.foreign[job_id]
@@ -96,6 +92,19 @@ class ForeignPods:
         claims.seat(pool, Holding(demand, space.gpu_type, job.placements, Phase.RUNNING, since_ms))
         if earlier and earlier.deadline_ms is not None:
             pool.state.begin_stop(job.id, earlier.deadline_ms)
+
+
+def _first_starts_ms(pool: Pool, reports: Mapping[str, RunReport]) -> dict[str, int]:
+    """By node, of the runs whose start is news."""
+    starts_ms = (
+        (max(task.started_ms, run.decided_ms), place.node)
+        for run in pool.runs.values()
+        if run.started_ms is None and run.id in reports
+        for task in reports[run.id].tasks
+        if task.started_ms is not None
+        for place in run.placements
+    )
+    return {node: at_ms for at_ms, node in sorted(starts_ms, reverse=True)}
 
 
 def arrangement(pool: Pool) -> Arrangement:
