@@ -28,7 +28,8 @@ def level_of(pool, demand_id):
     return SERVING + 1 if workload is None else workload.priority.level
 
 
-def checked_cycle(world, cycle, keeps_claims=True):
+def checked_cycle(world, cycle, contested_nodes=frozenset):
+    """`contested_nodes` gives those on which the pool is not alone, and so cannot keep a claim."""
     pool = world.pool
     with pool.reading():
         claims = {name: one for name, one in pool.reservations.items() if one.expires_ms is not None}
@@ -37,7 +38,7 @@ def checked_cycle(world, cycle, keeps_claims=True):
     if pool.engine_problem is None:
         check_guarantees(world)
         check_routes(world)
-        _check_claims_are_kept(world, claims if keeps_claims else {})
+        _check_claims_are_kept(world, claims, contested_nodes())
         for run in pool.runs.values():
             if run.stop_cause is StopCause.EVICTED and causes.get(run.id) is None:
                 _check_eviction(world, run, causes)
@@ -66,7 +67,7 @@ def check_routes(world):
             assert run.id in routed, f"the gateway has no route to {run.id}"
 
 
-def _check_claims_are_kept(world, claims):
+def _check_claims_are_kept(world, claims, contested):
     """Freed GPUs wait for the run that they were freed for."""
     pool = world.pool
     for demand_id, claim in claims.items():
@@ -75,7 +76,7 @@ def _check_claims_are_kept(world, claims):
         if not pool.state.queue.demands[demand_id].ask.evicts:
             continue  # A sibling could not start, so the endpoint gave up its claims.
         nodes = {placement.node for placement in claim.placements}
-        if any(pool.nodes[node].state is not NodeState.READY for node in nodes):
+        if nodes & contested or any(pool.nodes[node].state is not NodeState.READY for node in nodes):
             continue
         holders = [*pool.reservations.values(), *pool.runs.values()]
         near = [one for one in holders if nodes & {placement.node for placement in one.placements}]

@@ -43,12 +43,17 @@ class Watch:
 
     def _cycle(self, cycle):
         world, began_ms = self._world, self._world.now_ms
-        due_ms = checks.checked_cycle(world, cycle, keeps_claims=False)
+        due_ms = checks.checked_cycle(world, cycle, self._contested_nodes)
         if world.pool.engine_problem is None and not world.pool.is_winding_down:
             self._check_fences()
             for pod_id in world.engine.observed.foreign:
                 self.looks_ms[pod_id].append(began_ms)
         return due_ms
+
+    def _contested_nodes(self):
+        engine = self._world.engine
+        seen = {one.placements[0].node for one in engine.observed.foreign.values()}
+        return seen | (engine.nodes.keys() - self._world.pool.nodes.keys()) | self._world.pool.repairs.keys()
 
     def _check_fences(self):
         pool, engine = self._world.pool, self._world.engine

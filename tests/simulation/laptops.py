@@ -120,8 +120,9 @@ class Laptops:
         assert not self._tasks.complaints, self._tasks.complaints
         if (waiting := self._tasks.waiting) or self._workers.under_way:
             self._due_ms = min(world.now_ms + _TICK_MS, self._due_ms or 2**62)
-        if self._line.is_bad:
+        if self._line.is_bad or world.pool.engine_problem:
             self._calm_since_ms.clear()
+            return
         for process in waiting:
             since_ms = self._calm_since_ms.setdefault(process.launch.run_id, world.now_ms)
             assert world.now_ms - since_ms < _MOST_CALM_TICKS * _TICK_MS, (

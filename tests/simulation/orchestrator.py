@@ -59,7 +59,8 @@ class SimulatedKubernetes(SimulatedEngine):
         self.dice = random.Random(0)
         self.pods, self.all_pods = {}, []
         self.taints, self.cordons = {}, {}
-        self.deleted_nodes = set()
+        self.deleted_nodes, self.ever_deleted = set(), set()
+        self.watches = 0
         self.is_away = self.is_blind = False
         self.observed = None
         self.on_bind = self.on_evict = lambda pod: None
@@ -80,6 +81,7 @@ class SimulatedKubernetes(SimulatedEngine):
         runs = super().observe().runs
         if self.is_blind:
             self.is_blind, self.watching_since_ms = False, self.pools_clock()
+            self.watches += 1
         nodes = tuple(one for one in self.nodes.values() if one.name not in self.deleted_nodes)
         foreign = {one.id: one.job for one in self.bound_pods if one.node not in self.deleted_nodes}
         self.observed = Observation(nodes, runs, self.watching_since_ms, foreign=foreign)
@@ -127,6 +129,7 @@ class SimulatedKubernetes(SimulatedEngine):
     def delete_node(self, name):
         self.set_node(name, NodeState.DOWN)
         self.deleted_nodes.add(name)
+        self.ever_deleted.add(name)
         for pod in [one for one in self.bound_pods if one.node == name]:
             self._end(pod)
 

@@ -346,6 +346,11 @@ def call_every_shell_busy(patch):
     patch.setattr(idleness.Idleness, "_is_busy", lambda *_: True)
 
 
+@caught("remote", "idles on")
+def take_any_reading_for_use_of_a_shell(patch):
+    patch.setattr(idleness, "is_busy", lambda *_: True)
+
+
 @caught("cluster-repair", "has left its groundwork")
 def apply_a_policy_without_its_groundwork(patch):
     def with_kept_settings(original, pool, *arguments):

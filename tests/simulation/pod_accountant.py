@@ -67,8 +67,17 @@ class PodAccountant(Accountant):
             for one in watched:
                 known_ms = min(one.end_ms or last_ms, last_ms) - max(one.start_ms, first_ms)
                 assert known_ms <= doubt_ms, "unobserved hours are called known"
-        gpus = sum(len(node.gpu_ids) for node in world.engine.nodes.values())
-        missing_hours = (
-            gpus * (world.clock() - world.began_ms) / HOUR_MS - hours["total"] + hours["unprovisioned"]
+        gpus = {name: len(node.gpu_ids) for name, node in world.engine.nodes.items()}
+        blind_ms = sum(last_ms - first_ms for first_ms, last_ms in self.blind_spells)
+        # The time since the last mark is lost with each watch.
+        blind_ms += world.engine.watches * (MARK_EVERY_MS + _NOTICED_WITHIN_MS + doubt_ms)
+        assert hours["unknown"] <= sum(gpus.values()) * blind_ms / HOUR_MS, (
+            "hours that were observed are called unknown"
         )
-        assert missing_hours < 1e-6 or self._seen["node deleted"], "hours are missing"
+        counted_ms = (hours["total"] - hours["unprovisioned"]) * HOUR_MS
+        length_ms = world.clock() - world.began_ms
+        constant = sum(count for name, count in gpus.items() if name not in world.engine.ever_deleted)
+        assert counted_ms >= constant * length_ms - 1, "hours are missing"
+        # A pod on a guarantee's node is counted beside its standby, and `verify` says so.
+        intruded_ms = sum(self._billed_ms.get(pod.title, 0) for pod in self.watch.intruders)
+        assert counted_ms <= sum(gpus.values()) * length_ms + intruded_ms + 1, "hours are counted twice"

@@ -59,11 +59,11 @@ class RemoteScenario(Scenario):
             project=dice.choice(TEAMS),
             gpus=dice.choice((0, 1, 1, 2)),
             idle_timeout=dice.choice(("30s", "1m", "15m")),
-            env=dice.choice(({}, {}, {"IDLE": 1})),
+            env=(env := dice.choice(({}, {}, {"IDLE": 1}))),
             **self._files(is_for_job=True),
         )
         self.acknowledged.add(shell.id)
-        if dice.random() < 0.3:
+        if dice.random() < 0.3 or env:
             self.meters.measure()
 
     def _update_files(self):

@@ -13,6 +13,8 @@ class Shells:
     def __init__(self, world, seen, meters):
         self._world, self._seen, self._meters = world, seen, meters
         self._used_ms, self._maybe_used_ms = {}, {}
+        self._seen_idle = {}
+        """The GPUs of each whose own readings, which show it idle, have taken the place of earlier ones."""
 
     def open_runs(self):
         pool = self._world.pool
@@ -38,9 +40,17 @@ class Shells:
             if is_busy and is_read and process.launch.run_id in self._used_ms:
                 self._seen["shell busy"] += 1
                 self.note_use(process.launch.run_id)
+            is_heard = all(gpu[0] in nodes for gpu in process.gpus)
+            if not is_busy and is_heard and process.launch.run_id in self._used_ms:
+                self._seen_idle[process.launch.run_id] = process.gpus
 
-    def _may_have_fresh_readings(self):
+    def _may_look_busy(self, run_id):
         world = self._world
+        if not world.pool.runs[run_id].gpus:
+            return False
+        if run_id in self._seen_idle and all(map(self._meters.is_sure_of, self._seen_idle[run_id])):
+            self._seen["shell idle"] += 1
+            return False
         gone_back_ms = sum(high - low for low, high in world.repeated)
         return world.has_agents and world.now_ms <= self._meters.read_ms + _FRESH_MS + gone_back_ms
 
@@ -50,7 +60,7 @@ class Shells:
         for run_id in before:
             if run_id not in self._used_ms or world.pool.engine_problem:
                 self._used_ms[run_id] = self._maybe_used_ms[run_id] = world.now_ms
-            elif self._may_have_fresh_readings():
+            elif self._may_look_busy(run_id):
                 self._maybe_used_ms[run_id] = world.now_ms
         tend()
         after = self.open_runs()

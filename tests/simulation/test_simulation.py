@@ -28,7 +28,7 @@ MOMENTS = (
     *("restart at rest", "wish", "upgrade", "maintenance", "machine vanished", "groundwork changed"),
     *("pod billed", "pod never seen", "pod evicted", "pod drained", "pod on a guarantee's node"),
     *("upload delivered", "delivery given up", "copy pruned", "upload removed", "upload kept for a restart"),
-    *("shell used", "shell busy", "idle shell stopped"),
+    *("shell used", "shell busy", "shell idle", "idle shell stopped"),
 )
 LAST_CAUGHT_BY = {
     "lend_idle_blocks": 1,
@@ -74,6 +74,7 @@ LAST_CAUGHT_BY = {
     "take_any_try_for_a_delivery": 42,
     "prune_the_version_that_still_serves": 2,
     "never_tidy_the_shelf": 2,
+    "take_any_reading_for_use_of_a_shell": 12,
     "overlook_visits": 212,
     "call_every_shell_busy": 2,
     "apply_a_policy_without_its_groundwork": 7,
