@@ -2,6 +2,7 @@
 
 import csv
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,8 +12,6 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-TODAY = datetime.now(UTC).date()
-LAST_MONTH = TODAY.replace(day=1) - timedelta(days=1)
 JOBS = """\
 JobID|User|Account|State|Start|End|AllocTRES
 1|ada|ml-llm|COMPLETED|2026-03-31T22:00:00|2026-04-01T02:00:00|cpu=8,gres/gpu=2
@@ -28,8 +27,16 @@ commitments:
 """
 
 
-def policy(name, price):
-    dates = {"start": str(LAST_MONTH.replace(day=1)), "end": str(TODAY + timedelta(days=90))}
+@pytest.fixture
+def last_month():
+    """Its last day. A month must not end under the test."""
+    while (now := datetime.now(UTC)).month != (now + timedelta(minutes=1)).month:
+        time.sleep(1)
+    return now.date().replace(day=1) - timedelta(days=1)
+
+
+def policy(name, price, last_month):
+    dates = {"start": str(last_month.replace(day=1)), "end": str(last_month + timedelta(days=120))}
     year = {"gpus": 1, "price_per_gpu_hour": price, "region": "north", **dates}
     return json.dumps({"kind": "pool", "name": name, "commitments": {"year": year}})
 
@@ -94,20 +101,23 @@ def test_bad_usage_is_explained(no_pool, arguments, status, complaint):
     assert (no_pool.folder / "jobs.csv").read_text() == JOBS
 
 
-def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path):
-    fresh.up(policy("oslo", 2), gpus="1x1")
-    month = "usage", "--month", f"{LAST_MONTH:%Y-%m}"
-    assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 48}
-    assert "closed months keep" in fresh.gpupool("apply", "-f", "-", stdin=policy("oslo", 3)).stderr
-    assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 48}
-    before, after = LAST_MONTH.day * 48, LAST_MONTH.day * 72
+@pytest.mark.timeout(180)
+def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path, last_month):
+    fresh.up(policy("oslo", 2, last_month), gpus="1x1")
+    month = "usage", "--month", f"{last_month:%Y-%m}"
+    assert fresh.json(*month)["total_cost"] == {"USD": last_month.day * 48}
+    assert (
+        "closed months keep" in fresh.gpupool("apply", "-f", "-", stdin=policy("oslo", 3, last_month)).stderr
+    )
+    assert fresh.json(*month)["total_cost"] == {"USD": last_month.day * 48}
+    before, after = last_month.day * 48, last_month.day * 72
     assert (
         f"{after:,}.00 USD in place of {before:,}.00" in fresh.gpupool("reprice", "--all", "--dry-run").stdout
     )
     assert fresh.json("reprice", "--all") == [
         {"month": month[-1], "changed": True, "cost_before": {"USD": before}, "cost_after": {"USD": after}}
     ]
-    assert fresh.json(*month)["total_cost"] == {"USD": LAST_MONTH.day * 72}
+    assert fresh.json(*month)["total_cost"] == {"USD": last_month.day * 72}
     assert "north" in fresh.gpupool("commitments").stdout
 
     saves = "trap 'touch $GPUPOOL_CHECKPOINT_DIR/.saved; exit' TERM"
@@ -124,7 +134,7 @@ def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path):
     fresh.gpupool("export", "-o", "oslo.gz")
     (tmp_path / "other").mkdir()
     with LivePool(tmp_path / "other") as other:
-        other.up(policy("lund", 1), gpus="1x1").gpupool("run", "--", "true")
+        other.up(policy("lund", 1, last_month), gpus="1x1").gpupool("run", "--", "true")
         (tmp_path / "lund.gz").write_bytes(other.client.export())
         used = {
             "oslo": fresh.client.usage().gpu_hours["used"],
@@ -137,7 +147,7 @@ def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path):
 
 def test_a_plan_comes_from_the_running_pool_or_from_its_export(fresh):
     teams = {name: {"projects": [name], "quota": 2} for name in ("a", "b")}
-    pool = fresh.up(json.dumps(json.loads(policy("lab", 2)) | {"teams": teams}))
+    pool = fresh.up(json.dumps(json.loads(policy("lab", 2, last_month)) | {"teams": teams}))
     for project in teams:
         pool.gpupool("run", "--project", project, "--gpus", "3", "--", "sleep", "0.2")
     live = pool.json("plan", "-o", "plan.html")
