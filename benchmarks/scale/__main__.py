@@ -118,7 +118,7 @@ def _agents(records: list[_Record], options: argparse.Namespace) -> str:
                     "starting": start,
                     "connecting the agents": connecting,
                     "the same, less its messages": connecting._replace(cpu_s=connecting.cpu_s - usual_s),
-                    **looks.measure_looks(served, samples=3),
+                    **looks.measure_looks(served, samples=9),
                 }
                 costs.append(report.Costs(load, taken, served.peak_bytes()))
     return report.cost_tables(*costs)

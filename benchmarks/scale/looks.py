@@ -15,18 +15,18 @@ from tests.support.live_pool import BIN
 class Look(NamedTuple):
     wall_s: float
     cpu_s: float
-    """The control plane's. For a look, less what it spends in as long a time with nobody looking."""
+    """The control plane's, with whatever else it did meanwhile."""
 
 
 def measure_looks(served: Served, samples: int) -> dict[str, Look]:
-    """Just after the agents have stopped. What needs fresh readings has time for only a few samples."""
+    """Just after the agents have stopped."""
     looks = {
         "`/metrics`": _median(served, partial(_scrape, served), samples),
         "a frame of `gpupool top`": _median(served, partial(served.client.gpus, limit=50), samples),
     }
     served.check_readings_are_fresh()
     for name in ("status", "ps", "nodes"):
-        looks[f"`gpupool {name}`"] = _median(served, partial(_command, served, name), 3 * samples)
+        looks[f"`gpupool {name}`"] = _median(served, partial(_command, served, name), samples)
     return looks
 
 
@@ -35,9 +35,7 @@ def _median(served: Served, look: Callable[[], object], samples: int) -> Look:
     for _ in range(samples):
         cpu_s, began_s = served.cpu_s(), time.monotonic()
         look()
-        wall_s, looked_cpu_s = time.monotonic() - began_s, served.cpu_s()
-        time.sleep(wall_s)
-        taken.append(Look(wall_s, (looked_cpu_s - cpu_s) - (served.cpu_s() - looked_cpu_s)))
+        taken.append(Look(time.monotonic() - began_s, served.cpu_s() - cpu_s))
     return Look(*map(statistics.median, zip(*taken, strict=True)))
 
 
