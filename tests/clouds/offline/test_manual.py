@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import msgspec
 import pytest
@@ -97,3 +98,10 @@ def test_a_clouds_example_is_planned_and_its_machines_are_made(example, world, t
     assert rig.states() == {f"research-00{number}": "ready" for number in range(1, 5)}
     nodes = [("reserved", True)] * 4
     assert [(one.billing, one.is_in_fabric) for one in world.live] == [("controller", False), *nodes]
+
+
+@pytest.mark.parametrize("stand_in", ["oci"], indirect=True)
+def test_the_plan_says_when_a_lack_of_dates_makes_no_commitment(example):
+    example.write_text(re.sub(r"(?m)^commitment:.*\n", "", example.read_text()))
+    plan = "\n".join(answer_of("create", "-f", example, "--dry-run")["changes"])
+    assert "as no commitment, so that its hours have no cost: the cloud does not tell its `start`" in plan

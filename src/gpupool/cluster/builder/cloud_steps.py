@@ -114,7 +114,9 @@ async def founding_changes(account: Account, spec: ClusterSpec) -> list[str]:
     is_there = any(one.node == head_seat(spec).name for one in account.machines)
     changes += [] if is_there else [f"launch {head_seat(spec).name}, a {shape} that is billed on demand"]
     commitment = commitments.commitment_of(spec.provider, found, spec.commitment)
-    if not commitments.lack_of(commitment):
+    if lack := commitments.lack_of(commitment):
+        changes.append(f"count the reservation as no commitment, so that its hours have no cost: {lack}")
+    else:
         gpus = f"{commitment['gpus']} {found.gpu_type} GPUs"
         changes.append(f"count {gpus} as a commitment, from {commitment['start']} to {commitment['end']}")
     return changes
