@@ -133,6 +133,7 @@ class Laptops:
         if open_runs := list(self._shells.open_runs()):
             run = self._world.pool.runs[self._dice.choice(open_runs)]
             where = self._remote.destination(ADMIN, run.workload_id, None, None)
+            self._shells.note_try(run.id)
             self._remote.visit(ADMIN, where, Wanted(("nvidia-smi",)))
             self._shells.note_use(run.id)
             self._seen["shell used"] += 1

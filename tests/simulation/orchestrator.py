@@ -60,7 +60,8 @@ class SimulatedKubernetes(SimulatedEngine):
         self.pods, self.all_pods = {}, []
         self.taints, self.cordons = {}, {}
         self.deleted_nodes, self.ever_deleted = set(), set()
-        self.watches = 0
+        self.gaps_ms, self._looked_ms = [], self.now_ms
+        """From the last look of each watch to the first of the next."""
         self.is_away = self.is_blind = False
         self.observed = None
         self.on_bind = self.on_evict = lambda pod: None
@@ -81,7 +82,8 @@ class SimulatedKubernetes(SimulatedEngine):
         runs = super().observe().runs
         if self.is_blind:
             self.is_blind, self.watching_since_ms = False, self.pools_clock()
-            self.watches += 1
+            self.gaps_ms.append(self.now_ms - self._looked_ms)
+        self._looked_ms = self.now_ms
         nodes = tuple(one for one in self.nodes.values() if one.name not in self.deleted_nodes)
         foreign = {one.id: one.job for one in self.bound_pods if one.node not in self.deleted_nodes}
         self.observed = Observation(nodes, runs, self.watching_since_ms, foreign=foreign)

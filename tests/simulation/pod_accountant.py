@@ -68,9 +68,8 @@ class PodAccountant(Accountant):
                 known_ms = min(one.end_ms or last_ms, last_ms) - max(one.start_ms, first_ms)
                 assert known_ms <= doubt_ms, "unobserved hours are called known"
         gpus = {name: len(node.gpu_ids) for name, node in world.engine.nodes.items()}
-        blind_ms = sum(last_ms - first_ms for first_ms, last_ms in self.blind_spells)
         # The time since the last mark is lost with each watch.
-        blind_ms += world.engine.watches * (MARK_EVERY_MS + _NOTICED_WITHIN_MS + doubt_ms)
+        blind_ms = sum(ms + MARK_EVERY_MS + _NOTICED_WITHIN_MS + doubt_ms for ms in world.engine.gaps_ms)
         assert hours["unknown"] <= sum(gpus.values()) * blind_ms / HOUR_MS, (
             "hours that were observed are called unknown"
         )

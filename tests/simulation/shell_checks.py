@@ -28,6 +28,11 @@ class Shells:
     def restart(self):
         self._used_ms, self._maybe_used_ms = {}, {}
 
+    def note_try(self, run_id):
+        """A visit that fails on its way may count as use."""
+        if run_id in self._used_ms:
+            self._maybe_used_ms[run_id] = self._world.now_ms
+
     def note_use(self, run_id):
         if run_id in self._used_ms:
             self._used_ms[run_id] = self._maybe_used_ms[run_id] = self._world.now_ms
