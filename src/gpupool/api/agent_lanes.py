@@ -8,7 +8,7 @@ _Message = TypeVar("_Message")
 _Receipt = TypeVar("_Receipt")
 
 _GAP_S_A_NODE = 1 / 20_000
-_LONGEST_GAP_S = 0.03
+_LONGEST_GAP_S = 0.04
 """Between batches. A few nodes' messages do not wait at all."""
 
 
