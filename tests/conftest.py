@@ -96,6 +96,16 @@ def pytest_itemcollected(item):
         item.add_marker("slow")
 
 
+@pytest.fixture(autouse=True)
+def _own_variables():
+    """A command that is parsed or run in this process leaves its `--pool` or home in the environment."""
+    before = {name: value for name, value in os.environ.items() if name.startswith("GPUPOOL_")}
+    yield
+    for name in [name for name in os.environ if name.startswith("GPUPOOL_")]:
+        del os.environ[name]
+    os.environ.update(before)
+
+
 @pytest.fixture(scope="session")
 def slurm_labs():
     """Gives the lab of a version, started on first use and kept until it `is_spent`."""
