@@ -145,7 +145,7 @@ def test_closed_months_lost_work_and_exports_of_two_pools(fresh, tmp_path, last_
     assert [one["pool"] for one in both["commitments"]] == ["oslo", "lund"]
 
 
-def test_a_plan_comes_from_the_running_pool_or_from_its_export(fresh):
+def test_a_plan_comes_from_the_running_pool_or_from_its_export(fresh, last_month):
     teams = {name: {"projects": [name], "quota": 2} for name in ("a", "b")}
     pool = fresh.up(json.dumps(json.loads(policy("lab", 2, last_month)) | {"teams": teams}))
     for project in teams:
