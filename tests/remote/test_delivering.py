@@ -48,6 +48,16 @@ def test_a_replica_that_is_restarted_after_its_upload_was_given_up_gets_it_once_
     assert rig.world.show("site").ready_replicas == 1
 
 
+def test_a_delivery_that_keeps_failing_is_tried_every_five_minutes(tmp_path):
+    rig = Rig(tmp_path)
+    rig.world.endpoint("site", upload=UPLOAD_IDS[0], ready_timeout="30s")
+    rig.world.advance(MINUTE_MS)
+    rig.tend_for(1200)
+    visits = rig.tasks.visits
+    rig.tend_for(900)
+    assert rig.tasks.visits - visits == 3
+
+
 def test_a_replica_of_a_forgotten_version_is_not_taken_for_one_of_the_newest(tmp_path):
     rig = Rig(tmp_path)
     world = rig.world

@@ -23,6 +23,8 @@ _AT_ONCE = 8
 _SILENCE_S = 600.0
 _FIRST_PAUSE_S = 0.2
 _LONGEST_PAUSE_S = 10.0
+_LONGEST_PAUSE_ONCE_GIVEN_UP_S = 300.0
+"""Each try may send the whole archive, and on Slurm uses one of the job's limited steps."""
 _MOST_FAILURES = 3
 _TOLD_AFTER_MISSES = 8
 _KEPT_COMPLAINT_BYTES = 300
@@ -40,6 +42,7 @@ class _Delivery:
         self.is_done = False
         self.due_at = 0.0
         self.misses = self.failures = 0
+        self.longest_pause_s = _LONGEST_PAUSE_S
         self.problem = ""
 
     @property
@@ -109,7 +112,7 @@ class Courier:
                 delivery.is_done = not delivery.problem
             elif not self._run(where, wrapping.giving_up(where.task.run_id, delivery.problem)):
                 # That ends a job. A replica may be restarted in place, and then waits again.
-                delivery.failures = 0
+                delivery.failures, delivery.longest_pause_s = 0, _LONGEST_PAUSE_ONCE_GIVEN_UP_S
         except NotFound as error:
             delivery.problem, delivery.failures = error.message, _MOST_FAILURES
         except PoolError as error:
@@ -118,7 +121,7 @@ class Courier:
             _log.exception("delivering the upload of %s failed", delivery.name)
         delivery.misses = 0 if delivery.is_done else delivery.misses + 1
         delivery.due_at = self._clock_s() + min(
-            _FIRST_PAUSE_S * 1.5 ** min(delivery.misses, 20), _LONGEST_PAUSE_S
+            _FIRST_PAUSE_S * 1.5 ** min(delivery.misses, 20), delivery.longest_pause_s
         )
 
     def _deliver(self, where: Destination) -> str:
