@@ -25,8 +25,9 @@ def loss_of(holding: Holding, now_ms: int) -> int:
         return 0
     ask = holding.demand.ask
     unsaved_ms = max(0, now_ms - max(holding.since_ms, holding.checkpoint_ms or 0))
-    # With no grace, as for a plain Slurm job, it gets no chance to save: all of that is lost.
-    return ask.total_gpus * ((min(unsaved_ms, MAX_LOST_MS) if ask.grace_ms else unsaved_ms) + ask.restart_ms)
+    # A plain Slurm job has no grace in which to save, and another's pod does not come back: all is lost.
+    can_resume = ask.grace_ms and not ask.resistance
+    return ask.total_gpus * ((min(unsaved_ms, MAX_LOST_MS) if can_resume else unsaved_ms) + ask.restart_ms)
 
 
 class Victim(NamedTuple):
