@@ -67,6 +67,21 @@ def test_no_command_of_a_gang_runs_unless_all_its_pods_can(bench, monkeypatch):
     bench.stop(launch)
     bench.ended(launch)
     assert not (bench.folder / "ran").exists()
+    assert [task.started_ms for task in bench.report(launch).tasks] == [None, None]
+
+
+def test_a_gang_has_not_started_while_anothers_pod_has_some_of_its_gpus(bench, monkeypatch):
+    monkeypatch.setattr(verdicts, "UNSCHEDULABLE_MS", 600_000)
+    bench.rig.add_pod("squatter", on="n2", gpus=4)
+    launch = bench.start("sleep 600", nodes=2)
+    eventually(lambda: bench.pod(launch, 0)["status"]["phase"] == "Running", "the first pod to run")
+    bench.reconnect()
+    assert [task.started_ms for task in bench.report(launch).tasks] == [None, None]
+    assert [(job.name, job.grace_ms) for job in bench.engine.observe().foreign.values()] == [
+        ("default/squatter", 1000)
+    ]
+    bench.lab.api("DELETE", "/api/v1/namespaces/default/pods/squatter", {"gracePeriodSeconds": 0})
+    bench.until(launch, lambda task: task.started_ms)
 
 
 def test_a_gang_that_is_found_half_made_is_broken_and_not_completed(bench):

@@ -7,7 +7,7 @@ from gpupool.cluster.keeper import admitting, retiring, upgrading, watching
 from gpupool.control import loop, nodes, policy_change, routing
 from gpupool.control.alerts import courier, cursors
 from gpupool.control.books import closing
-from gpupool.control.clusters import bookkeeper, foreign, pods, whereabouts
+from gpupool.control.clusters import bookkeeper, foreign, pod_hours, pods, whereabouts
 from gpupool.control.endpoints import slots, spare_replicas
 from gpupool.control.flows import arrays, dependencies
 from gpupool.control.remote import courier as upload_courier
@@ -290,21 +290,21 @@ def evict_pods_for_any_work(patch):
 
 @caught("kubernetes", "was given a pod's GPUs")
 def count_one_gpu_of_each_pod(patch):
-    def seat(original, self, job):
-        original(self, job._replace(gpus=1))
-        self._pool.foreign[job.id] = self._pool.foreign[job.id]._replace(job=job)
+    def seat(original, pool, job):
+        original(pool, job._replace(gpus=1))
+        pool.foreign[job.id] = pool.foreign[job.id]._replace(job=job)
 
-    _wrap(patch, pods.ForeignPods, "_seat", seat)
+    _wrap(patch, pods, "_seat", seat)
 
 
 @caught("kubernetes", "is in the ledger twice")
 def bill_pods_anew_after_a_restart(patch):
-    patch.setattr(pods, "POD_PREFIX", "none-")
+    patch.setattr(pod_hours, "POD_PREFIX", "none-")
 
 
 @caught("kubernetes", "is billed after its end")
 def bill_pods_through_an_outage(patch):
-    _wrap(patch, pods.ForeignPods, "record", lambda record, self, since_ms, _: record(self, since_ms, None))
+    _wrap(patch, pod_hours.PodHours, "record", lambda record, self, since_ms, _: record(self, since_ms, None))
 
 
 @caught("remote", "waits for its upload for ever")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpupool.control import blocks, nodes, scheduling
 from gpupool.control.clusters import claims, foreign, pods, tickets
+from gpupool.control.clusters.pod_hours import PodHours
 from gpupool.control.endpoints.keeper import ReplicaKeeper
 from gpupool.control.flows import arrays, dependencies
 from gpupool.control.pool import Pool
@@ -52,7 +53,7 @@ class ControlLoop:
         self._pool = pool
         self._engine = engine
         self._orchestrator = engine if isinstance(engine, Orchestrator) else None
-        self._foreign_pods = pods.ForeignPods(pool)
+        self._pod_hours = PodHours(pool)
         self._gateway = gateway
         self._on_decided = on_decided
         self._keeper = ReplicaKeeper()
@@ -107,12 +108,13 @@ class ControlLoop:
 
     def _take_pods(self, observation: Observation) -> None:
         pool, last_look_ms = self._pool, self._pool.observed_ms
-        self._foreign_pods.take_departures(observation.foreign, observation.runs)
-        runs.take_reports(pool, observation.runs)
+        reports = self._pod_hours.preview(observation.foreign, observation.runs)
+        pods.take_departures(pool, observation.foreign)
+        runs.take_reports(pool, reports)
         nodes.take_nodes(pool, observation)
         blocks.give_up_useless(pool)
-        self._foreign_pods.take_arrivals(observation.foreign)
-        self._foreign_pods.record(observation.watching_since_ms, last_look_ms)
+        pods.take_arrivals(pool, observation.foreign)
+        self._pod_hours.record(observation.watching_since_ms, last_look_ms)
 
     def _mark(self, observation: Observation) -> None:
         self._pool.save_observed(max(self._pool.now_ms, observation.watching_since_ms))

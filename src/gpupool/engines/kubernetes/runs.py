@@ -1,7 +1,7 @@
 """One run as the engine keeps it: its pods, and its report."""
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gpupool.domain.report import RunReport, TaskReport
@@ -36,6 +36,9 @@ class Run:
 
     def report(self, lost_nodes: Container[str], now_ms: int) -> RunReport:
         tasks = tuple(self._task_report(rank, lost_nodes, now_ms) for rank in range(self.size))
+        if self.size > 1 and not self._has_had_all_nodes():
+            # A start would bill the whole gang's GPUs, though another's pod may have some of them.
+            tasks = tuple(replace(task, started_ms=None) for task in tasks)
         return RunReport(tasks, address_of(self.pods[0], self.tasks[0]) if 0 in self.pods else None)
 
     def unsent_order(self, now_ms: int) -> StopOrder | None:
@@ -52,6 +55,11 @@ class Run:
         is_begun = any(marks.MASTER in pod.annotations for pod in pods)
         is_up = all(pod.state.running and pod.deleted_ms is None for pod in pods)
         return self.pods[0].status.podIP if is_begun or is_up else None
+
+    def _has_had_all_nodes(self) -> bool:
+        pods = self.pods.values()
+        is_begun = any(marks.MASTER in pod.annotations for pod in pods)
+        return is_begun or sum(pod.node is not None for pod in pods) == self.size
 
     def _task_report(self, rank: int, lost_nodes: Container[str], now_ms: int) -> TaskReport:
         if rank in self.ends:
