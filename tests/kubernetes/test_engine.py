@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 
 import psutil
 import pytest
@@ -80,8 +81,11 @@ def test_a_gang_has_not_started_while_anothers_pod_has_some_of_its_gpus(bench, m
     assert [(job.name, job.grace_ms) for job in bench.engine.observe().foreign.values()] == [
         ("default/squatter", 1000)
     ]
+    # Kubernetes' times are whole seconds, so the first pod's start must be in an earlier one.
+    time.sleep(1)
+    freed_ms = int(time.time()) * 1000
     bench.lab.api("DELETE", "/api/v1/namespaces/default/pods/squatter", {"gracePeriodSeconds": 0})
-    bench.until(launch, lambda task: task.started_ms)
+    assert bench.until(launch, lambda task: task.started_ms).started_ms >= freed_ms
 
 
 def test_a_gang_that_is_found_half_made_is_broken_and_not_completed(bench):

@@ -71,6 +71,12 @@ class Pod(NamedTuple):
         return self.status.phase in ("Succeeded", "Failed") or (self.deleted_ms is not None and not self.node)
 
     @property
+    def bound_ms(self) -> int:
+        """Of one that has a node. One that was made with its node has had it from the start."""
+        bound = self.condition("PodScheduled")
+        return time_ms(bound.lastTransitionTime if bound else None) or self.created_ms
+
+    @property
     def container(self) -> core_v1.ContainerStatus | None:
         return next((one for one in self.status.containerStatuses or () if one.name == marks.CONTAINER), None)
 

@@ -36,9 +36,13 @@ class Run:
 
     def report(self, lost_nodes: Container[str], now_ms: int) -> RunReport:
         tasks = tuple(self._task_report(rank, lost_nodes, now_ms) for rank in range(self.size))
-        if self.size > 1 and not self._has_had_all_nodes():
-            # A start would bill the whole gang's GPUs, though another's pod may have some of them.
-            tasks = tuple(replace(task, started_ms=None) for task in tasks)
+        if self.size > 1:
+            # A start bills the whole gang's GPUs, so none is from when another's pod may have had some.
+            whole_ms = self._had_all_nodes_ms()
+            tasks = tuple(
+                replace(task, started_ms=whole_ms and task.started_ms and max(task.started_ms, whole_ms))
+                for task in tasks
+            )
         return RunReport(tasks, address_of(self.pods[0], self.tasks[0]) if 0 in self.pods else None)
 
     def unsent_order(self, now_ms: int) -> StopOrder | None:
@@ -56,10 +60,10 @@ class Run:
         is_up = all(pod.state.running and pod.deleted_ms is None for pod in pods)
         return self.pods[0].status.podIP if is_begun or is_up else None
 
-    def _has_had_all_nodes(self) -> bool:
-        pods = self.pods.values()
-        is_begun = any(marks.MASTER in pod.annotations for pod in pods)
-        return is_begun or sum(pod.node is not None for pod in pods) == self.size
+    def _had_all_nodes_ms(self) -> int | None:
+        bound = [pod for pod in self.pods.values() if pod.node is not None]
+        is_begun = any(marks.MASTER in pod.annotations for pod in bound)
+        return max(pod.bound_ms for pod in bound) if is_begun or len(bound) == self.size else None
 
     def _task_report(self, rank: int, lost_nodes: Container[str], now_ms: int) -> TaskReport:
         if rank in self.ends:

@@ -4,7 +4,7 @@ from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob, Resistan
 from gpupool.domain.node import Placement
 from gpupool.domain.specs.kubernetes import Kubernetes
 from gpupool.domain.units import SECOND_MS
-from gpupool.engines.kubernetes.pods import Pod, time_ms
+from gpupool.engines.kubernetes.pods import Pod
 
 _NO_USER = "unknown"
 
@@ -15,7 +15,6 @@ def job_id_of(pod: Pod) -> str:
 
 def foreign_job_of(pod: Pod, section: Kubernetes) -> ForeignJob:
     """Its placement names no GPUs, since Kubernetes only counts them."""
-    bound = pod.condition("PodScheduled")
     return ForeignJob(
         id=job_id_of(pod),
         name=f"{pod.namespace}/{pod.name}",
@@ -31,7 +30,7 @@ def foreign_job_of(pod: Pod, section: Kubernetes) -> ForeignJob:
         gpu_type=None,
         millicpus=pod.room.millicpus,
         memory_mib=pod.room.memory_mib,
-        started_ms=time_ms(bound.lastTransitionTime if bound else None) or pod.created_ms,
+        started_ms=pod.bound_ms,
         placements=(Placement(pod.node or "", (), pod.room.millicpus, pod.room.memory_mib),),
         grace_ms=pod.grace_s * SECOND_MS,
     )
