@@ -108,7 +108,7 @@ class ControlLoop:
 
     def _take_pods(self, observation: Observation) -> None:
         pool, last_look_ms = self._pool, self._pool.observed_ms
-        reports = self._pod_hours.preview(observation.foreign, observation.runs)
+        reports = self._pod_hours.preview(observation.runs)
         pods.take_departures(pool, observation.foreign)
         runs.take_reports(pool, reports)
         nodes.take_nodes(pool, observation)

@@ -25,7 +25,7 @@ _MOST_FAILURES_KEPT = 10_000
 
 def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
     """Those that have left their GPUs come first, since another may have them by now."""
-    news = [run.id for run in pool.runs.values() if reports.get(run.id, run) is not pool.reports.get(run.id)]
+    news = [run.id for run in with_news(pool, reports)]
     for run_id in sorted(
         news, key=lambda one: one in reports and not (reports[one].ended or reports[one].is_vacated)
     ):
@@ -33,6 +33,20 @@ def take_reports(pool: Pool, reports: Mapping[str, RunReport]) -> None:
             take_report(pool, pool.runs[run_id], reports[run_id])
         else:
             _note_absence(pool, pool.runs[run_id])
+
+
+def with_news(pool: Pool, reports: Mapping[str, RunReport]) -> list[Run]:
+    """Also those of which there is no report."""
+    return [run for run in pool.runs.values() if reports.get(run.id, run) is not pool.reports.get(run.id)]
+
+
+def start_in(pool: Pool, run: Run, report: RunReport) -> int | None:
+    starts = [task.started_ms for task in report.tasks if task.started_ms is not None]
+    return min(max(min(starts), run.decided_ms), pool.now_ms) if starts else None
+
+
+def end_in(pool: Pool, report: RunReport, earliest_ms: int) -> int:
+    return min(max(earliest_ms, *(task.ended_ms or 0 for task in report.tasks)), pool.now_ms)
 
 
 def create(pool: Pool, holding: Holding) -> Run:
@@ -125,9 +139,8 @@ def take_report(pool: Pool, run: Run, report: RunReport) -> None:
     pool.reports[run.id] = report
     if report.address != run.address:
         run = pool.save_run(replace(run, address=report.address))
-    starts = [task.started_ms for task in report.tasks if task.started_ms is not None]
-    if starts and run.started_ms is None:
-        run = _note_start(pool, workload, run, min(max(min(starts), run.decided_ms), pool.now_ms))
+    if run.started_ms is None and (started_ms := start_in(pool, run, report)) is not None:
+        run = _note_start(pool, workload, run, started_ms)
     if run.startup_ms is None and report.tasks[0].startup_ms is not None:
         run = pool.save_run(replace(run, startup_ms=report.tasks[0].startup_ms))
         _note_that_it_can_start(pool, run)
@@ -203,8 +216,7 @@ def _recorded_ms(pool: Pool, run: Run, at_ms: int) -> int | None:
 
 def _end(pool: Pool, run: Run, report: RunReport) -> None:
     outcome, telling = judge(report, run.stop_cause)
-    last_ms = max(task.ended_ms or 0 for task in report.tasks)
-    ended_ms = min(max(last_ms, run.started_ms or run.decided_ms), pool.now_ms)
+    ended_ms = end_in(pool, report, run.started_ms or run.decided_ms)
     if run.started_ms is not None and (recorded_ms := _recorded_ms(pool, run, ended_ms)) is not None:
         _record_end(pool, run, recorded_ms)
     if run.stop_cause is StopCause.EVICTED and not pool.is_on_cluster:
