@@ -99,11 +99,11 @@ def pytest_itemcollected(item):
 @pytest.fixture(autouse=True)
 def _own_variables():
     """A command that is parsed or run in this process leaves its `--pool` or home in the environment."""
-    before = {name: value for name, value in os.environ.items() if name.startswith("GPUPOOL_")}
+    before = {name: os.environ.get(name) for name in ("GPUPOOL_POOL", "GPUPOOL_HOME")}
     yield
-    for name in [name for name in os.environ if name.startswith("GPUPOOL_")]:
-        del os.environ[name]
-    os.environ.update(before)
+    for name, value in before.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
 
 
 @pytest.fixture(scope="session")
