@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import TracebackType
 from typing import Self
 
 from gpupool.domain.errors import PoolError
@@ -53,8 +52,9 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, _: object, __: TracebackType | None) -> None:
-        self._executor.shutdown(wait=kind is None, cancel_futures=True)
+    def __exit__(self, *_: object) -> None:
+        # Also after Ctrl-C: Python's exit would wait too, and can trip over an executor that is closing.
+        self._executor.shutdown(wait=True, cancel_futures=True)
         self._files.close()
 
     def try_sizes(
