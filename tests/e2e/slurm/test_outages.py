@@ -32,8 +32,9 @@ def test_inference_goes_on_and_nothing_is_lost_or_submitted_twice(slurm_pool):
         lab.stop("slurmctld")
         (pool.folder / "go").touch()
         pool.job("alice", "without-controller", ONCE)
-        eventually(lambda: "slurmctld does not answer" in pool.warnings(), "a warning", 60)
-        assert pool.client.show("without-controller").reason_code == "engine_unavailable"
+        # The warning can come sooner, from an `sbatch` that followed the last good look.
+        pool.until("without-controller", reason_code="engine_unavailable", timeout_s=60)
+        assert "slurmctld does not answer" in pool.warnings()
         assert {node.state for node in pool.client.nodes()} == {"unknown"}
         pool.kill_control_plane()
         assert "slurmctld does not answer" in pool.gpupool("up", "--detach").stderr
