@@ -153,6 +153,8 @@ def test_an_update_makes_no_way_with_a_replica_that_has_lost_its_gpus():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [4065, 5415, 5475, 5765, 5895, 6045, 6328, 6564, 6995, 7574, 8805])
+@pytest.mark.parametrize(
+    "seed", [1273, 4065, 5415, 5475, 5765, 5895, 6045, 6328, 6564, 6995, 7574, 7813, 8805]
+)
 def test_a_seed_that_once_failed_keeps_the_promises(seed):
     assert play(seed)["act"]

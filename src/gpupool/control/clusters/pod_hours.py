@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gpupool.control.pool import Pool
 from gpupool.control.work import runs
-from gpupool.domain.clusters.foreign_job import POD_PREFIX
+from gpupool.domain.clusters.foreign_job import POD_PREFIX, ForeignJob
 from gpupool.domain.report import RunReport
 from gpupool.domain.run import Run
 from gpupool.domain.units import SECOND_MS
@@ -31,13 +31,13 @@ class PodHours:
         """By node and moment: the GPUs that this cycle's news frees, or takes."""
         self._first_starts_ms: dict[str, int] = {}
         self._loaded: PoolState | None = None
-        self._watching_since_ms = 0
+        self._watching_since_ms: int | None = None
 
     def preview(self, reports: Mapping[str, RunReport]) -> Mapping[str, RunReport]:
         """Before the pool takes them in. Returns them with no start in a node's settled past."""
         pool, amended = self._pool, dict(reports)
         if self._loaded is not pool.state:
-            self._settled_ms = dict.fromkeys(pool.nodes, pool.observed_ms or 0)
+            self._load()
         self._freed.clear()
         self._first_starts_ms.clear()
         for run in runs.with_news(pool, reports):
@@ -50,10 +50,7 @@ class PodHours:
     def record(self, watching_since_ms: int, last_look_ms: int | None) -> None:
         """After a time in which nobody looked, a pod that has gone counts only until the last look."""
         pool = self._pool
-        was_blind = self._loaded is not pool.state or watching_since_ms != self._watching_since_ms
-        if self._loaded is not pool.state:
-            self._load()
-        self._loaded, self._watching_since_ms = pool.state, watching_since_ms
+        was_blind, self._watching_since_ms = watching_since_ms != self._watching_since_ms, watching_since_ms
         since_ms = last_look_ms if was_blind and last_look_ms else pool.now_ms
         self._take_departures(since_ms)
         short, changed = self._take_arrivals(since_ms), self._freed.keys() & self._shares.keys()
@@ -64,12 +61,21 @@ class PodHours:
             self._share_out(node, room, since_ms)
 
     def _load(self) -> None:
-        prefix, self._shares = subject_of(RunFact, ""), {}
-        spans = (one for one in self._pool.store.open_spans() if one.subject.startswith(prefix + POD_PREFIX))
-        for subject, start_ms, _, fact in sorted(spans, key=lambda one: (one.start_ms, one.subject)):
-            assert isinstance(fact, RunFact)
-            shares = self._shares.setdefault(node_of(fact.gpu_ids[0]), {})
-            shares[subject.removeprefix(prefix)] = Share(len(fact.gpu_ids), start_ms)
+        """As far back as a start that is yet to be reported can lie."""
+        pool, prefix = self._pool, subject_of(RunFact, "")
+        self._loaded, self._watching_since_ms, self._shares = pool.state, None, {}
+        awaited_ms = [run.decided_ms for run in pool.runs.values() if run.started_ms is None]
+        spans = pool.store.spans(min([pool.now_ms, *awaited_ms]), pool.now_ms + 1)
+        ends_ms: dict[str, int] = {}
+        for subject, start_ms, end_ms, fact in sorted(spans, key=lambda one: (one.start_ms, one.subject)):
+            nodes = set(map(node_of, fact.gpu_ids)) if isinstance(fact, RunFact) else ()
+            for node in nodes:
+                ends_ms[node] = max(ends_ms.get(node, 0), end_ms or 0)
+                if subject.startswith(prefix + POD_PREFIX):
+                    shares = self._shares.setdefault(node, {})
+                    if end_ms is None:
+                        shares[subject.removeprefix(prefix)] = Share(len(fact.gpu_ids), start_ms)
+        self._settled_ms = {node: ends_ms[node] for node in self._shares}
 
     def _note_news(self, run: Run, report: RunReport | None) -> None:
         """A run that has vanished is on record until now, and one that never started is not at all."""
@@ -95,16 +101,17 @@ class PodHours:
 
     def _take_arrivals(self, since_ms: int) -> set[str]:
         """Returns the nodes of the pods that are not billed in full."""
-        pool, nodes = self._pool, set()
-        for job_id, (job, _, _) in pool.foreign.items():
-            node = job.placements[0].node
-            shares = self._shares.setdefault(node, {})
-            if job_id not in shares:
-                # Its time is cut to the second, and in the rest of that the GPUs may have been another's.
-                shares[job_id] = Share(0, min(max((job.started_ms or 0) + SECOND_MS, since_ms), pool.now_ms))
-            if shares[job_id].gpus < job.gpus:
-                nodes.add(node)
-        return nodes
+        pool = self._pool
+        short = [job for job, _, _ in pool.foreign.values() if self._billed_gpus(job) < job.gpus]
+        for job in sorted(short, key=lambda one: (one.started_ms or 0, one.id)):
+            # Its time is cut to the second, and in the rest of that the GPUs may have been another's.
+            bound_ms = min(max((job.started_ms or 0) + SECOND_MS, since_ms), pool.now_ms)
+            self._shares.setdefault(job.placements[0].node, {}).setdefault(job.id, Share(0, bound_ms))
+        return {job.placements[0].node for job in short}
+
+    def _billed_gpus(self, job: ForeignJob) -> int:
+        share = self._shares.get(job.placements[0].node, {}).get(job.id)
+        return share.gpus if share else 0
 
     def _share_out(self, node: str, room: int, since_ms: int) -> None:
         pool, shares = self._pool, self._shares[node]
