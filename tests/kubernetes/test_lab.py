@@ -223,7 +223,10 @@ def test_pods_serve_and_stop_as_on_a_real_kubelet(lab):
         with lab.entered(), subprocess.Popen(follow, stdout=subprocess.PIPE, text=True) as follower:
             first = follower.stdout.readline()
             lab.api("DELETE", pod)
-            assert first + follower.stdout.read() == "up\nterm\n"
+            followed = first + follower.stdout.read()
+        # The real kubelet adds words of its own if it has removed the container before it sees the end.
+        complaint = "(rpc error: code = NotFound .*)?" if pod.endswith("-real") else ""
+        assert re.fullmatch(f"up\nterm\n{complaint}", followed)
     assert_both_settle_alike(lab, "serves", '"Succeeded".*hook.*unable to retrieve')
     assert_both_settle_alike(lab, "deaf", '"Failed".*137')
     assert_both_settle_alike(lab, "unstarted", '"Failed"')
